@@ -1,0 +1,51 @@
+"""Linear regression that is right to the last digits, fast, and able to show its working."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import ConvergenceError, DataError, FitlineError, FormulaError, ModelFileError, OptionError
+
+if TYPE_CHECKING:
+    from .api import compare, cross_validate, explain, fit, fit_arrays, fit_groups, fit_rolling, load
+    from .inference.robust import Cluster, NeweyWest
+    from .model import Model
+    from .report.pages import save_chart
+    from .solvers.descent import GradientDescent
+    from .solvers.penalised import ElasticNet, Lasso, Ridge
+    from .solvers.stochastic import StochasticGradientDescent
+    from .sources import File, OnCluster
+    from .table import Table
+
+__version__ = "0.1.0"
+__all__ = [
+    "Cluster", "ConvergenceError", "DataError", "ElasticNet", "File", "FitlineError", "FormulaError", "GradientDescent",
+    "Lasso", "Model", "ModelFileError", "NeweyWest", "OnCluster", "OptionError", "Ridge", "StochasticGradientDescent",
+    "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays", "fit_groups", "fit_rolling", "load", "save_chart",
+]  # fmt: skip
+
+# Each name is imported on first use, so that `fitline --help` does not wait for NumPy.
+_HOMES = {
+    "api": "compare cross_validate explain fit fit_arrays fit_groups fit_rolling load",
+    "inference.robust": "Cluster NeweyWest",
+    "model": "Model",
+    "report.pages": "save_chart",
+    "solvers.descent": "GradientDescent",
+    "solvers.penalised": "ElasticNet Lasso Ridge",
+    "solvers.stochastic": "StochasticGradientDescent",
+    "sources": "File OnCluster",
+    "table": "Table",
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = value = getattr(import_module(f".{home}", __name__), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

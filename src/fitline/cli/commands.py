@@ -1,0 +1,249 @@
+"""The five commands."""
+
+import csv
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+import fitline
+
+from ..errors import OptionError
+from .options import (
+    Errors,
+    Files,
+    Formula,
+    Json,
+    Penalties,
+    Reading,
+    Stepping,
+    Weighting,
+    at_most_one,
+    flag,
+    grouped,
+    require_outputs,
+)
+from .printing import print_comparison, print_json, print_table
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+Output = Annotated[str | None, flag("PATH", "Write the table as .csv, .tsv or .parquet.", "-o", "--output")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print("fitline", fitline.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Linear regression: exact, fast, and able to show its working.
+
+    \b
+      fitline fit "price ~ area + rooms" houses.csv --save model.json
+      fitline predict model.json area=1500 rooms=6
+    """
+
+
+@app.command()
+@grouped
+def fit(
+    formula: Formula,
+    files: Files,
+    *,
+    as_json: Json = False,
+    save: Annotated[str | None, flag("PATH", "Save the model, for predict.")] = None,
+    plot: Annotated[str | None, flag("PATH", "Draw the fit as .png, .svg, .pdf or .html.")] = None,
+    report: Annotated[str | None, flag("PATH", "Write an HTML report with checks and charts.")] = None,
+    weighting: Weighting,
+    errors: Errors,
+    solver: Annotated[str | None, flag("gd|sgd", "Fit by gradient descent, or its stochastic form.")] = None,
+    stepping: Stepping,
+    penalties: Penalties,
+    by: Annotated[list[str] | None, flag("COL", "One fit for each group. May be repeated.")] = None,
+    rolling: Annotated[str | None, flag("N|expanding", "One fit for each window of rows.")] = None,
+    output: Output = None,
+    scheduler: Annotated[str | None, flag("ADDRESS", "Have a Dask cluster's workers read the files.")] = None,
+    reading: Reading,
+) -> None:
+    """Fit a formula, and print its summary.
+
+    \b
+      fitline fit "log(price) ~ log(area) + neighborhood" houses.csv
+      fitline fit "price ~ area" houses.csv --se hc3 --plot fit.png
+      fitline fit "price ~ area" houses.csv --by neighborhood -o slopes.csv
+    """
+    options = asdict(weighting) | {
+        "se": errors.value(),
+        "solver": stepping.solver(solver),
+        "penalty": penalties.value(stepping.standardize),
+    }
+    if stepping.standardize is not None and not (options["solver"] or options["penalty"]):
+        raise OptionError("--standardize is for descent or a penalty. The direct solution is the same without it.")
+    many = by or rolling
+    at_most_one({"--by" if by else "--rolling": many or None, "--save, --plot or --report": save or plot or report})
+    at_most_one({"--json": as_json or None, "-o": output})
+    if output and not many:
+        raise OptionError("-o writes the table of --by or --rolling. For one model, use --save or --json.")
+    file = reading.file(files)
+    require_outputs([save, plot, report, output], file.paths())
+    with _data(file, scheduler) as data:
+        if rolling:
+            window = int(rolling) if rolling.isdecimal() else rolling
+            return print_table(fitline.fit_rolling(formula, data, window, by=by or (), **options), as_json, output)
+        if by:
+            return print_table(fitline.fit_groups(formula, data, by, **options), as_json, output)
+        model = fitline.fit(formula, data, **options)
+        if plot:
+            fitline.save_chart(model.plot(data), plot)
+        if report:
+            model.report(data, report)
+    if save:
+        model.save(save)
+    print_json(model.to_dict()) if as_json else print(model)
+
+
+@app.command()
+@grouped
+def predict(
+    model_path: Annotated[str, typer.Argument(help="A model from fit --save.", metavar="MODEL")],
+    inputs: Annotated[
+        list[str], typer.Argument(help="Files of new rows, or one row as name=value pairs.", metavar="FILE...")
+    ],
+    *,
+    interval: Annotated[str | None, flag("KIND", "Add low and high: prediction or confidence.")] = None,
+    level: Annotated[float, typer.Option(metavar="P", help="The interval's coverage.")] = 0.95,
+    unseen: Annotated[str, flag("missing", "Leave a row with a new level empty, instead of stopping.")] = "error",
+    back_transform: Annotated[bool, typer.Option("--back-transform", help="Undo a logged response.")] = False,
+    output: Output = None,
+    reading: Reading,
+) -> None:
+    """Predict from a saved model.
+
+    The output is CSV: the input's columns, then the prediction.
+
+    \b
+      fitline predict model.json listings.csv --interval prediction -o out.csv
+      fitline predict model.json area=1500 rooms=6
+    """
+    model = fitline.load(model_path)
+    with _rows(inputs, reading) as data:
+        require_outputs([output], [model_path, *data.paths()])
+        destination = output or sys.stdout.buffer
+        model.write_predictions(
+            data, destination, interval=interval, level=level, unseen=unseen, back_transform=back_transform
+        )
+    if not back_transform and (note := model.scale_note):
+        print(note, file=sys.stderr)
+
+
+@app.command()
+@grouped
+def explain(
+    formula: Formula,
+    files: Files,
+    *,
+    html: Annotated[str | None, flag("PATH", "Also write a page with a moving picture of the descent.")] = None,
+    stepping: Stepping,
+    weighting: Weighting,
+    reading: Reading,
+) -> None:
+    """Derive a fit step by step, with your own numbers.
+
+    \b
+      fitline explain "y ~ x" points.csv --learning-rate 0.1 --html page.html
+    """
+    data = reading.file(files)
+    require_outputs([html], data.paths())
+    explanation = fitline.explain(formula, data, solver=stepping.solver("gd"), **asdict(weighting))
+    if html:
+        explanation.save(html)
+    print(explanation)
+
+
+@app.command()
+@grouped
+def check(
+    formula: Formula, files: Files, *, as_json: Json = False, weighting: Weighting, errors: Errors, reading: Reading
+) -> None:
+    """Say whether a fit can be trusted, and what to try.
+
+    \b
+      fitline check "price ~ area + rooms" houses.csv
+    """
+    data = reading.file(files)
+    findings = fitline.fit(formula, data, se=errors.value(), **asdict(weighting)).check(data)
+    print_json(findings.to_dict()) if as_json else print(findings)
+
+
+@app.command()
+@grouped
+def compare(
+    files: Files,
+    *,
+    formulas: Annotated[list[str], flag("FORMULA", "A model to compare. Repeat it for each.", "-f", "--formula")],
+    folds: Annotated[str, typer.Option(metavar="N|loo|COL", help="How to hold rows out.")] = "10",
+    seed: Annotated[int, typer.Option(metavar="N", help="For dealing rows into folds.")] = 0,
+    as_json: Json = False,
+    weighting: Weighting,
+    penalties: Penalties,
+    reading: Reading,
+) -> None:
+    """Compare formulas by their errors on held-out rows.
+
+    \b
+      fitline compare houses.csv -f "price ~ area" -f "price ~ area + built"
+    """
+    scheme = int(folds) if folds.lstrip("-").isdecimal() else folds
+    table = fitline.compare(formulas, reading.file(files), scheme, seed, penalty=penalties.value(), **asdict(weighting))
+    print_json(table.to_dicts()) if as_json else print_comparison(table)
+
+
+@contextmanager
+def _data(file: Any, scheduler: str | None) -> Iterator[Any]:
+    if scheduler is None:
+        yield file
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise OptionError("--scheduler needs Dask. Install fitline with its dask extra.") from None
+    try:
+        client = Client(scheduler)
+    except (OSError, ValueError) as error:
+        raise fitline.FitlineError(f"No Dask scheduler answers at {scheduler} ({error}). Check the address.") from None
+    with client:
+        yield fitline.OnCluster(file)
+
+
+@contextmanager
+def _rows(inputs: list[str], reading: Reading) -> Iterator[Any]:
+    """Pairs become a file of one row, so that they are read by the same rules as any other."""
+    pairs = [text.split("=", 1) for text in inputs if "=" in text and not os.path.exists(text) and "*" not in text]
+    if not pairs:
+        yield reading.file(inputs)
+        return
+    if len(pairs) < len(inputs):
+        raise OptionError("Give either files or name=value pairs, not both.")
+    with tempfile.TemporaryDirectory(prefix="fitline-") as folder:
+        with open(path := os.path.join(folder, "values"), "w", encoding="utf-8", errors="replace", newline="") as file:
+            csv.writer(file).writerows(zip(*pairs))
+        reading.encoding, reading.separator = "utf-8", ","
+        try:
+            yield reading.file([path])
+        except fitline.DataError as error:
+            message = str(error).replace(f"{path}, line 2 (data row 1)", path).replace(path, "the values given")
+            raise fitline.DataError(message) from None

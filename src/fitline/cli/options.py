@@ -1,0 +1,135 @@
+"""The flags that several commands share. Each group is a dataclass, whose fields become a command's options."""
+
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import fitline
+
+from ..errors import OptionError
+
+Formula = Annotated[str, Argument(help='Such as "log(price) ~ area + neighborhood".', metavar="FORMULA")]
+Files = Annotated[
+    list[str], Argument(help="CSV, Parquet, Excel or JSON Lines files; - is standard input.", metavar="FILE...")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
+
+
+def flag(metavar: str, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+@dataclass
+class Reading:
+    separator: Annotated[str | None, flag("CHAR", "Between fields, if not a comma, semicolon, tab or pipe.")] = None
+    decimal: Annotated[str | None, flag("CHAR", 'The decimal mark, "." or ",".')] = None
+    thousands: Annotated[str | None, flag("CHAR", "The mark that groups digits.")] = None
+    encoding: Annotated[str | None, flag("NAME", "If not UTF-8: cp1252, utf-16, ...")] = None
+    missing: Annotated[list[str] | None, flag("TEXT", "A spelling of a missing value. May be repeated.")] = None
+    date_format: Annotated[str | None, flag("FORMAT", "Such as %d/%m/%Y.")] = None
+    skip: Annotated[int | None, flag("N", "Lines above the header.")] = None
+    sheet: Annotated[str | None, flag("NAME", "The workbook's sheet.")] = None
+
+    def file(self, paths: list[str]) -> Any:
+        return fitline.File(paths, **asdict(self) | {"missing": self.missing or None})
+
+
+@dataclass
+class Weighting:
+    weights: Annotated[str | None, flag("COL", "Precision weights.")] = None
+    frequencies: Annotated[str | None, flag("COL", "How often each row occurred.")] = None
+
+
+@dataclass
+class Errors:
+    se: Annotated[str | None, flag("KIND", "Robust errors: hc0, hc1, hc2 or hc3.")] = None
+    cluster: Annotated[list[str] | None, flag("COL", "Cluster the errors. Twice for two-way.")] = None
+    newey_west: Annotated[int | None, flag("LAGS", "Errors for rows in time order.")] = None
+
+    def value(self) -> Any:
+        at_most_one({"--se": self.se, "--cluster": self.cluster or None, "--newey-west": self.newey_west})
+        if self.cluster:
+            return fitline.Cluster(*self.cluster)
+        return self.se or "classical" if self.newey_west is None else fitline.NeweyWest(self.newey_west)
+
+
+@dataclass
+class Stepping:
+    learning_rate: Annotated[float | None, flag("A", "Take plain descent steps of this size.")] = None
+    steps: Annotated[int | None, flag("N", "Take exactly this many steps.")] = None
+    standardize: Annotated[
+        bool | None,
+        Option(
+            "--standardize/--no-standardize", help="Step, or penalise, on standardised columns.", show_default=False
+        ),
+    ] = None
+
+    def solver(self, name: str | None) -> Any:
+        kinds = {"gd": fitline.GradientDescent, "sgd": fitline.StochasticGradientDescent}
+        if name not in (None, "direct", *kinds):
+            raise OptionError(f"--solver must be direct, gd or sgd, not {name!r}.")
+        stepped = self.learning_rate is not None or self.steps is not None
+        if name == "direct" and stepped:
+            raise OptionError("--learning-rate and --steps are for descent. Use --solver gd.")
+        return kinds[name or "gd"](**asdict(self)) if name in kinds or stepped else None
+
+
+@dataclass
+class Penalties:
+    ridge: Annotated[str | None, flag("A|auto", "A ridge penalty; auto cross-validates.")] = None
+    lasso: Annotated[str | None, flag("A|auto", "A lasso penalty; auto cross-validates.")] = None
+
+    def value(self, standardize: bool | None = None) -> Any:
+        at_most_one({"--ridge": self.ridge, "--lasso": self.lasso})
+        if (text := self.lasso if self.ridge is None else self.ridge) is None:
+            return None
+        try:
+            alpha = None if text == "auto" else float(text)
+        except ValueError:
+            raise OptionError(f'A penalty is a number or "auto", not {text!r}.') from None
+        return (fitline.Lasso if self.ridge is None else fitline.Ridge)(alpha, standardize=standardize is not False)
+
+
+def at_most_one(flags: dict[str, Any]) -> None:
+    if len(given := [name for name, value in flags.items() if value is not None]) > 1:
+        raise OptionError(f"{given[0]} and {given[1]} cannot be used together. Choose one.")
+
+
+def require_outputs(outputs: list[str | None], inputs: list[str]) -> None:
+    """Refuse, before any work is done, an output that could not be written or that would replace another file in use."""
+    from ..output import require_output
+
+    paths = [path for path in outputs if path is not None]
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise OptionError("Two outputs have the same path. Give each its own.")
+    for path in paths:
+        require_output(path, inputs)
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Present each dataclass parameter of the command to Typer as that class's fields."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)
+    }
+    flat = []
+    for name, parameter in parameters.items():
+        members = inspect.signature(groups[name]).parameters.values() if name in groups else [parameter]
+        flat += [member.replace(kind=inspect.Parameter.KEYWORD_ONLY) for member in members]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        built = {
+            name: group(**{field.name: given.pop(field.name) for field in fields(group)})
+            for name, group in groups.items()
+        }
+        command(**given, **built)
+
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

@@ -1,0 +1,49 @@
+"""Results on standard output."""
+
+import json
+import sys
+from typing import Any
+
+import fitline
+
+from ..display import wrapped
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_table(table: Any, as_json: bool, output: str | None) -> None:
+    """A terminal gets aligned text, and a pipe gets CSV."""
+    if as_json:
+        print_json(table.to_dicts())
+    elif output or not sys.stdout.isatty():
+        table.write(output or sys.stdout.buffer)
+    else:
+        print(table.to_text(200))
+        if len(table) > 200:
+            print("For every row, write a file with -o.")
+
+
+def print_comparison(table: Any) -> None:
+    """Formulas and notes are too long for a column, so they are numbered and listed beside the table."""
+    rows = table.to_dicts()
+    for index, row in enumerate(rows, 1):
+        print(*wrapped(row["formula"], f"{index}: ", "   "), sep="\n")
+    print(f"\nAll on the same {rows[0]['n']:,} rows. RMSE is on held-out rows, and spread is its sd over folds.\n")
+    headings = {
+        "rank": "rank",
+        "rmse": "RMSE",
+        "rmse_spread": "spread",
+        "adj_r_squared": "adj R²",
+        "aic": "AIC",
+        "bic": "BIC",
+    }
+    headings |= {"against": "F against", "f": "F", "p": "p"}
+    columns = {heading: table[name] for name, heading in headings.items() if any(row[name] is not None for row in rows)}
+    print(fitline.Table({"model": range(1, len(rows) + 1)} | columns).to_text(None))
+    notes = [
+        line for index, row in enumerate(rows, 1) if row["note"] for line in wrapped(row["note"], f"{index}: ", "   ")
+    ]
+    if notes:
+        print("", *notes, sep="\n")

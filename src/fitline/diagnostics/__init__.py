@@ -1,0 +1,1 @@
+"""Whether the fit can be trusted: one question a file. Each gives a finding, and none prints."""

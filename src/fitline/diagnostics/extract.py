@@ -1,0 +1,93 @@
+"""A bounded extract of the rows for pictures: a random sample with the extremes, or counts in a grid."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import numpy as np
+
+from ..extended import rounded
+from ..fitting.folds import scramble
+from ..fitting.observations import Observations, Sample
+from ..formula import Design, NamedDesign
+from ..inference.geometry import Geometry
+from ..inference.influence import row_measures
+from ..sources import Times
+from ..sources.columns import DATE, NUMBER
+
+Columns: TypeAlias = dict[str, np.ndarray]
+
+SAMPLED = 3000
+EXTREMES = 60
+
+
+def sole_predictor(design: Design) -> str | None:
+    """The column, if the model is a curve in one number or date."""
+    if not isinstance(design, NamedDesign):
+        return "X" if design.layout.dense == 1 else None
+    values, labels = design.formula.inputs
+    return values[0] if len(values) == 1 and not labels and design.readings[values[0]].kind in (NUMBER, DATE) else None
+
+
+def points(geometry: Geometry, sample: Sample, measured: bool = False) -> Columns:
+    """The used rows' observed and fitted values, their sole predictor `x` if any, and if `measured` their influence."""
+    block, rows = sample.used()
+    found = row_measures(geometry, sample)[1] if measured else {"row": rows, "residual": geometry.residuals(block)}
+    found["observed"] = rounded(block.response).astype(float)
+    found["fitted"] = found["observed"] - found["residual"]
+    if name := sole_predictor(geometry.estimate.design):
+        column = sample.batch.values[name]
+        found["x"] = (column.days() if isinstance(column, Times) else column.ravel())[rows - sample.batch.start].astype(
+            float
+        )
+    return found
+
+
+def extract(geometry: Geometry, observations: Observations, measured: bool = False) -> Columns:
+    """Every row if there are few. `sampled` is False for a row that is there only for being extreme."""
+    precise, most_rows = (geometry.precise, geometry.most_rows) if measured else (geometry.precise_residuals, None)
+
+    def part(sample: Sample) -> Columns:
+        found = points(geometry, sample, measured)
+        return _thinned(found | {"lot": scramble(found["row"], 0).astype(float)})
+
+    def merge(first: Columns, second: Columns) -> Columns:
+        return _thinned({name: np.concatenate([first[name], second[name]]) for name in first})
+
+    found = observations.numbered().reduce(part, merge, precise, most_rows)
+    found["sampled"] = found.pop("lot").argsort().argsort() < SAMPLED
+    return found
+
+
+def grid_counts(geometry: Geometry, observations: Observations, across: str, edges: list[np.ndarray]) -> np.ndarray:
+    """How many rows fall in each cell of a grid of `across` by the observed response."""
+
+    def count(sample: Sample) -> np.ndarray:
+        found, cells = points(geometry, sample), 0
+        for values, bounds in zip((found[across], found["observed"]), edges):
+            scaled = (values - bounds[0]) * ((len(bounds) - 1) / (bounds[-1] - bounds[0]))
+            cells = cells * (len(bounds) - 1) + np.clip(scaled.astype(np.int64), 0, len(bounds) - 2)
+        return np.bincount(cells, minlength=(len(edges[0]) - 1) * (len(edges[1]) - 1)).reshape(len(edges[0]) - 1, -1)
+
+    return observations.reduce(count, np.add, geometry.precise_residuals)
+
+
+def _thinned(columns: Columns) -> Columns:
+    if len(columns["row"]) <= SAMPLED:
+        return columns
+    chosen = [_least(columns["lot"], SAMPLED)]
+    for name in ("standardized_residual", "residual", "x", "fitted", "observed", "leverage", "cooks_distance"):
+        if name in columns:
+            count = EXTREMES if name in ("standardized_residual", "leverage", "cooks_distance") else 5
+            chosen += [_least(-columns[name], count)] + [_least(columns[name], count)] * (
+                name not in ("leverage", "cooks_distance")
+            )
+    rows = np.unique(np.concatenate(chosen))
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def _least(values: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the smallest values. A bound from the first few spares partitioning them all."""
+    bound = np.partition(values[: 8 * count + 4096], count - 1)[count - 1]
+    candidates = np.flatnonzero(values <= bound) if bound == bound else np.arange(len(values))
+    return candidates[np.argpartition(values[candidates], count - 1)[:count]]

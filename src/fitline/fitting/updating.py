@@ -1,0 +1,93 @@
+"""Adding rows to a fit through its moments."""
+
+import numpy as np
+
+from ..errors import DataError, OptionError
+from ..estimate import Estimate
+from ..extended import ALL_SLICES, Numbers, extend
+from ..formula import Design, NamedDesign
+from ..moments import Moments, fold
+from ..solvers.direct import solve
+from ..solvers.penalised import ElasticNet
+from ..solvers.solution import Problem, Solution
+from .fit import passes_over, slot_label
+from .learning import learn
+from .observations import Observations, merge_folds
+from .penalties import penalised
+from .precision import PROMISE, is_settled, require_range, residual_sum, with_rss, worst_error
+
+
+def require_updatable(estimate: Estimate) -> None:
+    if estimate.robust:
+        cause = f"Robust errors ({estimate.robust.label}) need every row's new residual"
+    elif estimate.penalised and estimate.penalised.path is not None:
+        cause = "An alpha chosen by cross-validation needs every row's fold"
+    elif estimate.descent:
+        cause = f"A fit by {estimate.descent.method} records one descent on one set of rows"
+    else:
+        return
+    raise OptionError(f"{cause}, so this model cannot be updated. Fit all the rows together.")
+
+
+def update(estimate: Estimate, observations: Observations) -> Estimate:
+    if isinstance(old := estimate.design, NamedDesign) and old.levels:
+        wider = learn(old.formula, observations.source, observations.plan.screen, earlier=old)
+        observations = Observations(observations.source, observations.plan._replace(design=wider))
+    design, passes = observations.plan.design, passes_over(observations)
+    layout, kept = design.layout, _widened(estimate.moments, estimate.design, design)
+    added, tally = observations.source.reduce(observations.plan.fold, merge_folds, design.batch_rows)
+    if added.weight:
+        require_range(passes, added, lambda slot: slot_label(design, slot))
+    tally = estimate.tally.merge(tally)
+    notes = tuple(dict.fromkeys([*estimate.notes, *observations.source.notes]))
+    updated = estimate._replace(
+        design=design, tally=tally, notes=notes, inputs=[*estimate.inputs, *observations.source.paths], error=0.0
+    )
+    if not kept.precise and not estimate.penalised:
+        solution = solve(Problem.of(moments := kept.merge(added), layout))
+        if solution and worst_error(solution, tally.n) <= PROMISE:
+            return updated._replace(moments=moments, solution=solution)
+    kept = kept.extended()
+    moments = kept.merge(passes(lambda block: fold(block, ALL_SLICES), Moments.merge))
+    if chosen := estimate.penalised:
+        penalty = ElasticNet(chosen.alpha, chosen.l1_ratio, standardize=chosen.standardize)
+        moments, solution, note = penalised(penalty, chosen.alpha, moments, layout, tally.n)
+        notes = tuple(old for old in notes if "duality gap" not in old) + (note,) * bool(note)
+        return updated._replace(moments=moments, solution=solution, notes=notes)
+    solution = solve(problem := Problem.of(moments, layout))
+    assert solution
+    if (error := worst_error(solution, tally.n)) > PROMISE and estimate.moments.precise:
+        rss = (
+            estimate.solution.rss + _lost_fit(estimate, kept, design, solution) + residual_sum(passes, layout, solution)
+        )
+        solution, error = with_rss(problem, solution, rss, tally.n)
+    if error > max(PROMISE, 10 * estimate.error) or not is_settled(problem, solution):
+        raise DataError(
+            "With these rows the design needs more precision than the model kept, so an update could not vouch for "
+            "10 digits. Fit all the rows together."
+        )
+    return updated._replace(moments=moments, solution=solution, error=error if error > PROMISE else 0.0)
+
+
+def _widened(moments: Moments, old: Design, new: Design) -> Moments:
+    if isinstance(old, NamedDesign) and isinstance(new, NamedDesign) and new.layout.sparse > old.layout.sparse:
+        return moments.widened(old.sparse_places(new), new.layout.sparse)
+    return moments
+
+
+def _lost_fit(estimate: Estimate, kept: Moments, design: Design, solution: Solution) -> float:
+    """How much the old rows' residual sum grows at the new estimates: the square of the change in their fitted values."""
+    old, layout = estimate.design, design.layout
+    slots = np.arange(old.layout.slots)
+    if isinstance(old, NamedDesign) and isinstance(design, NamedDesign):
+        slots[layout.dense + 2 :] = layout.dense + 2 + old.sparse_places(design)
+
+    def line(placed: Numbers, shift: np.ndarray) -> Numbers:
+        """Fitted values as a vector by slot, about the kept moments' shift."""
+        placed[0] = placed[0] + (extend(kept.shift) - shift) @ placed[: len(shift)] + shift[-1]
+        return placed
+
+    before = extend(np.zeros(layout.slots))
+    before[slots[old.layout.columns]] = estimate.solution.centred
+    change = line(layout.spread(extend(solution.centred)), solution.shift) - line(before, estimate.solution.shift)
+    return max(float(change @ (kept.gram(np.arange(layout.slots)) @ change)), 0.0)

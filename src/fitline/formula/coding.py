@@ -1,0 +1,46 @@
+"""Which categories in a term keep their baseline, so that the design spans the model with no column to spare.
+
+A product of categories spans one subspace for each subset of them: the subset's contrasts. A term needs the subsets that
+no earlier term has supplied, and two that differ by one category make that category's full set of levels. This is the
+rule of Patsy and formulaic, and so are the names that follow from it.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import TypeAlias
+
+from .. import limits
+from ..errors import FormulaError
+from .syntax import Node
+from .terms import Product
+
+# Each factor of one group of columns, and whether its baseline is left out.
+Coding: TypeAlias = dict[Node, bool]
+
+
+def code_terms(terms: Sequence[Product], intercept: bool, is_category: Callable[[Node], bool]) -> list[list[Coding]]:
+    supplied: set[frozenset[Node]] = {frozenset()} if intercept else set()
+    coded = []
+    for term in terms:
+        categories = [factor for factor in term if is_category(factor)]
+        if len(categories) > limits.CATEGORIES_IN_TERM:
+            raise FormulaError(f"A term has more categories than the limit of {limits.CATEGORIES_IN_TERM}. Split it.")
+        codings: list[Coding] = []
+        for size in range(len(categories) + 1):
+            for subset in combinations(categories, size):
+                coding = {factor: factor in subset for factor in term if factor in subset or factor not in categories}
+                if frozenset(coding) not in supplied:
+                    supplied.add(frozenset(coding))
+                    _absorb(codings, coding)
+        coded.append(codings)
+    return coded
+
+
+def _absorb(codings: list[Coding], coding: Coding) -> None:
+    for earlier in codings:
+        extra = [factor for factor in coding if factor not in earlier]
+        if len(extra) == 1 and coding[extra[0]] and earlier.items() <= coding.items():
+            codings.remove(earlier)
+            return _absorb(codings, coding | {extra[0]: False})
+    codings.append(coding)
+    codings.sort(key=len)

@@ -1,0 +1,41 @@
+"""The stated limits on input, and the checks of an option's range. docs/files.md lists the limits."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+from .errors import OptionError
+
+FORMULA_LENGTH = 100_000
+NESTING = 50
+TERMS = 10_000
+CATEGORIES_IN_TERM = 8
+POLYNOMIAL_DEGREE = 30
+COLUMNS = 10_000
+STOCHASTIC_COLUMNS = 1_000_000
+GROUPS = 10_000_000
+FOLDS = 1_000
+LAGS = 10_000
+MODEL_BYTES = 512 * 2**20
+# A column's sum of squares, its reciprocal and their low halves in extended precision must all fit in float64.
+LARGEST_VALUE = 1e120
+SMALLEST_VALUE = 1e-120
+
+
+def require_whole(name: str, value: Any, low: int, high: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        span = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
+        raise OptionError(f"{name} must be a whole number {span}, not {value!r}.")
+
+
+def require_between(name: str, value: Any, low: float, high: float = math.inf, *, closed: bool = False) -> None:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not math.isfinite(number) or not (low <= number <= high if closed else low < number < high):
+        span = f"between {low} and {high}" if high < math.inf else f"of at least {low}" if closed else f"above {low}"
+        raise OptionError(f"{name} must be a number {span}, not {value!r}.")
+
+
+def require_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    if not isinstance(value, str | Integral) or value not in choices:
+        raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""Text, charts and pages. Everything here formats; nothing here estimates."""

@@ -1,0 +1,83 @@
+"""Formulas side by side, on the same rows and folds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..block import Block
+from ..estimate import Estimate
+from ..fitting.fit import derived_fit
+from ..fitting.observations import Observations, Sample
+from ..inference.distributions import f_p_value
+from ..inference.geometry import Geometry
+from ..inference.statistics import goodness, residual_variance
+from ..job import Job
+from ..moments.products import times
+from ..sources import Source
+from ..table import Table
+from .validation import Scheme, cross_validate
+
+
+def compare_jobs(jobs: Sequence[Job], source: Source, scheme: Scheme) -> Table:
+    fitted = [job.observations(source) for job in jobs]
+    estimates = [job._replace(errors="classical").fit(observations) for job, observations in zip(jobs, fitted)]
+    validations = [cross_validate(job, source, scheme) for job in jobs]
+    summaries = [goodness(estimate) for estimate in estimates]
+    responses = [estimate.design.response for estimate in estimates]
+    rmse = np.array([validation.rmse for validation in validations])
+    # Errors compare only on one scale, and over the same held-out rows.
+    comparable = len(set(responses)) == 1 and len({validation.n for validation in validations}) == 1
+    tests = [_nested_test(index, estimates, fitted) for index in range(len(jobs))]
+    notes = []
+    for response, validation in zip(responses, validations):
+        scale = [f"On the scale of {response}: compare it only with others that are."] * (len(set(responses)) > 1)
+        notes.append(" ".join(scale + validation.notes))
+    return Table({
+        "formula": [estimate.design.text for estimate in estimates],
+        "response": responses,
+        "n": [estimate.tally.n for estimate in estimates],
+        "rank": rmse.argsort(kind="stable").argsort() + 1.0 if comparable else np.full(len(jobs), np.nan),
+        "rmse": rmse,
+        "rmse_spread": [validation.rmse_spread for validation in validations],
+        **{name: np.array([summary[name] for summary in summaries], float) for name in ("adj_r_squared", "aic", "bic")},
+        **{name: np.array([test[place] for test in tests]) for place, name in enumerate(("against", "f", "df", "p"))},
+        "note": notes,
+    })  # fmt: skip
+
+
+def _nested_test(index: int, estimates: list[Estimate], fitted: list[Observations]) -> tuple[float, ...]:
+    """The F test against the largest of the other models that this one contains, numbered from 1."""
+    larger = estimates[index]
+    for place, smaller in sorted(enumerate(estimates), key=lambda pair: -pair[1].rank):
+        eligible = smaller.design.response == larger.design.response and not (
+            smaller.why_no_inference or larger.why_no_inference
+        )
+        if (
+            eligible
+            and smaller.rank < larger.rank
+            and residual_variance(larger) > 0
+            and _nests(smaller, larger, fitted[index])
+        ):
+            df = larger.rank - smaller.rank
+            statistic = max(smaller.solution.rss - larger.solution.rss, 0) / df / residual_variance(larger)
+            return place + 1.0, statistic, float(df), float(f_p_value(statistic, df, larger.df_resid))
+    return (math.nan,) * 4
+
+
+def _nests(smaller: Estimate, larger: Estimate, observations: Observations) -> bool:
+    """Whether the larger design fits a random combination of the smaller one's columns exactly.
+
+    That finds what the terms' names would miss, such as x within poly(x, 2), or a numeric column within its category.
+    """
+    geometry = Geometry(smaller)
+    direction = geometry.factor @ np.random.default_rng(0).standard_normal(smaller.rank)
+    plan = observations.plan._replace(design=smaller.design)
+
+    def combined(sample: Sample) -> Block:
+        block = plan.sample(sample.batch, geometry.precise).block.kept()
+        return replace(sample.block.kept(), response=times(geometry.working(block), geometry.shift, direction))
+
+    solved = derived_fit(observations, combined, larger.design.layout, larger.tally)
+    return solved.solution.rss < 1e-14 * smaller.rank

@@ -1,0 +1,220 @@
+"""Cross-validation. Every fold is fitted and scored from one pass's moments, unless only a real refit would be right."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import limits
+from ..display import counted, number, printable
+from ..errors import DataError
+from ..estimate import Estimate
+from ..extended import ALL_SLICES
+from ..fitting.folds import Folds, fold_by, held_out_errors, seeded_folds
+from ..fitting.keys import Keys
+from ..fitting.learning import sort_labels
+from ..fitting.observations import Observations, Sample, Screen
+from ..fitting.penalties import penalised
+from ..fitting.precision import PROMISE, worst_error
+from ..formula import Formula
+from ..inference.geometry import Geometry
+from ..inference.influence import row_measures
+from ..inference.prediction import Predictor
+from ..job import Job
+from ..solvers.direct import solve
+from ..solvers.solution import Problem
+from ..sources import Batch, Source
+from ..table import Table
+from .scores import Scores, scores_of, scores_of_rows
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Errors on held-out rows, pooled. `unscored` counts the rows that their training rows could not predict."""
+
+    formula: str
+    response: str
+    rmse: float
+    r_squared: float
+    n: int
+    unscored: int
+    folds: Table
+
+    @property
+    def rmse_spread(self) -> float:
+        """The standard deviation of the folds' RMSEs."""
+        each = self.folds["rmse"][~np.isnan(self.folds["rmse"])]
+        return float(each.std(ddof=1)) if len(each) > 1 else math.nan
+
+    @property
+    def notes(self) -> list[str]:
+        cause = "a level, or a combination of values, that their training rows lacked"
+        return [f"{counted(self.unscored, 'held-out row')} could not be scored, for {cause}."] if self.unscored else []
+
+    def __repr__(self) -> str:
+        return "\n".join([
+            f"Cross-validation of {printable(self.formula)}: {counted(self.n, 'row')} in {counted(len(self.folds), 'fold')}",
+            f"RMSE {number(self.rmse, 4)} in {printable(self.response)} (sd over folds {number(self.rmse_spread, 2)}), R² {number(self.r_squared, 4)}",
+            *self.notes,
+        ])  # fmt: skip
+
+
+class Scheme(NamedTuple):
+    """How rows are dealt into folds. Without `folds`, each row is its own."""
+
+    folds: Folds | None
+    labels: Any = None
+
+    @staticmethod
+    def columns(folds: Any, seed: Any) -> list[str]:
+        limits.require_whole("seed", seed, 0)
+        if not isinstance(folds, str):
+            limits.require_whole("folds", folds, 2, limits.FOLDS)
+        return [folds] if isinstance(folds, str) and folds != "loo" else []
+
+    @classmethod
+    def of(cls, folds: Any, seed: int, source: Source) -> Scheme:
+        if not isinstance(folds, str):
+            return cls(seeded_folds(int(folds), int(seed)), np.arange(folds))
+        if folds == "loo":
+            return cls(None)
+        keys = Keys(source, folds, limits.FOLDS)
+        if len(keys) < 2:
+            raise DataError(f"Column {folds} must have at least two different values to give folds.")
+        labels = sort_labels(keys.texts())
+        rank = {text: place for place, text in enumerate(labels)}
+        ranks = np.array([*(rank[text] for text in keys.texts()), -1])
+        return cls(Folds(len(keys), lambda batch: ranks[keys.codes(batch)]), np.array(labels, object))
+
+
+def cross_validate(job: Job, source: Source, scheme: Scheme) -> CrossValidation:
+    job = job._replace(errors="classical")
+    observations = job.observations(source.numbered())
+    design, penalty, labels = observations.plan.design, job.method.penalty, scheme.labels
+    refit = job.method.solver is not None or (penalty is not None and penalty.alpha is None) or _leaks(job)
+    if scheme.folds is None and not refit and not penalty:
+        labels, scores = _leave_one_out(job, observations)
+    elif scheme.folds is None:
+        labels = np.concatenate([sample.used()[1] for sample in observations.samples()])
+        scores = Scores.joined([_refitted(job, source, partial(_is_row, row)) for row in labels])
+    else:
+        folds = scheme.folds
+        known = [None] * folds.count if refit else _from_moments(job, observations, folds)
+        scores = Scores.joined(
+            [found or _refitted(job, source, partial(_in_fold, folds, fold)) for fold, found in enumerate(known)]
+        )
+    if not scores.weight.any():
+        raise DataError("No held-out row could be predicted from the others. Use fewer terms, or more rows.")
+    rmse, explained = scores.pooled()
+    used = scores.n + scores.unscored > 0
+    with np.errstate(invalid="ignore"):
+        each = {
+            "fold": labels,
+            "n": scores.n.astype(int),
+            "rmse": np.sqrt(scores.errors / scores.weight),
+            "unscored": scores.unscored.astype(int),
+        }
+    table = Table({name: values[used] for name, values in each.items()})
+    return CrossValidation(
+        design.text, design.response, rmse, explained, int(scores.n.sum()), int(scores.unscored.sum()), table
+    )
+
+
+def _leaks(job: Job) -> bool:
+    """Whether a constant learnt from held-out rows could change their predictions.
+
+    It cannot if it only mixes columns that are all in the design, as when x is centred and the intercept is there.
+    """
+    formula = job.model
+    if not isinstance(formula, Formula) or not formula.learners:
+        return False
+    terms = {frozenset(term) for term in formula.terms} | ({frozenset()} if formula.intercept else set())
+    nested = {inner for root in (formula.response, *formula.factors) for part in root.parts for inner in part.walk()}
+    return job.method.penalty is not None or any(
+        node in nested or node == formula.response or any(node in term and term - {node} not in terms for term in terms)
+        for node in formula.learners
+    )
+
+
+def _from_moments(job: Job, observations: Observations, folds: Folds) -> list[Scores | None]:
+    """None for a fold that needs a refit: its training rows lack a level, or the moments cannot vouch for its errors."""
+    layout, penalty = observations.plan.design.layout, job.method.penalty
+    for slices in (0, ALL_SLICES):
+        folded = fold_by(observations, folds, slices)
+        if np.count_nonzero(folded.counts) < 2:
+            raise DataError("Cross-validation needs rows in at least two folds.")
+        whole, trainings = folded.trainings()
+        overall = None if penalty else solve(Problem.of(whole, layout))
+        if penalty or worst_error(overall, folded.tally.n) <= PROMISE:
+            break
+    found: list[Scores | None] = []
+    for held_out, training, n in zip(folded.moments, trainings, folded.counts):
+        present = np.count_nonzero(training.all_bulk()[layout.dense + 2 :]) == np.count_nonzero(
+            whole.all_bulk()[layout.dense + 2 :]
+        )
+        if not n:
+            found.append(scores_of(held_out, layout, 0.0, 0))
+            continue
+        if penalty and present:
+            solution = penalised(penalty, penalty.alpha or 0.0, training, layout, folded.tally.n - n)[1]
+        elif present and overall:
+            solution = solve(Problem.of(training, layout))  # type: ignore[assignment]
+            present = worst_error(solution, folded.tally.n - n) <= PROMISE and bool(
+                (solution.aliased == overall.aliased).all()
+            )
+        errors = held_out_errors(held_out, layout, solution.shift, solution.centred[None])[0] if present else 0.0
+        found.append(scores_of(held_out, layout, errors, n) if present else None)
+    return found
+
+
+def _leave_one_out(job: Job, observations: Observations) -> tuple[np.ndarray, Scores]:
+    """Without a row, its error is its residual over one minus its leverage."""
+    geometry = Geometry(estimate := job.fit(observations))
+    frequencies = bool(estimate.weights and estimate.weights.frequencies)
+
+    def errors(sample: Sample) -> list[tuple[np.ndarray, Scores]]:
+        view, measures = row_measures(geometry, sample)
+        weights = np.ones(view.block.size) if view.block.weights is None else view.block.weights
+        remaining = 1 - measures["leverage"] * (weights if frequencies else 1)
+        held_out = view.residuals / np.where(remaining > 1e-4, remaining, np.nan)
+        return [(measures["row"], scores_of_rows(measures["fitted"] + view.residuals, held_out, weights, frequencies))]
+
+    parts = observations.reduce(errors, list.__add__, geometry.precise, geometry.most_rows)
+    rows, scores = np.concatenate([rows for rows, _ in parts]), Scores.joined([scores for _, scores in parts])
+    # Near leverage 1 that division magnifies rounding. There are at most as many such rows as terms, so they are refitted.
+    for place in np.flatnonzero(scores.unscored):
+        for column, value in zip(scores, _refitted(job, observations.source, partial(_is_row, rows[place]))):
+            column[place] = value[0]
+    return rows, scores
+
+
+def _refitted(job: Job, source: Source, held_out: Any) -> Scores:
+    estimate: Estimate = job.fit(job.observations(source, lambda batch: ~held_out(batch)))
+    predictor, screen = Predictor(Geometry(estimate), unseen="missing"), Screen(job.weights, job.required, held_out)
+    frequencies = bool(job.weights and job.weights.frequencies)
+
+    def score(batch: Batch) -> Scores:
+        keep, weights, _ = screen.apply(batch, estimate.design.missing(batch, True))
+        rows = np.flatnonzero(keep)  # type: ignore[arg-type]
+        part = batch.take(rows)
+        observed = estimate.design.block(part, None, skip_unseen=True).response
+        errors = predictor.residuals(part)["residual"]
+        return scores_of_rows(
+            observed, errors, np.ones(len(rows)) if weights is None else weights[rows], frequencies
+        ).summed()
+
+    return source.reduce(
+        score, lambda first, second: Scores.joined([first, second]).summed(), estimate.design.batch_rows
+    )
+
+
+def _in_fold(folds: Folds, fold: int, batch: Batch) -> np.ndarray:
+    return folds.of(batch) == fold
+
+
+def _is_row(row: int, batch: Batch) -> np.ndarray:
+    return np.arange(batch.start, batch.start + batch.size) == row

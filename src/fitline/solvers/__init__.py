@@ -1,0 +1,1 @@
+"""Moments or blocks in, a solution out. Nothing here reads data or prints."""

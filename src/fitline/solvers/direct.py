@@ -1,0 +1,133 @@
+"""The closed-form solution of the normal equations, with an estimate of its own error."""
+
+import math
+
+import numpy as np
+
+from ..extended import ROUNDOFF, Extended, extend, power_of_two, rearranged, rounded, square_root
+from ..limits import LARGEST_VALUE, SMALLEST_VALUE
+from .solution import Problem, Sensitivity, Solution, origins, uncentred
+
+_LEAF = 32
+_WIDEST_NUMPY = 100  # NumPy has no triangular inverse, and up to here its general one beats importing SciPy's
+# A column is aliased if what remains of it is within this share of the values that it is made from...
+_VALUE_ROUNDING = 4 * ROUNDOFF
+# ... or of their spread, where the arithmetic's own noise begins.
+_ARITHMETIC_NOISE = 2.0**-48
+
+
+def solve(problem: Problem, aliased: np.ndarray | None = None) -> Solution | None:
+    """Solve in the precision of the moments. None means that float64 found the matrix singular.
+
+    Only extended precision can find aliased columns. `aliased` names them instead, when they are already known.
+    """
+    with np.errstate(all="ignore"):
+        return _solve_extended(problem, aliased) if isinstance(problem.gram, Extended) else _solve_float(problem)
+
+
+def _solve_float(problem: Problem) -> Solution | None:
+    layout, shift, gram, bulk = problem[:4]
+    if not (bulk.min() > SMALLEST_VALUE**2 and bulk.max() < LARGEST_VALUE**2):
+        return None
+    inverse = _inverse_factor(gram)
+    if inverse is None:
+        return None
+    last = inverse[-1, -1]
+    factor, centred = inverse[:-1, :-1], inverse[:-1, -1] / -last
+    solution = Solution(shift, centred, uncentred(layout, shift, centred, shift[-1]), float(last**-2), factor)
+    return _assessed(problem, solution, problem.roundoff + _input_rounding(problem))
+
+
+def _inverse_factor(gram: np.ndarray) -> np.ndarray | None:
+    if len(gram) <= _WIDEST_NUMPY:
+        try:
+            return np.linalg.inv(np.linalg.cholesky(gram).T)
+        except np.linalg.LinAlgError:
+            return None
+    from scipy.linalg import lapack
+
+    lower, failed = lapack.dpotrf(gram.T, lower=True)
+    return None if failed else lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
+
+
+def _input_rounding(problem: Problem) -> float:
+    """How far rounding a column's values to float64 can move it, relative to its spread."""
+    layout, worst = problem.layout, 0.0
+    shift = problem.shift.tolist()
+    for slot, bulk in zip([*layout.columns.tolist(), layout.response], problem.bulk.tolist()):
+        if slot < len(shift):
+            # An exact column counts a little, so that one that is constant but for its last bits gets a second look.
+            share = 1.0 if slot in layout.inexact or abs(shift[slot]) >= 2.0**53 else 1e-7
+            worst = max(worst, share * abs(shift[slot]) * math.sqrt(problem.weight / bulk))
+    return worst * ROUNDOFF
+
+
+def _solve_extended(problem: Problem, known: np.ndarray | None) -> Solution:
+    layout, shift, gram, bulk = problem[:4]
+    scale = power_of_two(np.sqrt(bulk[:-1]))
+    scaled = rearranged(lambda part: part[:-1, :-1] / scale / scale[:, None], gram)
+    if known is None:
+        sizes = np.sqrt(bulk[:-1] + problem.weight * origins(layout, shift) ** 2)
+        noise = np.maximum(_VALUE_ROUNDING * sizes, _ARITHMETIC_NOISE * np.sqrt(bulk[:-1])) / scale
+    else:
+        noise = np.zeros(len(scale))
+        scaled[known, known] = -1.0
+    unit, reciprocals = _orthogonalise(scaled, noise)
+    unit = rearranged(lambda part: part / scale[:, None], unit)
+    factor, aliased = unit * square_root(reciprocals), reciprocals.high == 0
+    dependencies = rearranged(lambda part: (part * scale)[:, aliased], unit) if aliased.any() else None
+    centred = factor @ (gram[-1, :-1] @ factor)
+    if len(scale) > _LEAF:
+        centred = centred + factor @ ((gram[-1, :-1] - gram[:-1, :-1] @ centred) @ factor)
+    solution = problem.solution(centred)._replace(factor=factor, dependencies=dependencies)
+    solution.estimates[aliased] = np.nan
+    return _assessed(problem, solution, problem.roundoff)
+
+
+def _orthogonalise(gram: Extended, noise: np.ndarray) -> tuple[Extended, Extended]:
+    """Gram-Schmidt on the products: a unit upper triangular U, and the reciprocals of the diagonal matrix U' G U.
+
+    A column's reciprocal is 0, and later columns ignore it, if its remainder is within the `noise` of its makings.
+    """
+    count = len(gram)
+    if count > _LEAF:
+        half = count // 2
+        across = gram[:half, half:]
+        first, first_reciprocals = _orthogonalise(gram[:half, :half], noise[:half])
+        scaled = first * first_reciprocals
+        parts = scaled @ (first.T @ across)
+        excess = across - gram[:half, :half] @ parts
+        # In this form, the error of `parts` enters what remains only squared.
+        remains = gram[half:, half:] - across.T @ parts - parts.T @ excess
+        parts = parts + scaled @ (first.T @ excess)
+        second, second_reciprocals = _orthogonalise(remains, noise[half:] + noise[:half] @ np.abs(parts.high))
+        blocks = first, -(parts @ second), np.zeros((count - half, half)), second
+        unit = rearranged(lambda a, b, c, d: np.block([[a, b], [c, d]]), *blocks)
+        return unit, rearranged(lambda *each: np.concatenate(each), first_reciprocals, second_reciprocals)
+    work = rearranged(lambda *each: np.vstack(each), gram, np.eye(count))
+    reciprocals = extend(np.zeros(count))
+    for column in range(count):
+        if work.high[column, column] > (noise @ np.abs(work.high[count:, column])) ** 2:
+            reciprocals[column] = reciprocal = 1.0 / work[column, column]
+            later = slice(column + 1, None)
+            work[later, later] = work[later, later] - work[later, column, None] * (work[column, later] * reciprocal)
+    return work[count:], reciprocals
+
+
+def _assessed(problem: Problem, solution: Solution, roundoff: float) -> Solution:
+    """The solution with its variances and its sensitivity."""
+    layout, shift, _, bulk = problem[:4]
+    centred, factor, roots = rounded(solution.centred), rounded(solution.factor), np.sqrt(bulk[:-1])
+    plain = rounded(uncentred(layout, shift, solution.factor))
+    if len(factor) > _WIDEST_NUMPY:
+        from scipy.linalg import lapack
+
+        upper = lapack.dlauum((factor * roots[:, None]).T, lower=True, overwrite_c=True)[0]
+        upper *= upper
+        reach = (upper.sum(axis=0) + upper.sum(axis=1) - upper.diagonal()) / np.where(roots > 0, bulk[:-1], 1)
+        reach[0] = np.sum((factor @ plain[0] * roots) ** 2)
+    else:
+        scaled = plain @ (factor.T * roots)
+        reach = np.vecdot(scaled, scaled)
+    line = float(centred * bulk[:-1] @ centred + bulk[-1])
+    return Solution(*solution[:5], np.vecdot(plain, plain), solution.dependencies, Sensitivity(roundoff, reach, line))

@@ -1,0 +1,93 @@
+"""The matrix and vectors of `fit_arrays` as a source. Nothing is copied or converted unless it must be."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from .columns import Batch, Categories, Reading
+from .converting import declared_reading, to_labels
+from .file import NO_OPTIONS
+from .frames import raw_column
+from .opening import is_dask
+from .source import MemorySource, Source
+
+
+def is_sparse(matrix: Any) -> bool:
+    return hasattr(matrix, "tocsr")
+
+
+def as_matrix(values: Any, columns: int | None = None) -> Any:
+    """Rows by columns. A vector is one column, or one row if there must be several `columns`."""
+    if is_sparse(values):
+        matrix = (values if values.ndim == 2 else values.reshape(-1, 1)).tocsr()
+        _require_real("X", matrix.dtype)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+    else:
+        matrix = _as_numbers("X", values)
+        if matrix.ndim < 2:
+            matrix = matrix.reshape(1, -1) if columns and columns > 1 else matrix.reshape(-1, 1)
+    if matrix.ndim != 2:
+        raise DataError(f"X must have one or two dimensions, but its shape is {matrix.shape}.")
+    if columns is not None and matrix.shape[1] != columns:
+        raise DataError(f"X has {matrix.shape[1]:,} columns, but the model was fitted to {columns:,}.")
+    return matrix
+
+
+def array_source(matrix: Any, vectors: dict[str, Any], labels: dict[str, Any]) -> Source:
+    values, distributed = {"X": matrix}, type(matrix) is not np.ndarray and is_dask(matrix)
+    for name, given in vectors.items():
+        vector = _as_numbers(name, given)
+        if vector.ndim != 1:
+            if vector.ndim > 2 or vector.shape[1:] not in ((), (1,)):
+                raise DataError(f"{name} must have one value a row, but its shape is {vector.shape}.")
+            vector = vector.reshape(-1)
+        values[name] = vector if distributed else np.asarray(vector)
+    for name, vector in (*values.items(), *labels.items()):
+        if name != "X" and matrix.shape[0] == matrix.shape[0] and len(vector) != matrix.shape[0]:
+            raise DataError(f"The lengths differ: X has {matrix.shape[0]:,} rows and {name} has {len(vector):,}.")
+    if distributed:
+        from .cluster import ArrayClusterSource
+
+        return ArrayClusterSource(values, labels, _in_memory)
+    return _in_memory(values, labels, 0)
+
+
+def _in_memory(values: dict[str, Any], labels: dict[str, Any], start: int) -> MemorySource:
+    matrix = values["X"]
+    rows = matrix.shape[0]
+    width = matrix.shape[1] if isinstance(matrix, np.ndarray) else matrix.nnz // max(rows, 1)
+    categories = {name: _categories(name, column) for name, column in labels.items()} if labels else {}
+    return MemorySource(Batch(rows, values, categories, start), {}, width + 1)
+
+
+def _categories(name: str, values: Any) -> Categories:
+    raw = raw_column(name, values)
+    return to_labels(name, raw, declared_reading(name, raw) or Reading("text"), NO_OPTIONS)
+
+
+def _as_numbers(name: str, values: Any) -> Any:
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return values
+    if is_dask(values):
+        array = values.to_dask_array(lengths=True) if hasattr(values, "to_dask_array") else values
+    elif isinstance(values, np.ma.MaskedArray):
+        array = values.astype(float).filled(np.nan)
+    else:
+        try:
+            array = np.asarray(values)
+            if array.dtype.kind in "OUS":
+                array = values.to_numpy(float, na_value=np.nan) if hasattr(values, "iloc") else array.astype(float)
+        except (TypeError, ValueError) as error:
+            raise DataError(
+                f"{name} must be a rectangle of numbers ({error}). For text or dates, use a formula."
+            ) from None
+    _require_real(name, array.dtype)
+    return array
+
+
+def _require_real(name: str, dtype: Any) -> None:
+    if dtype.kind not in "fiub":
+        raise DataError(f"{name} must hold real numbers, not {dtype}. For text or dates, use fit with a formula.")

@@ -1,0 +1,158 @@
+"""The forms that a column takes once it is read, and a batch of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+NUMBER, DATE, TEXT, BOOLEAN = "number", "date", "text", "boolean"
+
+# Names each of some rows for an error message, such as "houses.csv, line 4 (data row 3)".
+Places: TypeAlias = Callable[[Sequence[int]], list[str]]
+
+
+class Reading(NamedTuple):
+    """What a column holds, and how its text spells that. A model keeps these, to read new files in the same way."""
+
+    kind: str
+    decimal: str | None = None  # None until a value has shown which mark is used
+    unit: str = ""  # "%" or a currency
+    date_format: str | None = None  # "day", "month" or "year" for what comes first, or a strptime format
+    order: tuple[str, ...] | None = None  # the levels, where a frame declares their order
+
+
+@dataclass(frozen=True, slots=True)
+class Categories:
+    codes: np.ndarray  # positions in `labels`; -1 is missing
+    labels: np.ndarray  # distinct numbers, booleans or strings, some of which may not occur in these rows
+
+    def __getitem__(self, rows: Any) -> Categories:
+        return Categories(self.codes[rows], self.labels)
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Categories:
+        """Numbers or booleans as categories, with the labels in order."""
+        if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
+            present, codes = cls.of(values[~missing]), np.full(len(values), -1)
+            codes[~missing] = present.codes
+            return cls(codes, present.labels)
+        if len(values) and (low := values.min().item()) > -(2**53) and (high := values.max().item()) < 2**53:
+            whole = values.astype(np.int64, copy=False)
+            if high - low <= 4 * len(values) and (values.dtype.kind != "f" or (whole == values).all()):
+                offsets = whole - int(low)
+                occurs = np.zeros(int(high - low) + 1, bool)
+                occurs[offsets] = True
+                labels = (np.flatnonzero(occurs) + int(low)).astype(values.dtype)
+                return cls(offsets if occurs.all() else (np.cumsum(occurs) - 1)[offsets], labels)
+        labels, codes = np.unique(values, return_inverse=True)
+        return cls(codes, labels)
+
+    def texts(self, which: Any = slice(None)) -> list[str]:
+        """Labels as levels are named: a whole number reads the same from any source."""
+        labels = self.labels[which]
+        if labels.dtype.kind == "f":
+            return [str(int(label)) if label.is_integer() and abs(label) < 1e16 else str(label) for label in labels]
+        return labels.tolist() if labels.dtype == object else list(map(str, labels.tolist()))
+
+    def occurring(self, keep: np.ndarray | None = None) -> np.ndarray:
+        """The positions of the labels that the kept rows have."""
+        occurs = np.zeros(len(self.labels) + 1, bool)
+        occurs[self.codes if keep is None else self.codes[keep]] = True
+        return np.flatnonzero(occurs[:-1])
+
+
+@dataclass(frozen=True, slots=True)
+class Times:
+    moments: np.ndarray  # datetime64, in UTC; or timedelta64
+
+    def __getitem__(self, rows: Any) -> Times:
+        return Times(self.moments[rows])
+
+    @property
+    def per_day(self) -> float:
+        unit, count = np.datetime_data(self.moments.dtype)
+        return float(np.timedelta64(1, "D") / np.timedelta64(count, unit))  # type: ignore[call-overload]
+
+    def days(self) -> np.ndarray:
+        return np.where(np.isnat(self.moments), np.nan, self.moments.view(np.int64) / self.per_day)
+
+    def categories(self) -> Categories:
+        labels, codes = np.unique(self.moments, return_inverse=True)
+        known = labels[~np.isnat(labels)]
+        texts = np.datetime_as_string(known, unit="auto") if known.dtype.kind == "M" else known.astype(str)
+        return Categories(np.where(codes < len(known), codes, -1), texts.astype(object))
+
+
+# Numbers are an array of any real type, in which NaN is missing. A matrix stands for several columns.
+Column: TypeAlias = Any
+
+
+def missing_rows(column: Column) -> np.ndarray | None:
+    """Which rows lack a value, or None if none does."""
+    if isinstance(column, Categories):
+        missing = column.codes < 0
+    elif isinstance(column, Times):
+        missing = np.isnat(column.moments)
+    elif column.dtype.kind == "f":
+        missing = np.isnan(column)
+    else:
+        return None
+    return missing if missing.any() else None
+
+
+def data_rows(rows: Sequence[int]) -> list[str]:
+    return [f"data row {row + 1}" for row in rows]
+
+
+@dataclass(slots=True)
+class Batch:
+    size: int
+    values: dict[str, Column]
+    labels: dict[str, Categories] = field(default_factory=dict)  # columns that were asked for as categories
+    start: int = 0  # the position of the first row in the whole source
+    compiled: bool = False
+    locate: Places = data_rows  # takes positions in the whole source
+
+    def places(self, rows: Any) -> list[str]:
+        return self.locate([self.start + int(row) for row in rows])
+
+    def slice(self, start: int, stop: int) -> Batch:
+        size = min(stop, self.size) - start
+        return self._select(slice(start, stop), size, self.start + start, self.compiled, self.locate)
+
+    def runs(self, length: int) -> list[Batch]:
+        return [self] if self.size <= length else [self.slice(at, at + length) for at in range(0, self.size, length)]
+
+    def take(self, rows: np.ndarray) -> Batch:
+        """Some rows as a table of their own, whose errors still name the rows' first places."""
+        return self._select(rows, len(rows), 0, False, lambda chosen: self.places(rows[list(chosen)]))
+
+    def _select(self, rows: Any, size: int, start: int, compiled: bool, locate: Places) -> Batch:
+        values = {name: column[rows] for name, column in self.values.items()}
+        return Batch(
+            size, values, {name: column[rows] for name, column in self.labels.items()}, start, compiled, locate
+        )
+
+
+def concatenate(batches: Sequence[Batch], locate: Places) -> Batch:
+    first = batches[0]
+    values = {name: _joined([batch.values[name] for batch in batches]) for name in first.values}
+    labels = {name: _joined([batch.labels[name] for batch in batches]) for name in first.labels}
+    return Batch(sum(batch.size for batch in batches), values, labels, 0, first.compiled, locate)
+
+
+def _joined(columns: list[Column]) -> Column:
+    if len(columns) == 1:
+        return columns[0]
+    if isinstance(columns[0], Times):
+        return Times(np.concatenate([column.moments for column in columns]))
+    if not isinstance(columns[0], Categories):
+        return np.concatenate(columns)
+    if all(column.labels is columns[0].labels for column in columns):
+        return Categories(np.concatenate([column.codes for column in columns]), columns[0].labels)
+    index: dict[str, int] = {}
+    codes = [np.array([*(index.setdefault(text, len(index)) for text in c.texts()), -1])[c.codes] for c in columns]
+    return Categories(np.concatenate(codes), np.array(list(index), dtype=object))

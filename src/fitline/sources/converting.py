@@ -1,0 +1,162 @@
+"""A raw column, from NumPy or Arrow, in the form that its reading calls for."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ..display import quote
+from ..errors import DataError
+from .columns import BOOLEAN, DATE, NUMBER, TEXT, Categories, Column, Reading, Times
+from .file import File
+
+_DECIMAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
+_KINDS = {NUMBER: "numbers", DATE: "dates", TEXT: "text", BOOLEAN: "booleans"}
+
+
+class Unsettled(Exception):
+    """A value does not fit the reading that the first rows suggested, so the whole column must be surveyed."""
+
+
+def declared_reading(name: str, raw: Any) -> Reading | None:
+    """The reading that the column's type gives, or None for text, whose values must say."""
+    if isinstance(raw, np.ndarray):
+        return Reading({"b": BOOLEAN, "M": DATE, "m": DATE}.get(raw.dtype.kind, NUMBER))
+    from pyarrow import types
+
+    from . import arrow
+
+    kind = raw.type
+    if arrow.is_text(kind) or types.is_null(kind):
+        return None
+    if types.is_dictionary(kind):
+        declared = kind.ordered and _categories(name, raw, Reading(TEXT), ()).texts()
+        return Reading(TEXT, order=tuple(declared) if declared else None)
+    if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
+        return Reading(DATE)
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_boolean(kind):
+        return Reading(BOOLEAN if types.is_boolean(kind) else NUMBER)
+    raise DataError(f"Column {quote(name)} has the type {kind}. Convert it to numbers, text, booleans or dates.")
+
+
+def to_values(name: str, raw: Any, reading: Reading, options: File) -> Column:
+    if reading.kind == TEXT:
+        return to_labels(name, raw, reading, options)
+    if not isinstance(raw, np.ndarray):
+        declared = declared_reading(name, raw)
+        if declared is None or declared.kind == TEXT:
+            return _parsed(raw, reading, options)
+        raw = _native(raw)
+    if (raw.dtype.kind in "Mm") != (reading.kind == DATE):
+        if raw.dtype.kind == "f" and np.isnan(raw).all():
+            return Times(np.full(len(raw), "NaT", "datetime64[s]"))
+        found = "dates" if reading.kind != DATE else "numbers"
+        raise DataError(f"Column {quote(name)} holds {found} here, but {_KINDS[reading.kind]} elsewhere. Convert it.")
+    if reading.kind == DATE:
+        return Times(raw.astype("datetime64[D]") if raw.dtype.name[-3:] in ("[Y]", "[M]", "[W]") else raw)
+    return _without_codes(raw, options)
+
+
+def to_labels(name: str, raw: Any, reading: Reading, options: File) -> Categories:
+    if reading.kind in (DATE, BOOLEAN):
+        column = to_values(name, raw, reading, options)
+        return column.categories() if isinstance(column, Times) else boolean_categories(column)
+    return _categories(name, raw, reading, options.missing_words)
+
+
+def boolean_categories(values: np.ndarray) -> Categories:
+    found = Categories.of(values)
+    texts = [{"0": "False", "1": "True"}.get(text, text) for text in found.texts()]
+    return Categories(found.codes, np.array(texts, dtype=object))
+
+
+def _categories(name: str, raw: Any, reading: Reading, missing_words: tuple[str, ...]) -> Categories:
+    if isinstance(raw, np.ndarray):
+        return Times(raw).categories() if raw.dtype.kind in "Mm" else Categories.of(raw)
+    import pyarrow as pa
+
+    from . import arrow, numbers
+
+    if not raw.null_count and (pa.types.is_integer(raw.type) or pa.types.is_floating(raw.type)):
+        return Categories.of(_native(raw))
+    if pa.types.is_null(raw.type):
+        return Categories(np.full(len(raw), -1), np.empty(0, object))
+    codes, distinct = arrow.encode(raw)
+    if not arrow.is_text(distinct.type):
+        declared_reading(name, distinct)
+        texts = (inner := _categories(name, _native(distinct), reading, ())).texts()
+        return _merged(codes, [texts[code] if code >= 0 else None for code in inner.codes])
+    labels = [(label or "").strip() for label in distinct.to_pylist()]
+    absent = {"", "#N/A", *missing_words}
+    if reading.kind == NUMBER:
+        missing = numbers.is_missing(arrow.pc.utf8_trim_whitespace(distinct), missing_words)
+        absent.update(label for label, flag in zip(labels, missing) if flag)
+        labels = [_plain_number(label, reading.decimal or ".") for label in labels]
+    return _merged(codes, [None if label in absent else label for label in labels])
+
+
+def _merged(codes: np.ndarray, labels: list[str | None]) -> Categories:
+    """Categories from labels that may repeat, or be None for missing."""
+    index: dict[str, int] = {}
+    recode = [-1 if label is None else index.setdefault(label, len(index)) for label in labels]
+    if len(index) < len(labels):
+        codes = np.array([*recode, -1])[codes]
+    return Categories(codes, np.array(list(index), dtype=object))
+
+
+def _plain_number(label: str, decimal: str) -> str:
+    """ "6.0" and "6" are one level, but "007" and a long id keep every digit."""
+    if decimal in label and _DECIMAL.fullmatch(pointed := label.replace(decimal, ".")):
+        return pointed.rstrip("0").rstrip(".")
+    return label
+
+
+def _native(raw: Any) -> np.ndarray:
+    import pyarrow as pa
+
+    from . import arrow
+
+    array, kind = arrow.whole(raw), raw.type
+    if pa.types.is_date(kind):
+        array, kind = array.cast(pa.timestamp("ms")), pa.timestamp("ms")
+    if pa.types.is_temporal(kind):
+        letter = "m" if pa.types.is_duration(kind) else "M"
+        return arrow.values(array, np.iinfo(np.int64).min).view(f"{letter}8[{kind.unit}]")
+    if pa.types.is_decimal(kind):  # through text, which is the only conversion that rounds correctly
+        array = array.cast(pa.string()).cast(pa.float64())
+    return arrow.values(array, np.nan, None if pa.types.is_floating(array.type) else float)
+
+
+def _without_codes(values: np.ndarray, options: File) -> np.ndarray:
+    """With NaN for the numbers that were declared to mean missing, such as -999."""
+    if not options.missing:
+        return values
+    codes = [float(word) for word in options.missing_words if _DECIMAL.fullmatch(word)]
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+
+def _parsed(raw: Any, reading: Reading, options: File) -> Column:
+    import pyarrow as pa
+
+    from . import arrow, numbers
+    from .survey import Words, read_as
+
+    raw = arrow.whole(raw if arrow.is_text(raw.type) else raw.cast(pa.large_string()))
+    if reading.kind == NUMBER and reading.unit != "%":
+        plain = numbers.read_plain(raw.cast(pa.large_string()), reading.decimal)
+        if plain is not None:
+            return _without_codes(plain, options)
+    codes, texts = Words.of(raw)
+    missing = numbers.is_missing(texts, options.missing_words)
+    values = read_as(reading.kind, reading.decimal or reading.date_format, texts, options)
+    values[missing] = None
+    if (np.isnan(values) & ~missing).any():
+        raise Unsettled
+    if reading.kind == DATE:
+        return Times(np.append(values, np.datetime64("NaT", "s"))[codes])
+    if reading.kind == NUMBER:
+        allowed = {"%"} if reading.unit == "%" else {reading.unit, ""}
+        undecided = reading.decimal is None and arrow.matches(texts, ".*,.*")[~missing].any()
+        if undecided or not allowed.issuperset(numbers.units(texts, values)):
+            raise Unsettled
+    return _without_codes(np.append(values, np.nan)[codes], options)

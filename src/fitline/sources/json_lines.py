@@ -1,0 +1,47 @@
+"""JSON Lines: one object a row."""
+
+import gzip
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from .delimited import SMALL_BYTES
+from .duck import sql_text, stream
+from .part import FilePart
+
+
+class JsonLinesPart(FilePart):
+    typed = False
+
+    def __init__(self, path: str, label: str, wanted: Collection[str]) -> None:
+        super().__init__(path, label)
+        self.small = self.size < SMALL_BYTES
+        self.names = self._keys("LIMIT 2000")
+        if not set(wanted) <= set(self.names):  # a key may be left out wherever its value is missing
+            self.names = self._keys("")
+
+    def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
+        pointers = ("/" + self.names[i].replace("~", "~0").replace("/", "~1") for i in positions)
+        fields = ", ".join(f"fields[{i + 1}]" for i in range(len(positions)))
+        return self._query(
+            f"SELECT {fields} FROM (SELECT json ->> [{', '.join(map(sql_text, pointers))}] AS fields FROM objects)",
+            len(positions),
+        )
+
+    def places(self, rows: Sequence[int]) -> list[str]:
+        wanted = set(rows)
+        with gzip.open(self.path) if self.path.lower().endswith(".gz") else open(self.path, "rb") as file:
+            numbers = islice((number for number, line in enumerate(file, 1) if line.strip()), max(rows) + 1)
+            lines = {row: number for row, number in enumerate(numbers) if row in wanted}
+        return [f"{self.label}, line {lines[row]} (data row {row + 1})" for row in rows]
+
+    def _keys(self, limit: str) -> list[str]:
+        batches = self._query(f"SELECT json_keys(json) FROM objects {limit}", 1)
+        return list(dict.fromkeys(key for (keys,) in batches for key in keys.flatten().unique().to_pylist()))
+
+    def _query(self, select: str, columns: int) -> Iterator[list[Any]]:
+        objects = "FROM read_ndjson_objects($path, hive_partitioning=false)"
+        try:
+            yield from stream(f"WITH objects AS NOT MATERIALIZED ({objects}) {select}", self.path, columns)
+        except OSError as error:
+            raise self.unreadable("JSON Lines", error) from None

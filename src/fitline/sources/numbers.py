@@ -1,0 +1,72 @@
+"""Numbers as people write them: grouped digits, decimal commas, currencies and percentages."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from . import arrow
+
+# In a column of numbers or dates, in any letter case. "-" is not here: accounting formats write 0 that way.
+MISSING_WORDS = ("", "NA", "N/A", "#N/A", "#NA", "N.A.", "<NA>", "NaN", "-NaN", "NaT", "null", "None", "\\N", ".")
+
+_SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
+_SIGN = r"[-+\x{2212}]"
+_CURRENCY = r"(?:[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|kr|zł|Kč)"
+
+
+def literal(text: str) -> str:
+    return "".join(f"\\x{{{ord(character):x}}}" for character in text)
+
+
+def is_missing(texts: Any, words: tuple[str, ...]) -> np.ndarray:
+    return arrow.matches(texts, "|".join(map(literal, MISSING_WORDS + words)), ignore_case=True)
+
+
+def _pattern(decimal: str, thousands: str | None) -> str:
+    marks = [literal(thousands)] if thousands and thousands != " " else [_SPACE, r"['\x{2019}]"]
+    marks += [] if thousands else [r"\." if decimal == "," else ","]
+    grouped = "|".join(rf"[1-9]\d{{0,2}}(?:{mark}\d{{3}})+|[1-9]\d?(?:{mark}\d\d)+{mark}\d{{3}}" for mark in marks)
+    digits = rf"(?:(?:{grouped}|\d+)(?:\{decimal}\d*)?|\{decimal}\d+)"
+    amount = rf"(?:{_CURRENCY}{_SPACE}*{digits}|{digits}(?:{_SPACE}*(?:{_CURRENCY}|%))?)"
+    signed = rf"{_SIGN}?{amount}|{_CURRENCY}{_SPACE}*(?:{_SIGN}{digits}|\({digits}\))|\({amount}\)|{digits}-"
+    return rf"{signed}|{_SIGN}?{digits}[eE][-+]?\d+"
+
+
+def read_plain(texts: Any, decimal: str | None) -> np.ndarray | None:
+    """The values if all are written as a program would write them, which is quick to find out."""
+    if decimal == ",":
+        if arrow.values(pc.match_substring(texts, "."), False).any():
+            return None
+        texts = pc.replace_substring(texts, ",", ".")
+    try:
+        return arrow.values(texts.cast(pa.float64()), np.nan)
+    except pa.ArrowInvalid:
+        return None
+
+
+def read_numbers(texts: Any, decimal: str, thousands: str | None) -> np.ndarray:
+    """Each text's value with this decimal mark, or NaN where it has none."""
+    if (plain := read_plain(texts, decimal)) is not None:
+        return plain.copy()
+    mask = pc.match_substring_regex(texts, f"^(?:{_pattern(decimal, thousands)})$")
+    readable = texts.filter(mask)
+    bare = pc.replace_substring_regex(readable, rf"{_CURRENCY}|^[-+]|-$|[^\d\{decimal}eE%+-]", "")
+    bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), "%", "e-2")
+    negative = arrow.matches(readable, r"[^\d]*[-(\x{2212}].*|.*-")
+    values = np.full(len(texts), np.nan)
+    values[arrow.flags(mask)] = np.abs(arrow.values(bare.cast(pa.float64()), np.nan)) * np.where(negative, -1, 1)
+    values[arrow.matches(texts, r"\+?inf(?:inity)?", ignore_case=True)] = np.inf
+    values[arrow.matches(texts, "-inf(?:inity)?", ignore_case=True)] = -np.inf
+    return values
+
+
+def units(texts: Any, values: np.ndarray) -> dict[str, int]:
+    """Each unit among the readable values, with its first position. A bare number's is "", and a zero has none."""
+    marked = pc.extract_regex(texts, rf"(?P<unit>{_CURRENCY}|%)")
+    codes, distinct = arrow.encode(pc.struct_field(marked, "unit"))
+    positions = np.flatnonzero(np.abs(values) > 0)
+    found, first = np.unique(codes[positions], return_index=True)
+    names = [*distinct.to_pylist(), ""]
+    return {names[code]: int(positions[index]) for code, index in zip(found, first)}

@@ -1,0 +1,85 @@
+"""What the fitting code asks of any data: the same rows in the same order, as often as it likes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from ..threads import merge_in_order, ordered_map
+from .columns import Batch, Reading, concatenate
+from .file import NO_OPTIONS, File
+
+Result = TypeVar("Result")
+
+# In memory, a job of this many values is run by the compiled kernels. Smaller ones never load Numba.
+COMPILED_VALUES = 500_000
+_LEAST_SHARE = 2**15
+
+
+class Request(NamedTuple):
+    values: Sequence[str]
+    labels: Sequence[str] = ()  # wanted as categories, whatever they hold
+    known: Mapping[str, Reading] = {}  # from the rows that a model was fitted to
+    observations: bool = False  # whether these are rows to fit, the first of `values` being the response
+
+
+class Source:
+    readings: dict[str, Reading]
+    notes: list[str]
+    options: File = NO_OPTIONS
+    label = "the data"
+    paths: Sequence[str] = ()
+    renumbers = False  # whether each partition counts its rows from 0, until `numbered` is called
+
+    def batches(self, rows: int) -> Iterator[Batch]:
+        """At least one batch. `rows` is a hint at their size."""
+        raise NotImplementedError
+
+    def reduce(
+        self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result], rows: int
+    ) -> Result:
+        """Apply the function to every batch, wherever suits, and merge neighbouring results in a fixed order."""
+        raise NotImplementedError
+
+    def places(self, rows: Sequence[int]) -> list[str]:
+        raise NotImplementedError
+
+    def numbered(self) -> Source:
+        """A source whose batches know their position among all the rows."""
+        return self
+
+    def collect(self, function: Callable[[Batch], Result], rows: int) -> list[Result]:
+        return self.reduce(lambda batch: [function(batch)], lambda first, second: first + second, rows)
+
+    def in_memory(self) -> MemorySource:
+        whole = concatenate(self.collect(lambda batch: batch, 2**30), self.places)
+        source = MemorySource(whole, self.readings)
+        source.notes, source.options, source.label, source.paths = self.notes, self.options, self.label, self.paths
+        return source
+
+
+class MemorySource(Source):
+    def __init__(self, whole: Batch, readings: dict[str, Reading], width: int | None = None) -> None:
+        self.whole, self.readings, self.notes = whole, readings, []
+        whole.compiled = whole.size * (width or len(whole.values) + len(whole.labels)) >= COMPILED_VALUES
+
+    def batches(self, rows: int, share: bool = False) -> Iterator[Batch]:
+        size = self.whole.size
+        if size <= rows and not (share and self.whole.compiled and size >= min(_LEAST_SHARE, rows // 8)):
+            return iter([self.whole])
+        # An even count of equal batches shares out well. It must not depend on the threads, or the bits would.
+        length = -(-size // (2 * -(-size // (2 * rows))))
+        return (self.whole.slice(start, start + length) for start in range(0, size, length))
+
+    def reduce(
+        self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result], rows: int
+    ) -> Result:
+        if self.whole.size <= rows and not self.whole.compiled:
+            return function(self.whole)
+        return merge_in_order(ordered_map(function, self.batches(rows, share=True)), merge)
+
+    def places(self, rows: Sequence[int]) -> list[str]:
+        return self.whole.locate(rows)
+
+    def in_memory(self) -> MemorySource:
+        return self

@@ -1,0 +1,46 @@
+"""Noticing a last row that is the total of the others."""
+
+import math
+import re
+
+import numpy as np
+
+from ..errors import DataError
+from .columns import Batch, Categories
+
+_WATCHED = 3
+_LABEL = re.compile(r"(grand |sub)?(totals?|sum|all)\b.*", re.IGNORECASE)
+
+
+class Totals:
+    """Sums the first few numeric columns of one file, starting with the response."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, float] = {}
+        self._last: Batch | None = None
+
+    def add(self, batch: Batch) -> None:
+        numeric = [item for item in batch.values.items() if isinstance(item[1], np.ndarray)][:_WATCHED]
+        with np.errstate(all="ignore"):
+            for name, column in numeric:
+                total = float(column.sum())
+                self._sums[name] = self._sums.get(name, 0.0) + (
+                    float(np.nansum(column)) if math.isnan(total) else total
+                )
+        if numeric and len(present := np.flatnonzero(~np.isnan(numeric[0][1]))):
+            self._last = batch.slice(present[-1], present[-1] + 1)
+
+    def note(self, first_row: int) -> str | None:
+        """Refuse a row that is surely a total, and say so of one that may be."""
+        if self._last is None or (others := self._last.start - first_row) < 3:
+            return None
+        last = {name: float(self._last.values[name][0]) for name in self._sums}
+        matches = [name for name, value in last.items() if abs(self._sums[name] - 2 * value) < 1e-4 * abs(value)]
+        if next(iter(last)) not in matches or any(map(math.isnan, last.values())):
+            return None
+        columns = [*self._last.values.values(), *self._last.labels.values()]
+        labels = [c.texts(c.codes)[0] for c in columns if isinstance(c, Categories) and c.codes[0] >= 0]
+        found = f"The last row, {self._last.places([0])[0]}, has the total of the rows above it in {', '.join(matches)}"
+        if any(map(_LABEL.fullmatch, labels)) or (len(matches) > 1 and others >= 8):
+            raise DataError(f"{found}. A total is not an observation: delete that row.")
+        return f"{found}. If it is a total and not an observation, delete it and fit again."

@@ -1,0 +1,1 @@
+"""A fit for each of many subsets of the rows: groups, and moving windows."""

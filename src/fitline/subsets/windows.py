@@ -1,0 +1,105 @@
+"""A fit for each moving or expanding window of rows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ..errors import DataError
+from ..extended import ALL_SLICES
+from ..fitting.observations import Plan
+from ..fitting.precision import PROMISE
+from ..job import Job
+from ..moments import Moments, fold
+from ..solvers.direct import solve
+from ..solvers.many import ESTIMATE_ERROR, RANK
+from ..solvers.solution import Problem
+from ..sources import Batch, MemorySource, Source
+from ..table import Table
+from ..threads import ordered_map
+from .grouping import Grouping
+from .sums import MOST_COLUMNS, SHORT_SUM, Rows, Sums, by_name, sum_expanding, sum_windows
+
+_RUN_VALUES = 2**18
+# A longer expanding window that needs more precision gets it by a merge, since a fresh fit of each would be quadratic.
+_LONG_WINDOW = 1000
+
+
+def fit_each_window(job: Job, source: Source, window: int | None, by: Sequence[str]) -> Table:
+    """`window` is None for an expanding one, which is full once it has a row for each term."""
+    source = source.in_memory()
+    plan, whole = job.observations(source).plan, source.whole
+    names, order, begins = plan.design.names, None, np.zeros(whole.size, np.int64)
+    if by:
+        codes = Grouping(source, by).codes(whole)
+        order = np.argsort(codes, kind="stable")
+        whole, begins = whole.take(order), codes[order].searchsorted(codes[order])
+    full = np.arange(whole.size) - begins >= (window or len(names)) - 1
+    estimates, hard = np.full((len(names), whole.size), np.nan), full
+    if job.is_plain and len(names) <= MOST_COLUMNS and full.any():
+        hard = _solve_together(plan, whole, window, begins, estimates) & full
+        estimates[:, ~full] = np.nan
+    else:
+        plan.sample(whole)  # finds faults in the data, which are no one window's to bear
+    rows = np.flatnonzero(hard)
+    for row, found in zip(
+        rows, _solve_apart(job, plan, whole, source, rows, rows - window + 1 if window else begins[rows])
+    ):
+        estimates[:, row] = found
+    if order is not None:
+        estimates[:, order] = estimates.copy()
+    return Table(dict(zip(names, estimates)))
+
+
+def _solve_together(
+    plan: Plan, whole: Batch, window: int | None, begins: np.ndarray, estimates: np.ndarray
+) -> np.ndarray:
+    """Fill in the estimates, and return the windows that float64 cannot vouch for."""
+    layout, hard = plan.design.layout, np.zeros(whole.size, bool)
+    state = Sums.zeros(1, plan)
+    lost, height = np.zeros(state.products.shape[1]), state.shifts.shape[1]
+    length = -(-_RUN_VALUES // len(lost) // (window or 1)) * (window or 1) or window or 1
+    steps = whole.size * height**3
+
+    def solve_run(first: int) -> None:
+        stop, lead = min(first + length, whole.size), min(first, window or 0)
+        rows, sums = tuple(Rows.of(plan, whole.slice(first - lead, stop))), Sums.zeros(stop - first, plan)
+        with np.errstate(all="ignore"):
+            if window:
+                sum_windows(steps, rows, lead, window, layout.intercept, tuple(sums))
+            else:
+                sum_expanding(
+                    steps, rows, 0, begins[first:stop] - first, layout.intercept, tuple(state), lost, tuple(sums)
+                )
+        found, _, facts = sums.solve(plan, window if window and window <= SHORT_SUM else 0, steps)
+        estimates[:, first:stop] = found.T
+        hard[first:stop] = ~(facts[:, ESTIMATE_ERROR] <= PROMISE) | (layout.sparse > 0) & (
+            facts[:, RANK] == sums.counts
+        )
+
+    list((ordered_map if window and whole.size > length else map)(solve_run, range(0, whole.size, length)))
+    return hard
+
+
+def _solve_apart(
+    job: Job, plan: Plan, whole: Batch, source: Source, ends: np.ndarray, begins: np.ndarray
+) -> Iterator[np.ndarray]:
+    names = plan.design.names
+    running: Moments | None = None
+    begun = reached = -1
+    for begin, end in zip(begins.tolist(), ends.tolist()):
+        if job.is_plain and begin == begun and end - begin > _LONG_WINDOW:
+            added = fold(
+                plan.sample(whole.slice(reached if running else begin, end + 1), precise=True).block, ALL_SLICES
+            )
+            running, reached = running.merge(added) if running else added, end + 1
+            solution = solve(Problem.of(running, plan.design.layout))
+            assert solution
+            yield solution.estimates
+            continue
+        begun, running, found = begin, None, np.full(len(names), np.nan)
+        # The data as a whole were sound, so a refusal here is about this window: it has too few rows, or too little variety.
+        with suppress(DataError):
+            estimate = job.fit(job.observations(MemorySource(whole.slice(begin, end + 1), source.readings)))
+            found = by_name(names, estimate, estimate.solution.estimates)
+        yield found
