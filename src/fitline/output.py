@@ -90,11 +90,13 @@ def _write_csv(batches: Iterator[Any], file: IO[bytes], separator: str, verbatim
             csv.writer(header := io.StringIO(), delimiter=separator, lineterminator="\n").writerow(names)
             file.write(_shown(header.getvalue().encode(), terminal))
         columns = [_as_cells(column, index >= verbatim) for index, column in enumerate(batch.columns)]
-        cells = pa.RecordBatch.from_arrays(columns, batch.schema.names)
+        cells = pa.Table.from_arrays(columns, batch.schema.names)
         # Arrow quotes either all text or none, and none is what most files need.
         texts = (column for column in columns if pa.types.is_large_string(column.type))
         quoted = any(pc.any(pc.match_substring_regex(text, f'["\r\n{separator}]')).as_py() for text in texts)
-        options = pyarrow.csv.WriteOptions(False, delimiter=separator, quoting_style="needed" if quoted else "none")
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style="needed" if quoted else "none"
+        )
         pyarrow.csv.write_csv(cells, text := io.BytesIO(), options)
         file.write(_shown(text.getvalue(), terminal))
     file.flush()

@@ -4,7 +4,7 @@ Those that only steer scikit-learn's own solvers, such as `tol` and `max_iter`, 
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
@@ -24,6 +24,11 @@ from .solvers.solution import uncentred
 # The fit finds a NaN for nothing, where scikit-learn's validation would take a pass.
 _UNSCANNED: dict[str, Any] = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
 _estimator = dataclass(eq=False, repr=False)
+
+
+class _FewRows(NamedTuple):
+    estimates: np.ndarray
+    singular_values: np.ndarray
 
 
 class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -61,7 +66,7 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return X, y, None
         return X, y, _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
 
-    def _fit_one(self, X: Any, y: np.ndarray, weights: np.ndarray | None, method: Method) -> Model | np.ndarray:
+    def _fit_one(self, X: Any, y: np.ndarray, weights: np.ndarray | None, method: Method) -> Model | _FewRows:
         if (
             X.shape[1] >= X.shape[0] == len(y)
             and not (method.penalty and (method.penalty.alpha or method.positive))
@@ -76,11 +81,12 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise DataError(
                 f"Input contains NaN, in {missing[0]}. Impute or drop those rows, or use fitline.fit_arrays, which drops them."
             )
-        rows = np.array([_least_norm(fit._estimate) if isinstance(fit, Model) else fit for fit in fits])
+        rows = np.array([_least_norm(fit._estimate) if isinstance(fit, Model) else fit.estimates for fit in fits])
         single = y.ndim == 1 or (len(rows) == 1 and not isinstance(self, LinearRegression))
         self.coef_ = rows[0, 1:] if single else rows[:, 1:]
         self.intercept_ = 0.0 if not self.fit_intercept else rows[0, 0] if y.ndim == 1 else rows[:, 0]
         models = [fit if isinstance(fit, Model) else None for fit in fits]
+        self._first = fits[0]
         self.model_ = models[0] if len(models) == 1 else models
         self.n_iter_ = max(getattr(model and model._estimate.descent, "steps", 1) for model in models)
         return self
@@ -117,24 +123,19 @@ class LinearRegression(_Linear):
     @property
     def rank_(self) -> int:
         """Of the centred X."""
-        return (
-            int(np.count_nonzero(self.singular_ > 1e-7 * self.singular_[0]))
-            if self.positive
-            else self._first().rank - self.fit_intercept
-        )
+        check_is_fitted(self)
+        rank = isinstance(self._first, Model) and self._first.rank
+        return rank - self.fit_intercept if rank else int(np.count_nonzero(self.singular_ > 1e-7 * self.singular_[0]))
 
     @property
     def singular_(self) -> np.ndarray:
         """Of the centred X. They come from the moments, so one below 1e-8 of the largest is only a bound."""
-        estimate = self._first()
-        curvature = (
-            penalised.Slopes(estimate.moments, estimate.design.layout, False).curvature * estimate.moments.weight
-        )
-        values = np.sqrt(np.maximum(np.linalg.eigvalsh(curvature)[::-1], 0))
-        return np.pad(values, (0, self.n_features_in_ - len(values)))
-
-    def _first(self) -> Estimate:
-        return (self.model_[0] if isinstance(self.model_, list) else self.model_)._estimate  # type: ignore[union-attr]
+        check_is_fitted(self)
+        if not isinstance(self._first, Model):
+            return self._first.singular_values
+        moments, layout = self._first._estimate.moments, self._first._estimate.design.layout
+        squares = np.linalg.eigvalsh(penalised.Slopes(moments, layout, False).curvature * moments.weight)[::-1]
+        return np.pad(np.sqrt(np.maximum(squares, 0)), (0, self.n_features_in_ - len(squares)))
 
     def _method(self, total_weight: float, target: int) -> Method:
         return Method(penalty=penalised.Ridge(0.0), positive=True) if self.positive else Method()
@@ -218,11 +219,11 @@ def _least_norm(estimate: Estimate) -> np.ndarray:
     return estimates if layout.intercept else np.append(0.0, estimates)
 
 
-def _least_norm_of_few_rows(X: Any, y: np.ndarray, weights: np.ndarray | None, intercept: bool) -> np.ndarray:
+def _least_norm_of_few_rows(X: Any, y: np.ndarray, weights: np.ndarray | None, intercept: bool) -> _FewRows:
     """With more columns than rows, X is smaller than its moments, and its own SVD is the short way."""
     rows = np.column_stack([X if isinstance(X, np.ndarray) else X.toarray(), y]).astype(float)
     assert_all_finite(rows, input_name="X or y")
     means = np.average(rows, axis=0, weights=weights) * intercept
     rows = (rows - means) * (1 if weights is None else np.sqrt(weights)[:, None])
-    slopes = np.linalg.lstsq(rows[:, :-1], rows[:, -1], rcond=1e-12)[0]
-    return np.append(means[-1] - means[:-1] @ slopes, slopes)
+    slopes, _, _, singular_values = np.linalg.lstsq(rows[:, :-1], rows[:, -1], rcond=1e-12)
+    return _FewRows(np.append(means[-1] - means[:-1] @ slopes, slopes), singular_values)

@@ -99,7 +99,8 @@ class Table:
 
     def write(self, destination: Any) -> None:
         """Write CSV or Parquet to a path, by its suffix, or CSV to a binary stream."""
-        write_batches(iter([self.to_arrow()]), destination)
+        table = self.to_arrow()
+        write_batches(iter(table.to_batches(2**16) or [table]), destination)
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return self.to_arrow().__arrow_c_stream__(requested_schema)

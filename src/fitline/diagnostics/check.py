@@ -73,9 +73,9 @@ def check(geometry: Geometry, observations: Observations) -> Findings:
         observations, lambda sample: derive(sample)[1], variance.derived_layout(working), tally, found.variance
     )
     return Findings((
-        curvature.finding(estimate, curved),
+        curvature.finding(estimate, curvature.derived_layout(working), curved),
         variance.finding(estimate, squared),
-        normality.finding(found.powers),
+        normality.finding(estimate, found.powers),
         correlation.finding(estimate, found.steps, found.powers[2]),
         collinearity.finding(estimate),
         influential.finding(estimate, found.suspects, observations.source),

@@ -6,12 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from ..block import Block, Layout
+from ..display import number
 from ..estimate import Estimate
+from ..extended import rounded
 from ..fitting.precision import Solved
 from ..inference.distributions import f_p_value
 from ..inference.geometry import View
 from ..inference.statistics import total_squares
-from .finding import SIGNIFICANT, Finding, judged, p_text, skipped
+from ..solvers.solution import Problem
+from .finding import SIGNIFICANT, Finding, judged, log_advice, p_text, skipped
 
 NAME = "curvature"
 _LEAST_SHARE = 0.01  # of the residual variance
@@ -30,30 +33,28 @@ def derived_layout(working: Layout) -> Layout:
     return Layout(working.dense + 2, working.sparse, np.append(columns, [working.dense + 1, working.dense + 2]))
 
 
-def finding(estimate: Estimate, solved: Solved) -> Finding:
-    solution = solved.solution
-    assert solution.variances is not None
+def finding(estimate: Estimate, layout: Layout, solved: Solved) -> Finding:
+    moments, solution = solved.moments, solved.solution
+    powers = len(moments.shift) - np.array([3, 2])
+    sizes = np.sqrt(moments.bulk[powers] + moments.weight * moments.shift[powers] ** 2)
     # Rounding in the fitted values can leave a trace of a power that is really a combination of the design's columns.
-    remains = (
-        solution.variances[-2:]
-        * solved.moments.all_bulk()[[-3 - solved.moments.sparse_width, -2 - solved.moments.sparse_width]]
-    )
-    df = int(np.count_nonzero(~solution.aliased[-2:] & (remains < 1e20)))
+    real = ~solution.aliased[-2:] & (rounded(solution.factor).diagonal()[-2:] * sizes < 1e7)
+    gains = rounded(Problem.of(moments, layout).gram[-1, :-1] @ solution.factor)[-2:] ** 2
+    df, gain, rss = int(real.sum()), float(gains[real].sum()), solution.rss + float(gains[~real].sum())
     if not df:
         return skipped(
             NAME, "the model already fits a mean to each distinct row, so it has no shape to get wrong", reset=None
         )
     if (df_resid := estimate.df_resid - df) < 3:
         return skipped(NAME, "there are too few rows", reset=None)
-    gain = max(estimate.solution.rss - solution.rss, 0.0)
-    statistic = gain / df / (solution.rss / df_resid) if solution.rss else math.inf
+    statistic = gain / df / (rss / df_resid) if rss else math.inf
     p, share = float(f_p_value(statistic, df, df_resid)), gain / estimate.solution.rss
     return judged(
         NAME,
         p < SIGNIFICANT and share > _LEAST_SHARE,
         "The residuals follow a curve that the model misses.",
         "There is no sign of a missed curve that matters.",
-        f"Powers of the fitted values explain {share:.1%} of the residual variance (RESET F = {statistic:.3g}, {p_text(p)}).",
-        "a log of the response or of a predictor, poly(x, 2), or an interaction.",
+        f"Powers of the fitted values explain {share:.1%} of the residual variance (RESET F = {number(statistic, 3)}, {p_text(p)}).",
+        f"{log_advice(estimate)}a log of a predictor, poly(x, 2), or an interaction.",
         reset={"statistic": statistic, "df": df, "p": p},
     )

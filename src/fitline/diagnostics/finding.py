@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..display import p_value, wrapped
+from ..estimate import Estimate
+from ..inference.prediction import logarithm
 from ..table import Names
 
 OK, WARNING, SKIPPED = "ok", "warning", "skipped"
@@ -38,6 +40,11 @@ def judged(name: str, faulty: bool, bad: str, good: str, evidence: str, advice: 
     return Finding(
         name, WARNING if faulty else OK, bad if faulty else good, evidence, advice if faulty else "", numbers
     )
+
+
+def log_advice(estimate: Estimate) -> str:
+    """The start of a list of remedies, unless the response is a log already."""
+    return "" if logarithm(estimate) else "a log of the response, "
 
 
 def p_text(p: float) -> str:
@@ -73,7 +80,7 @@ class Findings:
         blocks = []
         for finding in self:
             lines = wrapped(f"{finding.title}: {finding.verdict}", f"{finding.status:<9}", " " * 9)
-            for text in filter(None, [finding.evidence, finding.advice and f"Try: {finding.advice}"]):
+            for text in filter(None, [*finding.evidence.split("\n"), finding.advice and f"Try: {finding.advice}"]):
                 lines += wrapped(text, " " * 9, " " * 9)
             blocks.append("\n".join(lines))
         return "\n\n".join(blocks)

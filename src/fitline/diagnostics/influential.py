@@ -48,13 +48,11 @@ class Suspects(NamedTuple):
 def finding(estimate: Estimate, suspects: Suspects, source: Source) -> Finding:
     if estimate.df_resid < 3:
         return skipped(NAME, "there are too few rows", influential_rows=[])
-    places = source.places([row for _, row, _ in suspects.worst]) if suspects.worst else []
+    places = source.short_places([row for _, row, _ in suspects.worst])
     sentences, rows = [], []
     for place, (distance, row, residual) in zip(places, suspects.worst):
-        detail = f"Cook's distance {distance:.2g}, studentized residual {residual:.1f}"
-        sentences.append(
-            f"At {place}: {'leverage 1, so the fit must pass through it' if distance == np.inf else detail}."
-        )
+        detail = f"Cook's distance {distance:.2g}, residual {residual:.1f} sigmas"
+        sentences.append(f"At {place}: {'leverage 1, so the fit is tied to it' if distance == np.inf else detail}.")
         rows.append({"row": row, "place": place, "cooks_distance": distance, "studentized_residual": residual})
     if suspects.total > len(rows):
         sentences.append(f"And {suspects.total - len(rows):,} more.")
@@ -63,7 +61,7 @@ def finding(estimate: Estimate, suspects: Suspects, source: Source) -> Finding:
         suspects.total > 0,
         f"{counted(suspects.total, 'row')} can sway the fit or lie{'s' * (suspects.total == 1)} far from it.",
         "No single row sways the fit.",
-        " ".join(sentences) or f"The largest Cook's distance is {suspects.largest_distance:.2g}.",
+        "\n".join(sentences) or f"The largest Cook's distance is {suspects.largest_distance:.2g}.",
         "checking those rows for mistakes, and fitting without them to see what changes.",
         influential_rows=rows,
     )

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from ..display import number
+from ..estimate import Estimate
 from ..inference.distributions import chi_squared_p_value
-from .finding import SIGNIFICANT, Finding, judged, p_text, skipped
+from .finding import SIGNIFICANT, Finding, judged, log_advice, p_text, skipped
 
 NAME = "normality"
 _LEAST_SKEW = 0.5
@@ -17,7 +19,7 @@ def power_sums(scaled: np.ndarray, counts: np.ndarray) -> np.ndarray:
     )
 
 
-def finding(sums: np.ndarray) -> Finding:
+def finding(estimate: Estimate, sums: np.ndarray) -> Finding:
     n, (mean, second, third, fourth) = sums[0], sums[1:] / sums[0]
     if n < 8 or (variance := second - mean**2) < 1e-12:
         return skipped(NAME, "there are too few rows" if n < 8 else "the residuals are all equal", jarque_bera=None)
@@ -36,7 +38,7 @@ def finding(sums: np.ndarray) -> Finding:
         p < SIGNIFICANT / 10 and (abs(skew) > _LEAST_SKEW or abs(kurtosis) > _LEAST_KURTOSIS),
         f"The residuals {shape}. That affects prediction intervals most, and the coefficients' tests only if rows are few.",
         "The residuals are near enough to bell-shaped.",
-        f"Skew is {skew:.2f} and excess kurtosis {kurtosis:.2f}; both are 0 for a normal curve (Jarque-Bera {statistic:.3g}, {p_text(p)}).",
-        "a log of the response if it is skewed to the right, and a look at the largest residuals.",
+        f"Skew is {skew:.2f} and excess kurtosis {kurtosis:.2f}; both are 0 for a normal curve (Jarque-Bera {number(statistic, 3)}, {p_text(p)}).",
+        f"{log_advice(estimate) if skew > 0 else ''}a look at the largest residuals, or a predictor that explains them.",
         jarque_bera={"statistic": statistic, "p": p, "skew": skew, "excess_kurtosis": kurtosis},
     )

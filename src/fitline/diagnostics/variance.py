@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..block import Block, Layout
+from ..display import number
 from ..estimate import Estimate
 from ..fitting.precision import Solved
 from ..inference.distributions import chi_squared_p_value
 from ..inference.geometry import View
-from .finding import SIGNIFICANT, Finding, judged, p_text, skipped
+from .finding import SIGNIFICANT, Finding, judged, log_advice, p_text, skipped
 
 NAME = "unequal_variance"
 _LEAST_VARIATION = 0.25  # the fitted variance's standard deviation, over its mean
@@ -35,15 +36,13 @@ def finding(estimate: Estimate, solved: Solved) -> Finding:
     explained = max(total - solved.solution.rss, 0.0)
     statistic = estimate.tally.n * explained / total
     p, variation = chi_squared_p_value(statistic, df), math.sqrt(explained / moments.weight) / mean
-    errors = "The robust errors in use allow for it" if estimate.robust else 'robust errors, with --se hc3 (se="hc3")'
+    errors = "keeping the robust errors, which allow for it" if estimate.robust else "robust errors (--se hc3)"
     return judged(
         NAME,
         p < SIGNIFICANT and variation > _LEAST_VARIATION,
         "The scatter is wider in some places than in others, so classical errors and prediction intervals mislead.",
         "There is no sign of unequal scatter that matters.",
-        f"The predictors move the residual variance by about {variation:.0%} (Breusch-Pagan {statistic:.3g} on {df} df, {p_text(p)}).",
-        f"weights, or a log of the response. {errors}."
-        if estimate.robust
-        else f"{errors}, weights, or a log of the response.",
+        f"The predictors move the residual variance by about {variation:.0%} (Breusch-Pagan {number(statistic, 3)} on {df} df, {p_text(p)}).",
+        f"{log_advice(estimate)}weights, or {errors}.",
         breusch_pagan={"statistic": statistic, "df": df, "p": p},
     )

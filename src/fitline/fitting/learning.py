@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _BATCH_ROWS = 2**18
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?|-?inf")
 _MEASUREMENT = re.compile(r"[<>~≈]?\W{0,3}\d[\d.,:/ -]*(\s*[^\W\d]{1,5}[.²³23]?|[%+°])?")
 _ID = re.compile(r"(?i:id|uuid|index|unnamed: \d+|.*[_ .]id)|.*[a-z]I[Dd]")
+_PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
 _LIKE_MISSING = {"na", "n/a", "nan", "null", "<na>", "?", "-", "."}
 
 
@@ -89,15 +91,21 @@ def level_notes(design: NamedDesign) -> list[str]:
             notes.append(f"{text} has the one level {quote(levels[0])}, so there is nothing to compare it with.")
         by_case: dict[str, list[str]] = {}
         for level in levels:
-            by_case.setdefault(level.casefold(), []).append(level)
+            by_case.setdefault(_likeness(level), []).append(level)
         if len(by_case) < len(levels):
             alike = listing("/".join(map(quote, group)) for group in by_case.values() if len(group) > 1)
-            notes.append(f"Levels of {text} that differ only in letter case are fitted separately: {alike}.")
-        if words := [level for key in _LIKE_MISSING & by_case.keys() for level in by_case[key]]:
+            notes.append(
+                f"Levels of {text} that differ only in letter case, spacing or punctuation are fitted separately: {alike}."
+            )
+        if words := [level for level in levels if level.casefold() in _LIKE_MISSING]:
             notes.append(
                 f"In {text}, {listing(map(quote, sorted(words)))} is kept as a level. If it means missing, pass --missing."
             )
     return notes
+
+
+def _likeness(level: str) -> str:
+    return " ".join(normalize("NFKC", level).casefold().translate(_PLAIN_MARKS).removesuffix(".").split())
 
 
 def sort_labels(labels: Any) -> list[str]:

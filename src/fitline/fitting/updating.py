@@ -9,12 +9,12 @@ from ..formula import Design, NamedDesign
 from ..moments import Moments, fold
 from ..solvers.direct import solve
 from ..solvers.penalised import ElasticNet
-from ..solvers.solution import Problem, Solution
+from ..solvers.solution import Problem, Solution, origins
 from .fit import passes_over, slot_label
 from .learning import learn
 from .observations import Observations, merge_folds
 from .penalties import penalised
-from .precision import PROMISE, is_settled, require_range, residual_sum, with_rss, worst_error
+from .precision import PROMISE, require_range, residual_sum, with_rss, worst_error
 
 
 def require_updatable(estimate: Estimate) -> None:
@@ -48,25 +48,38 @@ def update(estimate: Estimate, observations: Observations) -> Estimate:
         if solution and worst_error(solution, tally.n) <= PROMISE:
             return updated._replace(moments=moments, solution=solution)
     kept = kept.extended()
-    moments = kept.merge(passes(lambda block: fold(block, ALL_SLICES), Moments.merge))
+    moments = kept.merge(added := passes(lambda block: fold(block, ALL_SLICES), Moments.merge))
     if chosen := estimate.penalised:
         penalty = ElasticNet(chosen.alpha, chosen.l1_ratio, standardize=chosen.standardize)
         moments, solution, note = penalised(penalty, chosen.alpha, moments, layout, tally.n)
         notes = tuple(old for old in notes if "duality gap" not in old) + (note,) * bool(note)
         return updated._replace(moments=moments, solution=solution, notes=notes)
-    solution = solve(problem := Problem.of(moments, layout))
+    # Within this, the old moments cannot tell a dependence from none.
+    blur = 8 * np.sqrt(kept.roundoff * Problem.of(kept, layout).bulk[:-1])
+    solution = solve(problem := Problem.of(moments, layout), blur=blur)
     assert solution
     if (error := worst_error(solution, tally.n)) > PROMISE and estimate.moments.precise:
         rss = (
             estimate.solution.rss + _lost_fit(estimate, kept, design, solution) + residual_sum(passes, layout, solution)
         )
         solution, error = with_rss(problem, solution, rss, tally.n)
-    if error > max(PROMISE, 10 * estimate.error) or not is_settled(problem, solution):
+    if error > max(PROMISE, 10 * estimate.error) or not _dependencies_hold(added, problem, solution):
         raise DataError(
             "With these rows the design needs more precision than the model kept, so an update could not vouch for "
             "10 digits. Fit all the rows together."
         )
     return updated._replace(moments=moments, solution=solution, error=error if error > PROMISE else 0.0)
+
+
+def _dependencies_hold(added: Moments, merged: Problem, solution: Solution) -> bool:
+    """The old fit resolved its own rows, so a dependence within their blur is exact there. The new rows must agree."""
+    if solution.dependencies is None or not added.weight:
+        return True
+    problem, directions = Problem.of(added.about(merged.shift), merged.layout), solution.dependencies
+    remains = np.ones(len(directions)) @ (directions * (problem.gram[:-1, :-1] @ directions))
+    typical = merged.bulk[:-1] / merged.weight + origins(merged.layout, merged.shift) ** 2
+    sizes = np.sqrt(problem.bulk[:-1] + added.weight * typical) @ np.abs(directions.high)
+    return bool((remains.high <= (1e-13 * sizes) ** 2).all())
 
 
 def _widened(moments: Moments, old: Design, new: Design) -> Moments:

@@ -102,6 +102,13 @@ def is_exact(node: Node) -> bool:
     return node.kind == "name" or node.is_call(*_ELEMENTWISE) or is_comparison(node)
 
 
+def is_arithmetic(node: Node) -> bool:
+    """Whether extended precision carries through all of it."""
+    powers = (part.parts[1] for part in node.walk() if part.kind == "power")
+    whole = all(exponent.kind == "number" and exponent.value in range(1, 65) for exponent in powers)
+    return whole and not any(part.is_call(*_ELEMENTWISE) for part in node.walk())
+
+
 def require_finite(values: Any, keep: np.ndarray | None, label: str, batch: Batch, inputs: Sequence[str] = ()) -> None:
     finite = np.isfinite(values)
     if finite.all() or not len(

@@ -20,7 +20,7 @@ from ..sources.columns import BOOLEAN, DATE, TEXT, missing_rows
 from ..sources.converting import boolean_categories
 from .coding import Coding, code_terms
 from .design import Design, Term, require_width, rows_per_batch
-from .functions import Evaluator, Spread, degree, is_comparison, is_exact, require_finite
+from .functions import Evaluator, Spread, degree, is_arithmetic, is_comparison, is_exact, require_finite
 from .syntax import Node
 from .terms import Formula
 
@@ -86,7 +86,7 @@ class NamedDesign(Design):
         dense = [group for group in self._groups if not group.sparse]
         inexact = [1 + g.first + i for g in dense if not self._is_exact(*g.coding) for i in range(math.prod(g.sizes))]
         inexact += [] if self._is_exact(formula.response) else [counts[0] + 1]
-        self.layout = Layout(counts[0], counts[1], np.concatenate(slots), tuple(inexact))
+        self.layout = Layout(counts[0], counts[1], np.concatenate(slots), tuple(inexact), self._families(dense))
         nodes = [formula.response, *formula.factors]
         self.shows_faults = not levels and not inexact and all(node.kind == "name" for node in nodes)
         self.batch_rows = rows_per_batch(entries + 1, 2**21 if self.shows_faults else 2**20)
@@ -236,6 +236,14 @@ class NamedDesign(Design):
         if factor.text in self.levels:
             return [f"{factor.label}[{'T.' * reduced}{level}]" for level in self.levels[factor.text][reduced:]]
         return [f"{factor.label}[{i + 1}]" for i in range(degree(factor))] if factor.is_call("poly") else [factor.label]
+
+    def _families(self, dense: list[_Group]) -> tuple[tuple[int, ...], ...]:
+        families: dict[str, list[int]] = {}
+        for group in dense:
+            factor, *others = group.coding
+            if not others and is_arithmetic(factor) and len(columns := factor.columns()) == 1:
+                families.setdefault(columns[0], []).extend(range(group.first + 1, group.first + 1 + group.sizes[0]))
+        return tuple(tuple(slots) for slots in families.values() if len(slots) > 1)
 
     def _label(self, term: int) -> str:
         return ":".join(factor.label for factor in self.formula.terms[term])

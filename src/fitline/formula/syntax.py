@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
+from unicodedata import normalize
 
 from .. import limits
 from ..display import printable, quote, width
@@ -171,7 +172,7 @@ class _Builder:
         return Node(repr(value).removesuffix(".0"), "number", value, (), children[0].start_pos)
 
     def string(self, children: list[Any]) -> Node:
-        value = children[0][1:-1]
+        value = normalize("NFC", children[0][1:-1])  # as levels are
         return Node(f"'{value}'" if '"' in value else f'"{value}"', "string", value, (), children[0].start_pos)
 
     def dot(self, children: list[Any]) -> Node:

@@ -84,7 +84,7 @@ def with_robust_errors(estimate: Estimate, observations: Observations, se: str |
         meat, blind, rows = _heteroskedastic(geometry, observations, se, scale)
         label = f"{se.upper()}, robust to unequal variance"
         if rows and df > 0:
-            places = listing(observations.source.places(rows[:6]) + [""] * (len(rows) - 6))
+            places = listing(observations.source.short_places(rows[:6]) + [""] * (len(rows) - 6))
             notes.append(
                 f"Leverage 1 at {places}: the fit passes through such a row, so a term that it determines has no {se.upper()} error."
             )

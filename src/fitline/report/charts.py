@@ -62,7 +62,9 @@ def fit_chart(geometry: Geometry, rows: Columns, cells: Any = None, tooltip: Any
             {"x": across[i] * unit, "x2": across[i + 1] * unit, "y": up[j], "y2": up[j + 1], "rows": counts[i, j]}
         )
         colour = alt.Color("rows:Q", title="Rows", scale=alt.Scale(type="log", range=["#c5dbee", "#0b2f52"]))
-        points = boxes.mark_rect().encode(x=x, x2="x2", y=y, y2="y2", color=colour, tooltip="rows:Q")
+        points = boxes.mark_rect().encode(
+            x=x, x2=alt.X2(field="x2"), y=y, y2=alt.Y2(field="y2"), color=colour, tooltip="rows:Q"
+        )
     else:
         named = {"place": rows["place"]} if "place" in rows else {}
         points = dots(layer({"x": values * unit, "y": rows["observed"]} | named), len(values)).encode(
@@ -77,10 +79,13 @@ def fit_chart(geometry: Geometry, rows: Columns, cells: Any = None, tooltip: Any
     base = layer(curve | {"x": curve["x"] * unit}).encode(x=x)
     shades = [
         base.mark_area(color=RED, opacity=opacity).encode(
-            y=axis(alt.Y, f"{kind}_low", design.response), y2=f"{kind}_high"
+            y=axis(alt.Y, f"{kind}_low", design.response), y2=alt.Y2(field=f"{kind}_high")
         )
         for kind, opacity in zip(bands, (0.25, 0.09))
     ]
+    if cells:  # a tint would not show over the cells, so the bands get edges
+        edges = (f"{kind}_{side}:Q" for kind in bands for side in ("low", "high"))
+        shades += [base.mark_line(color=RED, strokeWidth=1, strokeDash=[4, 3]).encode(y=edge) for edge in edges]
     layers = [points, *shades] if cells else [*shades, points]
     captions = [
         "Band: 95% confidence for the line.",
@@ -135,7 +140,9 @@ def path_charts(chosen: Penalised, estimate: Estimate) -> list[Any]:
     x = axis(alt.X, "x", "alpha (log scale)", log=True, nice=False)
     rule = layer({"x": [chosen.alpha]}).mark_rule(color=GREY, strokeDash=[5, 4]).encode(x=x)
     errors = layer({"x": alphas, "y": rmse, "low": rmse - doubt, "high": rmse + doubt}).encode(x=x)
-    band = errors.mark_area(color=BLUE, opacity=0.15).encode(y=axis(alt.Y, "low", "Held-out RMSE"), y2="high")
+    band = errors.mark_area(color=BLUE, opacity=0.15).encode(
+        y=axis(alt.Y, "low", "Held-out RMSE"), y2=alt.Y2(field="high")
+    )
     choice = band + errors.mark_line(color=BLUE).encode(y="y:Q") + rule
     scaled = paths * np.sqrt(estimate.moments.centred_squares()[layout.columns] / estimate.moments.weight)[:, None]
     largest = layout.intercept + np.argsort(-np.abs(scaled[layout.intercept :]).max(axis=1))[:_MOST_PATHS]

@@ -33,10 +33,7 @@ def write_report(
     measured = estimate.why_no_inference is None
     findings = check(geometry, observations) if measured else []
     rows = extract(geometry, observations, measured)
-    label = observations.source.label + ", "
-    rows["place"] = np.array(
-        [place.removeprefix(label) for place in observations.source.places(rows["row"].tolist())], object
-    )
+    rows["place"] = np.array(observations.source.short_places(rows["row"].tolist()), object)
     for name in ("observed", "fitted", "residual", "standardized_residual", "leverage", "cooks_distance"):
         if name in rows:
             rows[name] = _shortened(rows[name])
@@ -166,7 +163,7 @@ def _coefficients(estimate: Estimate, table: Table) -> Any:
     marks = base.mark_circle(color=BLUE, size=50, opacity=1).encode(
         x=x, y=y, tooltip=["term:N", alt.Tooltip("estimate:Q", format=".4~g")]
     )
-    bars = base.mark_rule(color=BLUE).encode(x="ci_low:Q", x2="ci_high", y=y)
+    bars = base.mark_rule(color=BLUE).encode(x="ci_low:Q", x2=alt.X2(field="ci_high"), y=y)
     zero = layer({"x": [0.0]}).mark_rule(color=GREY).encode(x="x:Q")
     chart = titled(
         marks + bars + zero,

@@ -71,8 +71,7 @@ class Summary(NamedTuple):
         parts = [
             [self.title, *wrapped(self.formula, "", "    ")],
             wrapped(self.equation, "", "    "),
-            self._narrowest_table()
-            + [line for text in self.folded for line in wrapped(text, "", "    ")],
+            self._narrowest_table() + [line for text in self.folded for line in wrapped(text, "", "    ")],
             [line for text in self.facts for line in wrapped(text, "", "    ")],
             [line for text in self.notes for line in wrapped(text, "* ", "  ")],
         ]

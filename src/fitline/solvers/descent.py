@@ -167,7 +167,7 @@ def _pace(settings: GradientDescent, bowl: Bowl) -> tuple[float, float]:
     ratio = math.sqrt(bowl.flattest / bowl.steepest)
     momentum = 0.0 if settings.learning_rate else (1 - ratio) / (1 + ratio)
     scales = bowl.hessian.diagonal()
-    uneven = not settings.standardizes and (scales.max() > 4 * scales.min() or scales.max() > 10)
+    uneven = not settings.standardizes and bool(scales.max() > 4 * scales.min() or scales.max() > 10)
     advice = (
         " Standardising (--standardize, or standardize=True) evens out the columns, and allows larger rates." * uneven
     )

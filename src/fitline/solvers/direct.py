@@ -16,13 +16,14 @@ _VALUE_ROUNDING = 4 * ROUNDOFF
 _ARITHMETIC_NOISE = 2.0**-48
 
 
-def solve(problem: Problem, aliased: np.ndarray | None = None) -> Solution | None:
+def solve(problem: Problem, aliased: np.ndarray | None = None, blur: np.ndarray | float = 0.0) -> Solution | None:
     """Solve in the precision of the moments. None means that float64 found the matrix singular.
 
     Only extended precision can find aliased columns. `aliased` names them instead, when they are already known.
+    `blur` is an uncertainty in each column beyond the rounding of its values.
     """
     with np.errstate(all="ignore"):
-        return _solve_extended(problem, aliased) if isinstance(problem.gram, Extended) else _solve_float(problem)
+        return _solve_extended(problem, aliased, blur) if isinstance(problem.gram, Extended) else _solve_float(problem)
 
 
 def _solve_float(problem: Problem) -> Solution | None:
@@ -62,15 +63,14 @@ def _input_rounding(problem: Problem) -> float:
     return worst * ROUNDOFF
 
 
-def _solve_extended(problem: Problem, known: np.ndarray | None) -> Solution:
+def _solve_extended(problem: Problem, known: np.ndarray | None, blur: np.ndarray | float) -> Solution:
     layout, shift, gram, bulk = problem[:4]
     scale = power_of_two(np.sqrt(bulk[:-1]))
     scaled = rearranged(lambda part: part[:-1, :-1] / scale / scale[:, None], gram)
     if known is None:
-        sizes = np.sqrt(bulk[:-1] + problem.weight * origins(layout, shift) ** 2)
-        noise = np.maximum(_VALUE_ROUNDING * sizes, _ARITHMETIC_NOISE * np.sqrt(bulk[:-1])) / scale
+        noise = _noise(problem, blur) / scale[:, None]
     else:
-        noise = np.zeros(len(scale))
+        noise = np.zeros(scaled.shape)
         scaled[known, known] = -1.0
     unit, reciprocals = _orthogonalise(scaled, noise)
     unit = rearranged(lambda part: part / scale[:, None], unit)
@@ -84,6 +84,20 @@ def _solve_extended(problem: Problem, known: np.ndarray | None) -> Solution:
     return _assessed(problem, solution, problem.roundoff)
 
 
+def _noise(problem: Problem, blur: np.ndarray | float) -> np.ndarray:
+    """At [k, j], how uncertain column k is when judging whether column j depends on it."""
+    layout, spreads = problem.layout, np.sqrt(problem.bulk[:-1])
+    sizes = np.hypot(spreads, math.sqrt(problem.weight) * origins(layout, problem.shift))
+    arithmetic = _ARITHMETIC_NOISE * (spreads + ROUNDOFF * sizes) + blur
+    noise = np.maximum(_VALUE_ROUNDING * sizes, arithmetic)[:, None].repeat(len(sizes), axis=1)
+    # Rounding a column moves its powers with it, and so cannot hide a dependence among them.
+    for family in layout.families:
+        members = np.flatnonzero(np.isin(layout.columns, family))
+        computed = members[np.isin(layout.columns[members], layout.inexact)]
+        noise[np.ix_(members, computed[computed > members.min(initial=len(sizes))])] = arithmetic[members, None]
+    return noise
+
+
 def _orthogonalise(gram: Extended, noise: np.ndarray) -> tuple[Extended, Extended]:
     """Gram-Schmidt on the products: a unit upper triangular U, and the reciprocals of the diagonal matrix U' G U.
 
@@ -93,21 +107,23 @@ def _orthogonalise(gram: Extended, noise: np.ndarray) -> tuple[Extended, Extende
     if count > _LEAF:
         half = count // 2
         across = gram[:half, half:]
-        first, first_reciprocals = _orthogonalise(gram[:half, :half], noise[:half])
+        first, first_reciprocals = _orthogonalise(gram[:half, :half], noise[:half, :half])
         scaled = first * first_reciprocals
         parts = scaled @ (first.T @ across)
         excess = across - gram[:half, :half] @ parts
         # In this form, the error of `parts` enters what remains only squared.
         remains = gram[half:, half:] - across.T @ parts - parts.T @ excess
         parts = parts + scaled @ (first.T @ excess)
-        second, second_reciprocals = _orthogonalise(remains, noise[half:] + noise[:half] @ np.abs(parts.high))
+        second, second_reciprocals = _orthogonalise(
+            remains, noise[half:, half:] + np.abs(parts.high.T) @ noise[:half, half:]
+        )
         blocks = first, -(parts @ second), np.zeros((count - half, half)), second
         unit = rearranged(lambda a, b, c, d: np.block([[a, b], [c, d]]), *blocks)
         return unit, rearranged(lambda *each: np.concatenate(each), first_reciprocals, second_reciprocals)
     work = rearranged(lambda *each: np.vstack(each), gram, np.eye(count))
     reciprocals = extend(np.zeros(count))
     for column in range(count):
-        if work.high[column, column] > (noise @ np.abs(work.high[count:, column])) ** 2:
+        if work.high[column, column] > (noise[:, column] @ np.abs(work.high[count:, column])) ** 2:
             reciprocals[column] = reciprocal = 1.0 / work[column, column]
             later = slice(column + 1, None)
             work[later, later] = work[later, later] - work[later, column, None] * (work[column, later] * reciprocal)

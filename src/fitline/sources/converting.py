@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -86,7 +87,7 @@ def _categories(name: str, raw: Any, reading: Reading, missing_words: tuple[str,
         declared_reading(name, distinct)
         texts = (inner := _categories(name, _native(distinct), reading, ())).texts()
         return _merged(codes, [texts[code] if code >= 0 else None for code in inner.codes])
-    labels = [(label or "").strip() for label in distinct.to_pylist()]
+    labels = [normalize("NFC", label or "").strip() for label in distinct.to_pylist()]
     absent = {"", "#N/A", *missing_words}
     if reading.kind == NUMBER:
         missing = numbers.is_missing(arrow.pc.utf8_trim_whitespace(distinct), missing_words)

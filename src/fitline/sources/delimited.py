@@ -16,7 +16,7 @@ from .converting import Unsettled
 from .duck import sql_text, stream
 from .file import File
 from .header import PEEK_ROWS, filled, find_header, require_header
-from .numbers import MISSING_WORDS
+from .numbers import MISSING_WORDS, literal
 from .part import FilePart, ReadAgain
 from .spool import Spool
 
@@ -44,22 +44,24 @@ class DelimitedPart(FilePart):
             self._tidy()
 
     def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
-        spellings = {spell(word) for word in MISSING_WORDS for spell in (str, str.lower, str.upper)}
-        absent = ", ".join(map(sql_text, sorted(spellings.union(self._options.missing_words))))
-        # DuckDB's `nullstr` covers every column, and in text "NA" can be a level.
-        native = set(positions) <= set(numeric)
+        words = (*MISSING_WORDS, *self._options.missing_words)
+        # DuckDB's `nullstr` is the quick way, but it covers every column, and in text "NA" can be a level.
+        native = set(positions) <= set(numeric) and not {'"', self.separator} & set("".join(words))
+        absent = sorted({spell(word) for word in words for spell in (str, str.lower, str.upper)}) if native else [""]
         types = (f"c{i}: '{'DOUBLE' if native and i in numeric else 'VARCHAR'}'" for i in range(len(self.names)))
-        fields = [
-            f"(CASE WHEN c{i} NOT IN ({absent}) THEN c{i} END)::DOUBLE" if i in numeric and not native else f"c{i}"
-            for i in positions
-        ]
-        gzipped = self._compressed and not self._tidied
+        # A pattern, not IN: DuckDB makes a long IN list into a join, which returns the rows out of order.
+        pattern = sql_text(f"(?i) *({'|'.join(map(literal, words))}) *")
+        number = (
+            "coalesce(TRY_CAST(c{0} AS DOUBLE), (CASE WHEN NOT regexp_full_match(c{0}, {1}) THEN c{0} END)::DOUBLE)"
+        )
+        fields = [number.format(i, pattern) if i in numeric and not native else f"c{i}" for i in positions]
+        compression = "gzip" if self._compressed and not self._tidied else "none"
         query = (
-            f"WITH rows AS NOT MATERIALIZED (FROM read_csv($path, auto_detect=false, header=false, "
+            f"SELECT {', '.join(fields)} FROM read_csv(getvariable('path'), auto_detect=false, header=false, "
             f"skip={0 if self._tidied else self._header + 1}, delim={sql_text(str(self.separator))}, quote='\"', "
-            f"escape='\"', comment='', hive_partitioning=false, compression='{'gzip' if gzipped else 'none'}', "
-            f"buffer_size={4 * _LONGEST_LINE}, nullstr=[{absent if native else sql_text('')}], "
-            f"columns={{{', '.join(types)}}})) SELECT {', '.join(fields)} FROM rows"
+            f"escape='\"', comment='', hive_partitioning=false, compression='{compression}', "
+            f"buffer_size={4 * _LONGEST_LINE}, nullstr=[{', '.join(map(sql_text, absent))}], "
+            f"columns={{{', '.join(types)}}})"
         )
         try:
             yield from stream(query, self._tidied.path if self._tidied else self.path, len(positions))

@@ -14,7 +14,7 @@ def sql_text(text: str) -> str:
 
 
 def stream(query: str, path: str, columns: int) -> Iterator[list[Any]]:
-    """The query's columns in batches, where `$path` in it stands for the file. A failure to read is an OSError."""
+    """The query's columns in batches, where the variable `path` is the file. A failure to read is an OSError."""
     import duckdb
 
     settings: Any = {"autoinstall_known_extensions": False, "temp_directory": "", "threads": thread_count()}
@@ -22,7 +22,7 @@ def stream(query: str, path: str, columns: int) -> Iterator[list[Any]]:
         try:
             connection.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
             connection.execute("SET VARIABLE path = ?", [glob.escape(os.path.abspath(path))])
-            relation = connection.sql(query.replace("$path", "getvariable('path')", 1))
+            relation = connection.sql(query)
             for batch in relation.to_arrow_reader(batch_rows(columns)):
                 yield batch.columns
         except (duckdb.Error, ValueError) as error:

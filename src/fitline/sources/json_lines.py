@@ -9,6 +9,8 @@ from .delimited import SMALL_BYTES
 from .duck import sql_text, stream
 from .part import FilePart
 
+_OBJECTS = "read_ndjson_objects(getvariable('path'), hive_partitioning=false)"
+
 
 class JsonLinesPart(FilePart):
     typed = False
@@ -24,7 +26,7 @@ class JsonLinesPart(FilePart):
         pointers = ("/" + self.names[i].replace("~", "~0").replace("/", "~1") for i in positions)
         fields = ", ".join(f"fields[{i + 1}]" for i in range(len(positions)))
         return self._query(
-            f"SELECT {fields} FROM (SELECT json ->> [{', '.join(map(sql_text, pointers))}] AS fields FROM objects)",
+            f"SELECT {fields} FROM (SELECT json ->> [{', '.join(map(sql_text, pointers))}] AS fields FROM {_OBJECTS})",
             len(positions),
         )
 
@@ -36,12 +38,11 @@ class JsonLinesPart(FilePart):
         return [f"{self.label}, line {lines[row]} (data row {row + 1})" for row in rows]
 
     def _keys(self, limit: str) -> list[str]:
-        batches = self._query(f"SELECT json_keys(json) FROM objects {limit}", 1)
+        batches = self._query(f"SELECT json_keys(json) FROM {_OBJECTS} {limit}", 1)
         return list(dict.fromkeys(key for (keys,) in batches for key in keys.flatten().unique().to_pylist()))
 
     def _query(self, select: str, columns: int) -> Iterator[list[Any]]:
-        objects = "FROM read_ndjson_objects($path, hive_partitioning=false)"
         try:
-            yield from stream(f"WITH objects AS NOT MATERIALIZED ({objects}) {select}", self.path, columns)
+            yield from stream(select, self.path, columns)
         except OSError as error:
             raise self.unreadable("JSON Lines", error) from None

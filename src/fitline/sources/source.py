@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -43,6 +44,11 @@ class Source:
 
     def places(self, rows: Sequence[int]) -> list[str]:
         raise NotImplementedError
+
+    def short_places(self, rows: Sequence[int]) -> list[str]:
+        """For a page that may be passed on: no file's name if there is only one, and never its folders."""
+        places = self.places(rows) if len(rows) else []
+        return [re.sub(r"^.*[/\\]", "", place.removeprefix(f"{self.label}, ")) for place in places]
 
     def numbered(self) -> Source:
         """A source whose batches know their position among all the rows."""

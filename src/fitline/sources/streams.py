@@ -95,7 +95,7 @@ class StreamSource(Source):
     def confirm(self) -> None:
         """Make sure that no value further on can change a reading, for a caller that cannot start again."""
         if not self._confirmed:
-            self.reduce(lambda batch: None, lambda first, second: None, 0)
+            self.reduce(lambda batch: None, lambda first, second: None, 2**30)
 
     def reduce(
         self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result], rows: int

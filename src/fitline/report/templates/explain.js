@@ -27,7 +27,8 @@ function canvas(id, across, up, xTitle, yTitle) {
   const limited = pixels => Math.max(-1e6, Math.min(1e6, pixels));
   const x = value => limited(left + (value - across[0]) / (across[1] - across[0]) * (right - left));
   const y = value => limited(bottom - (value - up[0]) / (up[1] - up[0]) * (bottom - top));
-  const label = value => Math.abs(value) >= 1e7 ? value.toExponential() : String(value);
+  const compact = new Intl.NumberFormat("en", {notation: "compact", maximumSignificantDigits: 12});
+  const label = value => Math.abs(value) >= 1e15 ? value.toExponential() : Math.abs(value) >= 1e4 ? compact.format(value) : String(value);
   svg.replaceChildren();
   for (const value of ticks(across)) {
     add(svg, "line", {x1: x(value), x2: x(value), y1: top, y2: bottom, stroke: "#eceff3"});

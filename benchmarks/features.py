@@ -1,0 +1,272 @@
+"""Descent, inference, groups, windows and model selection."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import polars_ds as pds
+import polars_ols  # noqa: F401  (adds the least_squares namespace)
+import pyfixest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from glum import GeneralizedLinearRegressor
+from harness import Case, count, named, regression
+from peers import polars_report
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.model_selection import PredefinedSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from statsmodels.stats import diagnostic, outliers_influence, stattools
+
+import fitline
+
+
+def correlated(rows, columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns)) + 2 * rng.normal(size=(rows, 1))
+    y = X @ (rng.normal(size=columns) * (rng.random(columns) < 0.5)) + 3 * rng.normal(size=rows)
+    return (X + rng.normal(size=columns)) * 10.0 ** rng.uniform(-2, 2, columns), y
+
+
+def descent():
+    X, y = correlated(500_000, 50)
+    direct, theirs = (
+        fitline.fit_arrays(X, y),
+        make_pipeline(StandardScaler(), linear_model.SGDRegressor(random_state=0)),
+    )
+
+    def ours():
+        return fitline.fit_arrays(X, y, solver=fitline.GradientDescent()).estimates
+
+    def note():
+        excess = np.mean((theirs.predict(X) - y) ** 2) / 2 / direct.cost() - 1
+        return f"fitline is within {np.abs(ours() / direct.estimates - 1).max():.0e}, and the peer {excess:.1%} above the least cost"
+
+    yield Case(
+        "gradient descent, 500k × 50", ours, {"StandardScaler + SGDRegressor": lambda: theirs.fit(X, y)}, 10, None, note
+    )
+    rng = np.random.default_rng(0)
+    wide = sparse.random_array((10**6, 10**5), density=2e-4, rng=rng, format="csr", data_sampler=rng.standard_normal)
+    wide.indices, wide.indptr = wide.indices.astype("i4"), wide.indptr.astype("i4")
+    target = wide @ rng.normal(size=10**5) + rng.normal(size=10**6)
+    peer = linear_model.SGDRegressor(random_state=0)
+    cost = np.mean((peer.fit(wide, target).predict(wide) - target) ** 2) / 2
+
+    def stochastic(steps=None):
+        return fitline.fit_arrays(wide, target, solver=fitline.StochasticGradientDescent(steps=steps))
+
+    trace, peers = stochastic().trace, {"SGDRegressor": lambda: peer.fit(wide, target)}
+    epochs = int(np.argmax(trace["cost"] <= cost))
+    yield Case(
+        "stochastic descent, 1M × 100k, to the peer's cost",
+        lambda: stochastic(epochs),
+        peers,
+        2,
+        None,
+        lambda: f"{epochs} epochs",
+    )
+    yield Case(
+        "stochastic descent, 1M × 100k, to convergence",
+        stochastic,
+        peers,
+        1,
+        None,
+        lambda: f"cost {trace['cost'][-1]:.3f} against {cost:.3f}",
+    )
+
+
+def inference():
+    for rows in (10**6, 1000):
+        yield from _inference(rows, rows > 1000)
+
+
+def _inference(rows, large):
+    X, y = regression(rows, 5)
+    columns, names, formula = named(
+        X, y, firm=np.random.default_rng(1).integers(0, rows // 100 + 20, rows) % max(rows // 100, 30)
+    )
+    frame, pandas, constant, size = (
+        pl.DataFrame(columns),
+        pd.DataFrame(columns),
+        sm.add_constant(X),
+        f"{count(rows)} × 5",
+    )
+
+    def errors(se):
+        return lambda: fitline.fit(formula, frame, se=se).std_errors[1:]
+
+    def theirs(**options):
+        return sm.OLS(y, constant).fit(**options)
+
+    peers = {
+        "polars-ds": lambda: polars_report(frame, names, std_err="hc3")["hc3_se"],
+        "statsmodels": lambda: theirs(cov_type="HC3").bse[1:],
+    }
+    yield Case(f"HC3, {size}", errors("hc3"), peers, 3 if large else 1)
+    peers = {"pyfixest": lambda: pyfixest.feols(formula, pandas, vcov={"CRV1": "firm"}).se()[1:]}
+    peers |= (
+        {}
+        if large
+        else {"statsmodels": lambda: theirs(cov_type="cluster", cov_kwds={"groups": columns["firm"]}).bse[1:]}
+    )
+    yield Case(f"{max(rows // 100, 30):,} clusters, {size}", errors(fitline.Cluster("firm")), peers, 10 if large else 1)
+    peers = {"statsmodels": lambda: theirs(cov_type="HAC", cov_kwds={"maxlags": 4}).bse[1:]}
+    yield Case(f"Newey-West, {size}", errors(fitline.NeweyWest(4)), peers)
+    peers = {"statsmodels": lambda: theirs().get_influence().cooks_distance[0]}
+    yield Case(
+        f"influence, {size}",
+        lambda: fitline.fit(formula, frame).influence(frame)["cooks_distance"],
+        peers,
+        5 if large else 1,
+    )
+    peers = {"statsmodels": lambda: theirs().get_prediction(constant).conf_int(obs=True)[:, 0]}
+    yield Case(
+        f"intervals, {size}", lambda: fitline.fit(formula, frame).intervals(frame)["low"], peers, 5 if large else 1
+    )
+
+    def checks():
+        fit = theirs()
+        (
+            diagnostic.linear_reset(fit),
+            stattools.jarque_bera(fit.resid),
+            stattools.durbin_watson(fit.resid),
+            fit.get_influence().cooks_distance,
+        )
+        return diagnostic.het_breuschpagan(fit.resid, constant)[0]
+
+    yield Case(
+        f"check, {size}",
+        lambda: fitline.fit(formula, frame).check(frame).to_dict()["breusch_pagan"]["statistic"],
+        {"statsmodels": checks},
+    )
+    peers = {"statsmodels": lambda: sm.stats.anova_lm(smf.ols(formula, pandas).fit(), typ=2)["sum_sq"]}
+    yield Case(f"anova, {size}", lambda: fitline.fit(formula, frame).anova()["sum_sq"], peers)
+    peers = {
+        "statsmodels": lambda: [outliers_influence.variance_inflation_factor(constant, index) for index in range(1, 6)]
+    }
+    yield Case(f"vif, {size}", lambda: fitline.fit(formula, frame).vif()["gvif"], peers)
+    peers = {"statsmodels": lambda: theirs().f_test("x1 = x2").fvalue}
+    yield Case(f"test, {size}", lambda: fitline.fit(formula, frame).test("x0 = x1").statistic, peers)
+    yield Case(
+        f"residuals, {size}", lambda: fitline.fit_arrays(X, y).residuals(X, y), {"statsmodels": lambda: theirs().resid}
+    )
+    yield Case(
+        f"summary, {size}",
+        lambda: str(fitline.fit(formula, frame)),
+        {"statsmodels": lambda: str(theirs().summary())},
+        1,
+        None,
+    )
+    model, folder = fitline.fit(formula, frame), tempfile.TemporaryDirectory()
+    path = Path(folder.name) / "file"
+    yield Case(f"save and load, {size}", lambda: (model.save(path), fitline.load(path)), {}, 1, None)
+    yield Case(f"update, {size}", lambda: model.update(frame), {}, 1, None)
+    yield Case(f"explain, {size}", lambda: str(fitline.explain(formula, frame)), {}, 1, None)
+    yield Case(f"plot, {size}", lambda: model.plot(frame), {}, 1, None)
+    yield Case(
+        f"report, {size}", lambda: model.report(frame, path), {}, 1, None, lambda: f"{path.stat().st_size / 1e6:.1f} MB"
+    )
+
+
+def subsets():
+    for rows in (10**6, 2000):
+        yield from _subsets(rows, rows > 2000)
+
+
+def _subsets(rows, large):
+    rng, (X, y), size = np.random.default_rng(1), regression(rows, 5), f"{count(rows)} × 5"
+    levels = np.array([f"{level:04}a" for level in range(1000 if large else 20)])
+    columns, names, formula = named(X, y, level=rng.choice(levels, rows), group=rng.integers(0, rows // 100, rows))
+    frame = pl.DataFrame(columns)
+    pandas = frame.to_pandas().astype({"level": "category"})
+    peers = {
+        "glum": lambda: GeneralizedLinearRegressor(drop_first=True).fit(pandas[[*names, "level"]], y).coef_[:5],
+        "pyfixest": lambda: pyfixest.feols(f"{formula} | level", pandas).coef(),
+    }
+
+    def with_levels():
+        model = fitline.fit(f"{formula} + level", pandas)
+        return model.estimates[1:6] + 0 * model.std_errors[1:6]
+
+    yield Case(f"{size} and {len(levels):,} levels", with_levels, peers, 4 if large else 1)
+
+    def grouped(expression):
+        return lambda: frame.group_by("group").agg(expression.alias("fit")).sort("group")["fit"]
+
+    by_ds = grouped(pds.lin_reg(*names, target="y", add_bias=True))
+    peers = {"polars-ds": lambda: by_ds().explode().to_numpy()[::6]}
+    yield Case(
+        f"{size} in {rows // 100:,} groups",
+        lambda: fitline.fit_groups(formula, frame, "group")["estimate"][1::6],
+        peers,
+        5 if large else 1,
+    )
+    rolling = pl.col("y").least_squares.rolling_ols(*names, window_size=250, add_intercept=True, mode="coefficients")
+    peers = {
+        "polars-ols": lambda: frame.select(rolling).to_series().struct.field("x0")[249:],
+        "polars-ds": lambda: (
+            frame.select(pds.rolling_lin_reg(*names, target="y", window_size=250, add_bias=True))
+            .to_series()
+            .struct[0]
+            .list.first()[249:]
+        ),
+    }
+    yield Case(
+        f"{size}, window of 250", lambda: fitline.fit_rolling(formula, frame, 250)["x0"][249:], peers, 3 if large else 1
+    )
+
+
+def selection():
+    for rows, width in ((500_000, 50), (1000, 7)):
+        yield from _selection(rows, width, rows > 1000)
+
+
+def _selection(rows, width, large):
+    (X, y), size = correlated(rows, width), f"{count(rows)} × {width}"
+    X, folds = X / X.std(axis=0), np.random.default_rng(1).integers(0, 10, rows)
+    columns, _, formula = named(X, y, fold=folds)
+    frame, scoring = pl.DataFrame(columns), {"cv": PredefinedSplit(folds), "scoring": "neg_root_mean_squared_error"}
+    peers = {"cross_val_score": lambda: -cross_val_score(linear_model.LinearRegression(), X, y, **scoring)}
+    yield Case(
+        f"10-fold cross-validation, {size}",
+        lambda: fitline.cross_validate(formula, frame, "fold").folds["rmse"],
+        peers,
+        50 if large else 1,
+    )
+    for ours, theirs, target in ((fitline.Lasso, linear_model.LassoCV, 15), (fitline.Ridge, linear_model.RidgeCV, 30)):
+        # Each picks from its own grid of alphas, so the coefficients agree only roughly.
+        peers = {theirs.__name__: lambda theirs=theirs: theirs().fit(X, y).coef_}
+        yield Case(
+            f"{ours.__name__.lower()} with alpha chosen, {size}",
+            lambda ours=ours: fitline.fit_arrays(X, y, penalty=ours()).estimates[1:],
+            peers,
+            target if large else 1,
+            0.05,
+        )
+    for ours, theirs in (
+        (fitline.Lasso(0.1), linear_model.Lasso(0.1)),
+        (fitline.Ridge(0.1), linear_model.Ridge(0.1 * rows)),
+    ):
+        peers = {"scikit-learn": lambda theirs=theirs: theirs.fit(X, y).coef_}
+        yield Case(
+            f"{type(ours).__name__.lower()}, {size}",
+            lambda ours=ours: fitline.fit_arrays(X, y, penalty=ours).estimates[1:],
+            peers,
+            1,
+            0.05,
+        )
+    peers = {
+        "cross_val_score": lambda: [
+            cross_val_score(linear_model.LinearRegression(), part, y, **scoring) for part in (X[:, :2], X)
+        ]
+    }
+    yield Case(
+        f"compare two formulas, {size}",
+        lambda: fitline.compare(["y ~ x0 + x1", formula], frame, "fold"),
+        peers,
+        1,
+        None,
+    )

@@ -1,0 +1,47 @@
+"""Run benchmark suites and print their tables: python benchmarks/run.py [SUITE ...] [--only TEXT]"""
+
+import argparse
+import importlib
+import os
+import sys
+from importlib.metadata import PackageNotFoundError, version
+from statistics import geometric_mean
+
+SUITES = {
+    "fits": ["core", "sweep", "small", "growth"],
+    "features": ["descent", "inference", "subsets", "selection"],
+    "processes": ["startup", "files", "parquet", "cluster"],
+}
+PACKAGES = "numpy numba duckdb pyarrow pandas polars polars-ds polars-ols scikit-learn scikit-learn-intelex statsmodels glum pyfixest dask"
+
+
+def versions():
+    for name in PACKAGES.split():
+        try:
+            yield f"{name} {version(name)}"
+        except PackageNotFoundError:
+            continue
+
+
+def main():
+    homes = {suite: module for module, suites in SUITES.items() for suite in suites}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(homes)}; all by default")
+    parser.add_argument("--only", default="", help="run only the jobs whose names contain this")
+    arguments = parser.parse_args()
+    # These would hold the peers' BLAS to an older kernel. They must go before NumPy is imported.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    import harness
+
+    print(f"{os.cpu_count()} cores; Python {sys.version.split()[0]}, {', '.join(versions())}")
+    for suite in arguments.suites or homes:
+        cases = getattr(importlib.import_module(homes[suite]), suite)()
+        results = [harness.run(case) for case in cases if arguments.only in case.name]
+        print(f"\n## {suite}\n\n{harness.table(results)}", flush=True)
+        if suite == "sweep" and results:
+            print(f"\nGeometric mean: {geometric_mean(result.ratio for result in results):.2f}×")
+
+
+if __name__ == "__main__":
+    main()

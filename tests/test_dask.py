@@ -1,0 +1,102 @@
+"""A real cluster of worker processes gives the single-machine answer."""
+
+import json
+import os
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from conftest import close, command, panel, same_fit
+from distributed import Client, LocalCluster
+
+import fitline
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "worker_dashboard_address": "127.0.0.1:0",
+        "silence_logs": 50,
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def parts():
+    frame = panel(900).assign(near=lambda frame: frame.x + 1e-8 * frame.z)
+    frame.loc[850:, "g"], frame.loc[::19, "y"], frame.loc[700, "h"] = "A only here", np.nan, "alone"
+    return frame, [frame[:0], frame[:300], frame[300:302], frame[:0], frame[302:]]
+
+
+def spread(pieces):
+    return dd.from_delayed([dask.delayed(piece) for piece in pieces], meta=pieces[0])
+
+
+@pytest.mark.parametrize(
+    ("formula", "se"),
+    [
+        ("y ~ x*g + poly(z, 2)", "classical"), ("y ~ x + near", "hc1"), ("y ~ x + h", "hc3"),
+        ("y ~ x + g", fitline.Cluster("firm", "year")), ("y ~ x + g", fitline.NeweyWest(5)),
+    ],
+)  # fmt: skip
+def test_frames(client, parts, formula, se):
+    frame, pieces = parts
+    model, local = (fitline.fit(formula, data, weights="w", se=se) for data in (spread(pieces), frame))
+    same_fit(model, local)
+    assert model.notes == local.notes
+
+
+def test_per_row_work(client, parts):
+    frame, data = parts[0], spread(parts[1])
+    model = fitline.fit("y ~ x + g", frame)
+    close(model.predict(data), model.predict(frame))
+    assert str(model.check(data)) == str(model.check(frame))
+    close(fitline.cross_validate("y ~ x + g", data).rmse, fitline.cross_validate("y ~ x + g", frame).rmse)
+    close(*(fitline.fit_groups("y ~ x", each, "g")["estimate"] for each in (data, frame)))
+
+
+def test_arrays(client, parts):
+    X, y = parts[0][["x", "z", "near"]].to_numpy(), parts[0].y.to_numpy()
+    model = fitline.fit_arrays(da.from_array(X, ((100, 0, 800), (2, 1))), da.from_array(y, 333), se="hc2")
+    same_fit(model, fitline.fit_arrays(X, y, se="hc2"))
+
+
+def test_files_from_the_command_line(client, parts, tmp_path):
+    for index, piece in enumerate(parts[1]):
+        piece.to_csv(tmp_path / f"{index}.csv", index=False)
+    done = command(
+        "fit",
+        "y ~ x + g",
+        "*.csv",
+        "--json",
+        "--cluster",
+        "firm",
+        "--scheduler",
+        client.scheduler.address,
+        cwd=tmp_path,
+    )
+    expected = fitline.fit("y ~ x + g", parts[0], se=fitline.Cluster("firm"))
+    close([row["std_error"] for row in json.loads(done.stdout)["coefficients"]], expected.std_errors)
+    parts[1][4].assign(w=-1).to_csv(tmp_path / "4.csv", index=False)
+    with pytest.raises(fitline.DataError, match=r"4\.csv, line 2"):
+        fitline.fit("y ~ x", fitline.OnCluster(str(tmp_path / "*.csv")), weights="w")
+
+
+def test_a_worker_is_killed_mid_fit(client, parts, tmp_path):
+    marker = tmp_path / "killed"
+
+    def die_once(piece):
+        if not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return piece
+
+    frame, pieces = parts
+    data = dd.from_delayed([*map(dask.delayed, pieces[:4]), dask.delayed(die_once)(pieces[4])], meta=frame)
+    same_fit(fitline.fit("y ~ x + g", data), fitline.fit("y ~ x + g", frame))
+    assert marker.exists()

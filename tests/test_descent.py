@@ -1,0 +1,105 @@
+"""Gradient descent, plain and stochastic."""
+
+import numpy as np
+import pytest
+from conftest import HOUSES, close
+from scipy import sparse
+from scipy.sparse.linalg import lsqr
+
+import fitline
+from fitline import ConvergenceError, GradientDescent, StochasticGradientDescent
+
+POINTS = {"x": [1, 2, 3], "y": [1, 2, 3]}
+
+
+def conditioned(condition, seed, columns=6):
+    rng = np.random.default_rng(seed)
+    left, right = (np.linalg.qr(rng.normal(size=(rows, columns)))[0] for rows in (300, columns))
+    X = left * np.geomspace(1, 1 / condition, columns) @ right
+    y = X @ rng.normal(size=columns) + 0.01 * rng.normal(size=300)
+    return (X + rng.normal(size=columns)) * 10.0 ** rng.uniform(-6, 6, columns), y
+
+
+def test_the_worked_example():
+    model = fitline.fit("y ~ 0 + x", POINTS, solver=GradientDescent(learning_rate=0.1))
+    assert model.cost({"x": 1}) == 0
+    close([model.cost({"x": 0.5}), model.trace["x"][1], model.coef["x"]], [7 / 12, 7 / 15, 1])
+    assert fitline.fit("y ~ 0 + x", POINTS, solver=GradientDescent(learning_rate=0.428)).converged
+    with pytest.raises(ConvergenceError, match=r"largest stable rate is 0\.4286"):
+        fitline.fit("y ~ 0 + x", POINTS, solver=GradientDescent(learning_rate=0.429))
+
+
+@pytest.mark.parametrize("standardize", [None, True])
+def test_a_given_rate_takes_the_textbook_steps(frame, standardize):
+    solver = GradientDescent(0.01, standardize, {"x": 1.0, "Intercept": -2.0}, steps=200)
+    model = fitline.fit("y ~ x + z", frame, solver=solver)
+    X, y = np.column_stack([np.ones(len(frame)), frame.x, frame.z]), frame.y.to_numpy()
+    to_plain = np.eye(3)
+    if standardize:
+        to_plain[1:, 1:], to_plain[0, 1:] = np.diag(1 / X[:, 1:].std(0)), -X[:, 1:].mean(0) / X[:, 1:].std(0)
+    X, b = X @ to_plain, np.linalg.solve(to_plain, [-2, 1, 0])
+    for row in model.trace.to_dicts():
+        gradient = X.T @ (X @ b - y) / len(y)
+        close(
+            list(row.values())[1:], [np.mean((X @ b - y) ** 2) / 2, np.linalg.norm(gradient), *to_plain @ b], atol=1e-13
+        )
+        b = b - 0.01 * gradient
+    assert len(model.trace) == 201 and not model.converged and "not converged" in model.notes[0]
+    assert model.std_errors is None and np.isnan(model.coefficients()["p"]).all()
+
+
+@pytest.mark.parametrize(("condition", "seed"), [(1, 0), (30, 1), (999, 2), (999, 3), (8000, 4)])
+def test_default_descent_arrives(condition, seed):
+    X, y = conditioned(condition, seed)
+    model, direct = (
+        fitline.fit_arrays(X, y, solver=GradientDescent(start="random", seed=seed)),
+        fitline.fit_arrays(X, y),
+    )
+    close(model.estimates, direct.estimates, 1e-8)
+    close(model.std_errors, direct.std_errors, 1e-8)
+    assert len(model.trace) <= 2048 and model.trace["step"][0] == 0
+
+
+@pytest.mark.parametrize("solver", [GradientDescent(), StochasticGradientDescent()])
+def test_the_houses(solver):
+    formula = "log(price) ~ log(area) + rooms + built + neighborhood + I(rooms + built)"
+    model, direct = (
+        fitline.fit(formula, HOUSES, solver=solver, weights="baths"),
+        fitline.fit(formula, HOUSES, weights="baths"),
+    )
+    close(model.estimates, direct.estimates, 100 * solver.tolerance)
+    close(model.trace["cost"][-1], direct.cost())
+
+
+def test_hopeless_descents_are_refused():
+    with pytest.raises(ConvergenceError, match="nearly dependent"):
+        fitline.fit_arrays(*conditioned(1e9, 0), solver=GradientDescent())
+    with pytest.raises(ConvergenceError, match=r"about [\d,]+ steps"):
+        fitline.fit("y ~ x", POINTS, solver=GradientDescent(1e-7))
+    with pytest.raises(ConvergenceError, match="Standardising"):
+        fitline.fit("price ~ area", HOUSES, solver=GradientDescent(0.01))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_stochastic_descent_on_sorted_weighted_rows(seed):
+    X, y = conditioned(100, seed)
+    order, weights = np.argsort(y), np.random.default_rng(seed).lognormal(size=300)
+    options = {"weights": weights, "intercept": seed > 0}
+    model = fitline.fit_arrays(X[order], y[order], solver=StochasticGradientDescent(seed=seed), **options)
+    close(model.estimates, fitline.fit_arrays(X[order], y[order], **options).estimates, 1e-5)
+
+
+def test_a_wide_sparse_design(tmp_path):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((60_000, 12_000), density=1e-3, rng=rng, format="csr") * 10.0 ** rng.uniform(-3, 3, 12_000)
+    y = 5 + X @ (rng.normal(size=12_000) / X.max(axis=0).toarray()) + rng.normal(size=60_000)
+    model = fitline.fit_arrays(X, y, solver=StochasticGradientDescent())
+    scaled = sparse.hstack([np.ones((60_000, 1)) / 30, X / X.max(axis=0).toarray()])
+    close(model.predict(X), scaled @ lsqr(scaled, y, atol=1e-13, btol=1e-13)[0], atol=1e-4)
+    assert model.converged and model.covariance is None and (np.diff(model.trace["cost"]) <= 1e-12).all()
+    assert np.array_equal(fitline.fit_arrays(X, y, solver=StochasticGradientDescent()).estimates, model.estimates)
+    assert not fitline.fit_arrays(X, y, solver=StochasticGradientDescent(steps=1)).converged
+    model.save(tmp_path / "wide.json")
+    assert str(fitline.load(tmp_path / "wide.json")) == str(model)
+    with pytest.raises(fitline.FitlineError, match="too wide"):
+        model.cost({"x0": 1})

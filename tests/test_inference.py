@@ -1,0 +1,119 @@
+"""Robust errors, tests and per-row measures, against statsmodels."""
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from conftest import close, panel, same_fit
+from statsmodels.stats.diagnostic import linear_reset
+from statsmodels.stats.stattools import jarque_bera
+
+import fitline
+from fitline import Cluster, NeweyWest
+
+ERRORS = {
+    "classical": lambda frame: {},
+    **{kind: lambda frame, kind=kind: {"cov_type": kind.upper()} for kind in ("hc0", "hc1", "hc2", "hc3")},
+    Cluster("firm"): lambda frame: {"cov_type": "cluster", "cov_kwds": {"groups": frame.firm.to_numpy()}},
+    Cluster("firm", "year"): lambda frame: {
+        "cov_type": "cluster",
+        "cov_kwds": {"groups": frame[["firm", "year"]].to_numpy()},
+    },
+    NeweyWest(4): lambda frame: {"cov_type": "HAC", "cov_kwds": {"maxlags": 4}},
+}
+
+
+@pytest.mark.parametrize("se", ERRORS, ids=str)
+@pytest.mark.parametrize(
+    ("rows", "formula"), [(300, "y ~ g + x + z"), (140_000, "y ~ x + z + w"), (12_000, "y ~ C(many) + x")]
+)
+def test_errors_with_weights_and_missing_rows(rows, formula, se):
+    frame = panel(rows).assign(many=lambda frame: frame.index % 67)
+    frame.loc[::13, "x"] = np.nan
+    model, used = fitline.fit(formula, frame, weights="w", se=se), frame.dropna()
+    theirs = smf.wls(formula, used, weights=used.w).fit(use_t=True, **ERRORS[se](used))
+    if "negative variance" in str(model.notes):
+        assert (np.diag(theirs.cov_params()) < 0).any() and (model.std_errors > 0).all()
+        return
+    close(model.covariance, theirs.cov_params(), 1e-8, 1e-13)
+    close(model.coefficients()["p"], theirs.pvalues, 1e-7, 1e-300)
+    limits, critical = model.intervals(used[:9], "confidence"), np.diff(theirs.conf_int())[0] / 2 / theirs.bse.iloc[0]
+    close(limits["high"] - limits["prediction"], critical * theirs.get_prediction(used[:9]).se_mean, 1e-8)
+    if model.f_statistic is not None:
+        close(model.f_statistic, theirs.fvalue, 1e-8)
+    else:
+        assert isinstance(se, Cluster)
+
+
+@pytest.mark.parametrize("se", list(ERRORS)[:-1], ids=str)
+def test_frequencies_are_repeated_rows(frame, se):
+    repeated = frame.loc[frame.index.repeat(frame.f)]
+    counted, plain = fitline.fit("y ~ x + g", frame, frequencies="f", se=se), fitline.fit("y ~ x + g", repeated, se=se)
+    same_fit(counted, plain)
+    close([counted.aic, counted.f_p], [plain.aic, plain.f_p])
+    close(counted.influence(frame)["cooks_distance"].repeat(frame.f), plain.influence(repeated)["cooks_distance"])
+
+
+@pytest.mark.parametrize("se", ERRORS, ids=str)
+@pytest.mark.parametrize(("offset", "scale"), [(2000, 1), (2**30, 2.0**-70)])
+def test_units_and_offsets_change_nothing(frame, se, offset, scale):
+    frame["z"] = (frame.z * 64).round() / 64
+    moved = frame.assign(z=(frame.z + offset) * scale)
+    first, second = (fitline.fit("y ~ x + z + I(z^2)", data, se=se) for data in (frame, moved))
+    close(second.coefficients()["t"][[1, 3]], first.coefficients()["t"][[1, 3]])
+    close(second.influence(moved)["leverage"], first.influence(frame)["leverage"])
+    close(second.intervals(moved)["low"], first.intervals(frame)["low"], atol=1e-9)
+    assert str(second.check(moved)) == str(first.check(frame))
+
+
+def test_hypotheses(frame):
+    model, theirs = (
+        fitline.fit("y ~ g + x + z + I(z^2) + x:z", frame, se="hc1"),
+        smf.ols("y ~ g + x + z + I(z**2) + x:z", frame).fit(cov_type="HC1"),
+    )
+    found = model.test("g[T.b] = 2*(x - 1), I(z ** 2) = x:z/4 = -g[ T.c ]")
+    weights = [[0, 1, 0, 0, -2, 0, 0, 0], [0, 0, 0, 0, 0, 0, 1, -0.25], [0, 0, 1, 0, 0, 0, 0, 0.25]]
+    expected = theirs.f_test((weights, [-2, 0, 0]))
+    close([found.statistic, found.df, found.p], [expected.fvalue, 3, expected.pvalue])
+    for text, pattern in (
+        ("x*z = 0", "not linear"),
+        ("x = 0, 2*x = 1", "contradicts"),
+        ("g[T.e] = 0", "no term"),
+        ("x = ", "ends"),
+    ):
+        with pytest.raises(fitline.FitlineError, match=pattern):
+            model.test(text)
+
+
+def test_check_statistics(frame):
+    found, theirs = fitline.fit("y ~ x + g", frame).check(frame).to_dict(), smf.ols("y ~ x + g", frame).fit()
+    close(found["reset"]["statistic"], linear_reset(theirs, 3, use_f=True).fvalue)
+    close(found["jarque_bera"]["statistic"], jarque_bera(theirs.resid)[0])
+    with pytest.raises(fitline.DataError, match="fitted to"):
+        fitline.fit("y ~ x", frame).check(frame[:100])
+
+
+def test_few_clusters(frame):
+    assert "only 4 clusters" in fitline.fit("y ~ x", frame, se=Cluster("g")).notes[0]
+    same_fit(
+        fitline.fit_arrays(frame.x, frame.y, se=Cluster(frame.g)),
+        fitline.fit("y ~ x0", frame.assign(x0=frame.x), se=Cluster("g")),
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "undo"), [("log", np.exp), ("log10", lambda value: 10**value), ("log1p", np.expm1)]
+)
+def test_back_transform(frame, function, undo):
+    model, base = fitline.fit(f"{function}(z) ~ x", frame), np.log(10) if function == "log10" else 1
+    logged, plain = model.intervals(frame), model.intervals(frame, back_transform=True)
+    close(plain["low"], undo(logged["low"]))
+    close(plain["prediction"], undo(logged["prediction"] + base * model.sigma**2 / 2))
+    with pytest.raises(fitline.OptionError, match="logarithm"):
+        fitline.fit("z ~ x", frame).predict(frame, back_transform=True)
+
+
+def test_a_prediction_interval_needs_the_new_weights(frame):
+    model = fitline.fit("y ~ x", frame, weights="w")
+    assert len(model.intervals({"x": 1}, "confidence")) == 1
+    with pytest.raises(fitline.DataError, match='"w"'):
+        model.intervals({"x": 1})

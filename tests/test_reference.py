@@ -1,0 +1,83 @@
+"""NIST's certified values, and R's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import REFERENCE, close, reference_json
+
+import fitline
+
+NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{i}" for i in range(1, 6))]
+
+
+@pytest.mark.parametrize("name", NIST)
+def test_nist(name):
+    case = reference_json("nist/certified.json")[name]
+    terms = ["x", *(f"I(x^{power})" for power in range(2, case["degree"] + 1))] if case["degree"] else ["."]
+    model = fitline.fit("y ~ " + " + ".join(terms + ["0"] * (not case["intercept"])), REFERENCE / "nist" / case["file"])
+    certified = np.array(case["estimates"] + case["std_errors"], float)
+    errors = np.abs(np.append(model.estimates, model.std_errors) - certified) / np.where(
+        certified, np.abs(certified), 1
+    )
+    assert errors.max() <= (1e-12 if name == "Filip" else 1e-13)
+    close(model.r_squared, case["r_squared"], 1e-12)
+
+
+@pytest.fixture(params=range(14))
+def case(request):
+    case = reference_json("r/cases.json")[request.param]
+    path = REFERENCE / "r" / case["file"]
+
+    def fit(**options):
+        return fitline.fit(case["formula"], path, weights=case["weights"], **options)
+
+    return fit, path, case["expected"], case["cluster"]
+
+
+def same_table(table, rows):
+    assert [name.replace(" ", "") for name in table["term"]] == [
+        row["term"].replace(" ", "").replace("**", "^") for row in rows
+    ]
+    for name in rows[0].keys() - {"term"}:
+        close(table[name], [row[name] for row in rows], atol=1e-300)
+
+
+def test_summary(case):
+    fit, _, expected, _ = case
+    model = fit()
+    same_table(model.coefficients(), expected["coefficients"])
+    for name in model.to_dict().keys() - {"formula", "notes", "coefficients"}:
+        close(getattr(model, name), expected[name], atol=1e-300)
+
+
+def test_robust_errors(case):
+    fit, _, expected, cluster = case
+    kinds = {"cluster": fitline.Cluster(cluster), "newey_west_3": fitline.NeweyWest(3)}
+    for name, errors in expected["robust_std_errors"].items():
+        if errors:
+            close(fit(se=kinds.get(name, name.lower())).std_errors, errors)
+
+
+def test_rows(case):
+    fit, path, expected, _ = case
+    model, rows = fit(), pd.DataFrame(expected["rows"])
+    influence = model.influence(path)
+    for name in influence:
+        close(influence[name][:5], rows[name])
+    close(model.residuals(path, unseen="missing")[rows.row], rows.residual)
+    for kind, prefix in (("confidence", "ci"), ("prediction", "pi")):
+        intervals = model.intervals(path, kind, unseen="missing")
+        for ours, theirs in (("prediction", "fitted"), ("low", f"{prefix}_low"), ("high", f"{prefix}_high")):
+            close(intervals[ours][rows.row], rows[theirs])
+
+
+def test_checks_and_tables(case):
+    fit, path, expected, _ = case
+    model = fit()
+    found = model.check(path).to_dict()
+    close(found["durbin_watson"], expected["durbin_watson"])
+    assert found["breusch_pagan"] == pytest.approx(expected["breusch_pagan"], rel=1e-9)
+    same_table(model.anova(1), expected["anova_sequential"])
+    same_table(model.anova(), expected["anova_type2"])
+    if expected["vif"]:
+        same_table(model.vif(), expected["vif"])

@@ -1,0 +1,70 @@
+"""Changing the import is enough."""
+
+import pickle
+
+import numpy as np
+import pytest
+from conftest import close
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fitline.sklearn as ours
+
+NAMES = ["LinearRegression", "Ridge", "Lasso", "ElasticNet"]
+RNG = np.random.default_rng(0)
+X = RNG.normal(2, 3, (60, 5))
+Y, WEIGHTS = X @ RNG.normal(size=(5, 2)) + RNG.normal(size=(60, 2)), RNG.uniform(0, 2, 60)
+
+
+@parametrize_with_checks([getattr(ours, name)() for name in [*NAMES, "GradientDescentRegressor"]])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"positive": True}])
+@pytest.mark.parametrize("y", [Y[:, 0], Y[:, :1], Y], ids=["vector", "column", "two"])
+def test_same_answers(name, options, y):
+    assert getattr(ours, name)().get_params() == getattr(linear_model, name)().get_params()
+    theirs = getattr(linear_model, name)(**options, **({} if name == "LinearRegression" else {"tol": 1e-13})).fit(
+        X, y, WEIGHTS
+    )
+    for form in (np.asarray, sparse.csc_array):
+        model = pickle.loads(pickle.dumps(getattr(ours, name)(**options).fit(form(X), y, WEIGHTS)))
+        for found, expected in (
+            (model.coef_, theirs.coef_),
+            (model.intercept_, theirs.intercept_),
+            (model.predict(form(X)), theirs.predict(X)),
+        ):
+            assert np.shape(found) == np.shape(expected)
+            close(found, expected, 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize("rows", [4, 60])
+def test_least_norm(rows):
+    wide = np.column_stack([X, X[:, 0] * 2, np.ones(60)])[:rows]
+    model, theirs = (home.LinearRegression().fit(wide, Y[:rows, 0]) for home in (ours, linear_model))
+    close([model.intercept_, *model.coef_], [theirs.intercept_, *theirs.coef_], atol=1e-12)
+    assert model.rank_ == theirs.rank_
+    close(model.singular_[: model.rank_], theirs.singular_[: model.rank_])
+
+
+@pytest.mark.parametrize("y", [Y, X @ [1, 2, 3, 4, 5]], ids=["noisy", "exact"])
+def test_partial_fit_is_exact(y):
+    model = ours.LinearRegression()
+    for start, stop in ((0, 1), (1, 3), (3, 40), (40, 60)):
+        model.partial_fit(X[start:stop], y[start:stop])
+    close(model.coef_, ours.LinearRegression().fit(X, y).coef_, 1e-12)
+    close(ours.LinearRegression().fit(X[:30], y[:30]).partial_fit(X[30:], y[30:]).coef_, model.coef_, 1e-10)
+
+
+def test_in_a_grid_search():
+    found, expected = (
+        GridSearchCV(make_pipeline(StandardScaler(), home.Ridge()), {"ridge__alpha": [0.1, 10]}).fit(X, Y[:, 0])
+        for home in (ours, linear_model)
+    )
+    close(found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])

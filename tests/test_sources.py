@@ -1,0 +1,150 @@
+"""Every kind of data gives the same fit."""
+
+import datetime
+import decimal
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import threadpoolctl
+from conftest import close, panel, same_fit
+
+import fitline
+
+FORMULA = "y ~ x*g + log(z) + C(f) + flag + day"
+
+
+@pytest.fixture(scope="module", params=[300, 150_000])
+def table(request):
+    frame = panel(request.param)
+    frame["flag"], frame["day"] = frame.w > 2, pd.Timestamp("2020-01-01") + pd.to_timedelta(frame.firm * 9, "D")
+    frame.loc[::17, "x"], frame.loc[5::31, "g"] = np.nan, None
+    return frame
+
+
+def written(frame, path, method, **options):
+    getattr(frame, method)(path, index=False, **options)
+    return path
+
+
+FORMS = {
+    "polars": lambda frame, folder: pl.from_pandas(frame),
+    "lazy": lambda frame, folder: pl.from_pandas(frame).lazy(),
+    "polars categorical": lambda frame, folder: pl.from_pandas(frame).with_columns(pl.col("g").cast(pl.Categorical)),
+    "arrow": lambda frame, folder: pa.concat_tables([pa.table(frame).slice(0, 77), pa.table(frame).slice(77)]),
+    "reader": lambda frame, folder: pa.table(frame).to_batches()[0],
+    "duckdb": lambda frame, folder: duckdb.from_arrow(pa.table(frame)),
+    "dict": lambda frame, folder: {name: frame[name].to_numpy() for name in frame},
+    "lists": lambda frame, folder: pa.table(frame).to_pydict(),
+    "nullable": lambda frame, folder: frame.convert_dtypes(),
+    "arrow-backed": lambda frame, folder: frame.convert_dtypes(dtype_backend="pyarrow"),
+    "csv": lambda frame, folder: written(frame, folder / "a.csv", "to_csv"),
+    "parquet": lambda frame, folder: written(frame, folder / "a.parquet", "to_parquet", row_group_size=40_000),
+    "jsonl": lambda frame, folder: pl.from_pandas(frame).write_ndjson(folder / "a.jsonl") or folder / "a.jsonl",
+    "folder": lambda frame, folder: written(frame, folder / "parts", "to_parquet", partition_cols=["f"]),
+    "glob": lambda frame, folder: (
+        [written(part, folder / f"{i}.csv", "to_csv") for i, part in enumerate([frame[:99], frame[99:].iloc[:, ::-1]])]
+        and str(folder / "*.csv")
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_same_fit_from_any_source(table, form, tmp_path):
+    data, expected = FORMS[form](table, tmp_path), fitline.fit(FORMULA, table, weights="w")
+    model = fitline.fit(FORMULA, data, weights="w")
+    same_fit(model, expected)
+    assert model.notes == expected.notes
+    order = np.sort if form == "folder" else np.asarray
+    close(order(model.predict(data)), order(expected.predict(table)), atol=1e-9)
+
+
+def test_python_values():
+    data = {
+        "y": [decimal.Decimal("1.1"), 2.5, 2.9, None, 5],
+        "day": [datetime.date(2020, 1, day) for day in (1, 2, 3, 4, 6)],
+    }
+    model = fitline.fit("y ~ day", data)
+    close(model.coef["day"], np.polyfit([1, 2, 3, 6], [1.1, 2.5, 2.9, 5], 1)[0])
+    assert model.predict({"day": "2020-01-02"}) == model.predict({"day": datetime.date(2020, 1, 2)})
+
+
+@pytest.mark.parametrize("rows", [40, 200_000])
+def test_arrays_drop_missing_rows_and_refuse_infinities(rows):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(rows, 3)), rng.normal(size=rows)
+    X[-3, 2] = y[-1] = np.nan
+    model = fitline.fit_arrays(X, y)
+    same_fit(model, fitline.fit_arrays(np.delete(X, [-3, -1], 0), np.delete(y, [-3, -1])))
+    assert "1 in x2" in model.notes[0] and np.flatnonzero(np.isnan(model.predict(X))).tolist() == [rows - 3]
+    X[-3, 2], y[-1] = -np.inf, 0
+    with pytest.raises(fitline.DataError, match=f"x2 is -inf at data row {rows - 2}"):
+        fitline.fit_arrays(X, y)
+    with pytest.raises(fitline.DataError, match=f"c is not a finite number at data row {rows - 2}"):
+        fitline.fit("y ~ c", {"c": X[:, 2], "y": y})
+
+
+@pytest.mark.parametrize(
+    ("call", "pattern"),
+    [
+        (lambda: fitline.fit("y ~ x", {"x": [1, 2, 3], "y": [1, 2]}), "lengths differ"),
+        (lambda: fitline.fit_arrays([1, 2, 3], [1, 2]), "lengths differ"),
+        (lambda: fitline.fit("y ~ x", {"x": [], "y": []}), "no rows"),
+        (lambda: fitline.fit_arrays(np.empty((0, 2)), []), "no rows"),
+        (lambda: fitline.fit("y ~ x", {"x": [None, None], "y": [1, 2]}), "no rows.*2 lack x"),
+        (lambda: fitline.fit("y ~ x", {"x": [1, "?", 3], "y": [1, 2, 3]}), r'"\?".*data row 2'),
+        (lambda: fitline.fit("y ~ x", np.eye(2)), "fit_arrays"),
+        (lambda: fitline.fit_arrays([1j, 2], [1, 2]), "real"),
+        (lambda: fitline.fit_arrays([1, 2], [1, 2], frequencies=[0.5, 1]), "whole"),
+        (lambda: fitline.fit_arrays([1, 2], [1, 2]).predict(np.eye(2)), "2 columns"),
+        (lambda: fitline.fit_arrays(np.zeros((2, 20_000)), [1, 2]), "limit"),
+    ],
+)
+def test_refusals(call, pattern):
+    with pytest.raises(fitline.FitlineError, match=pattern):
+        call()
+
+
+def test_large_arrays_are_not_copied_and_threads_are_left_as_found():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((3_000_000, 8), np.float32), rng.random(3_000_000)
+    first, limits = fitline.fit_arrays(X, y), threadpoolctl.threadpool_info()
+    tracemalloc.start()
+    with ThreadPoolExecutor(3) as pool:
+        others = list(pool.map(lambda _: fitline.fit_arrays(X, y), range(3)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    with threadpoolctl.threadpool_limits(1):
+        others.append(fitline.fit_arrays(X, y))
+    assert peak < 8e6 and threadpoolctl.threadpool_info() == limits
+    assert all(np.array_equal(other.estimates, first.estimates) for other in others)
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120, check=True).stdout
+
+
+def test_small_jobs_load_nothing_heavy():
+    code = "import sys, fitline; str(fitline.fit('price ~ area + type', 'examples/houses.csv')); print(*sys.modules)"
+    assert not {"numba", "pandas", "altair", "scipy.stats"} & set(python(code).split())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no fork")
+def test_fork():
+    code = """if True:
+        import os, numpy as np, fitline
+        X = np.random.default_rng(0).random((400_000, 3))
+        before = fitline.fit_arrays(X[:, 1:], X[:, 0]).estimates
+        if os.fork() == 0:
+            print((fitline.fit_arrays(X[:, 1:], X[:, 0]).estimates == before).all(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert python(code) == "True\n"
