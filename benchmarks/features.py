@@ -43,7 +43,10 @@ def descent():
 
     def note():
         excess = np.mean((theirs.predict(X) - y) ** 2) / 2 / direct.cost() - 1
-        return f"fitline is within {np.abs(ours() / direct.estimates - 1).max():.0e}, and the peer {excess:.1%} above the least cost"
+        return (
+            f"fitline is within {np.abs(ours() / direct.estimates - 1).max():.0e}, "
+            f"and the peer {excess:.1%} above the least cost"
+        )
 
     yield Case(
         "gradient descent, 500k × 50", ours, {"StandardScaler + SGDRegressor": lambda: theirs.fit(X, y)}, 10, None, note
@@ -52,13 +55,13 @@ def descent():
     wide = sparse.random_array((10**6, 10**5), density=2e-4, rng=rng, format="csr", data_sampler=rng.standard_normal)
     wide.indices, wide.indptr = wide.indices.astype("i4"), wide.indptr.astype("i4")
     target = wide @ rng.normal(size=10**5) + rng.normal(size=10**6)
-    peer = linear_model.SGDRegressor(random_state=0)
+    peer = linear_model.SGDRegressor(random_state=0, max_iter=20)  # left to stop by itself it takes a minute
     cost = np.mean((peer.fit(wide, target).predict(wide) - target) ** 2) / 2
 
     def stochastic(steps=None):
         return fitline.fit_arrays(wide, target, solver=fitline.StochasticGradientDescent(steps=steps))
 
-    trace, peers = stochastic().trace, {"SGDRegressor": lambda: peer.fit(wide, target)}
+    trace, peers = stochastic().trace, {"SGDRegressor, 20 epochs": lambda: peer.fit(wide, target)}
     epochs = int(np.argmax(trace["cost"] <= cost))
     yield Case(
         "stochastic descent, 1M × 100k, to the peer's cost",

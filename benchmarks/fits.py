@@ -138,7 +138,7 @@ def _formulas():
         wide = frame.with_columns(
             (pl.col(name) == level).alias(level) for name in "gh" for level in frame[name].unique().sort()[1:]
         )
-        return polars_fit(wide, wide.drop("y", "g", "h").columns)
+        return polars_fit(wide, map(pl.col, wide.drop("y", "g", "h").columns))
 
     def glum():
         categorical = pandas[[*names, "g", "h"]].astype({"g": "category", "h": "category"})

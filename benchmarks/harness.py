@@ -1,18 +1,17 @@
 """Timing fitline beside its peers, with the answers checked."""
 
-import gc
 import time
 import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
 
-BUDGET_SECONDS = 1.0
+BUDGET_SECONDS = 0.6
 
 
 @dataclass
 class Case:
-    """Each function returns an answer, and each peer's must match fitline's to within `tolerance` of the largest value."""
+    """Each function returns an answer. A peer's must match fitline's to within `tolerance` of the largest value."""
 
     name: str
     ours: object
@@ -36,15 +35,12 @@ class Result:
 
 
 def best_time(function):
-    """The best of several runs after a first one, which also gives the answer. A slow peer's first run counts."""
-    gc.collect()
+    """The best of several runs after a first one, which also gives the answer. One over ten seconds is not repeated."""
     time.sleep(0.15)  # the last contender's threads may still be spinning
     started = time.perf_counter()
     answer = function()
     times = [time.perf_counter() - started]
-    while len(times) < 2 or (
-        sum(times[1:]) < BUDGET_SECONDS / 3 if len(times) > 5 else sum(times[1:]) < BUDGET_SECONDS
-    ):
+    while times[0] < 10 and (len(times) < 2 or sum(times[1:]) < BUDGET_SECONDS / (3 if len(times) > 5 else 1)):
         started = time.perf_counter()
         function()
         times.append(time.perf_counter() - started)
@@ -56,7 +52,11 @@ def run(case):
         ours, answer = best_time(case.ours)
         peers, wrong = {}, []
         for name, function in case.peers.items():
-            seconds, theirs = best_time(function)
+            try:
+                seconds, theirs = best_time(function)
+            except Exception as error:
+                wrong.append(f"{name} FAILS ({type(error).__name__})")
+                continue
             if case.tolerance is None or agree(answer, theirs, case.tolerance):
                 peers[name] = seconds
             else:
@@ -86,7 +86,8 @@ def table(results):
         ratio = f"{result.ratio:.2f}×" if result.ratio < 10 else f"{result.ratio:.0f}×" if result.peers else ""
         target = f"{result.target:.2g}×" + " **missed**" * (result.ratio < result.target) if result.peers else ""
         lines.append(
-            f"| {result.name} | {duration(result.ours)} | {ratio} | {target} | {'; '.join(filter(None, [peers, result.note]))} |"
+            f"| {result.name} | {duration(result.ours)} | {ratio} | {target} | "
+            f"{'; '.join(filter(None, [peers, result.note]))} |"
         )
     return "\n".join(lines)
 

@@ -22,7 +22,8 @@ def normal_equations(X, y, weights=None):
 
 
 def polars_fit(frame, names, **options):
-    return frame.select(pds.lin_reg(*names, target="y", add_bias=True, **options)).item().to_numpy()[:-1]
+    found = frame.select(pds.lin_reg(*names, target="y", add_bias=True, **options)).item()
+    return [] if found is None else found.to_numpy()[:-1]
 
 
 def polars_report(frame, names, **options):

@@ -20,7 +20,10 @@ HOUSES = str(Path(__file__).parent.parent / "examples" / "houses.csv")
 EXAMPLE = "log(price) ~ log(area) + rooms + built + neighborhood"
 STATSMODELS = "import pandas as pd, statsmodels.api as sm, statsmodels.formula.api as smf; from numpy import log; "
 # A child's peak memory starts from its parent's, so a small process stands between.
-MEASURE = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(-1).ru_maxrss, file=sys.stderr)"
+MEASURE = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(-1).ru_maxrss, file=sys.stderr)"
+)
 
 
 class Process:
@@ -95,7 +98,10 @@ def files():
         ours = command("fit", formula, path, "--json", read=estimates)
         fit = f"pds.lin_reg_report(*{names}, target='y', add_bias=True)"
         polars = script(
-            f"import polars as pl, polars_ds as pds; print(pl.read_csv({path!r}).select({fit}).to_series().struct['beta'][:-1].to_list())",
+            (
+                "import polars as pl, polars_ds as pds; "
+                f"print(pl.read_csv({path!r}).select({fit}).to_series().struct['beta'][:-1].to_list())"
+            ),
             read=json.loads,
         )
         pandas = script(
@@ -157,7 +163,7 @@ def cluster():
     def generated(rows):
         rng = da.random.default_rng(0)
         X = rng.random((rows, 5), chunks=(2 * 10**6, 5))
-        return X, X.map_blocks(lambda part: planted[0] + part @ planted[1:], drop_axis=1) + rng.random(
+        return X, X.map_blocks(lambda part: planted[0] + part @ planted[1:], drop_axis=1, dtype=float) + rng.random(
             rows, chunks=2 * 10**6
         ) - 0.5
 
@@ -182,7 +188,10 @@ def cluster():
                 np.max(np.abs(found[-1].estimates - planted) / found[-1].std_errors),
                 psutil.Process().memory_info().rss - before,
             )
-            return f"planted coefficients within {worst:.1f} standard errors; the client and its scheduler grew {grown / 1e6:.0f} MB"
+            return (
+                f"planted coefficients within {worst:.1f} standard errors; "
+                f"the client and its scheduler grew {grown / 1e6:.0f} MB"
+            )
 
         yield Case(
             "1,000M × 5 on two workers", lambda: found.append(fitline.fit_arrays(*generated(10**9))), {}, 1, None, note

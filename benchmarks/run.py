@@ -12,7 +12,10 @@ SUITES = {
     "features": ["descent", "inference", "subsets", "selection"],
     "processes": ["startup", "files", "parquet", "cluster"],
 }
-PACKAGES = "numpy numba duckdb pyarrow pandas polars polars-ds polars-ols scikit-learn scikit-learn-intelex statsmodels glum pyfixest dask"
+PACKAGES = (
+    "numpy numba duckdb pyarrow pandas polars polars-ds polars-ols scikit-learn scikit-learn-intelex statsmodels "
+    "glum pyfixest dask"
+)
 
 
 def versions():
@@ -29,8 +32,8 @@ def main():
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(homes)}; all by default")
     parser.add_argument("--only", default="", help="run only the jobs whose names contain this")
     arguments = parser.parse_args()
-    # These would hold the peers' BLAS to an older kernel. They must go before NumPy is imported.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    # The first two would hold the peers' BLAS to an older kernel, and the last would make every import a compilation.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)
     import harness
 

@@ -28,11 +28,16 @@ def model_path(tmp_path_factory):
 @pytest.mark.parametrize(
     ("flags", "options"),
     [
-        ("--weights rooms --se hc3", {"weights": "rooms", "se": "hc3"}), ("--cluster sold --cluster built", {"se": fitline.Cluster("sold", "built")}),
-        ("--newey-west 2", {"se": fitline.NeweyWest(2)}), ("--lasso auto", {"penalty": fitline.Lasso()}),
-        ("--solver gd --learning-rate 0.1 --steps 3 --standardize", {"solver": fitline.GradientDescent(0.1, True, steps=3)}),
+        ("--weights rooms --se hc3", {"weights": "rooms", "se": "hc3"}),
+        ("--cluster sold --cluster built", {"se": fitline.Cluster("sold", "built")}),
+        ("--newey-west 2", {"se": fitline.NeweyWest(2)}),
+        ("--lasso auto", {"penalty": fitline.Lasso()}),
+        (
+            "--solver gd --learning-rate 0.1 --steps 3 --standardize",
+            {"solver": fitline.GradientDescent(0.1, True, steps=3)},
+        ),
     ],
-)  # fmt: skip
+)
 def test_json_from_standard_input(flags, options):
     with open(HOUSES) as file:
         done = command("fit", FORMULA, "-", "--json", *flags.split(), input=file.read())
@@ -70,13 +75,17 @@ def test_predict_one_row(model_path):
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
-        (["fit", "price ~ aera", HOUSES], 1, 'Did you mean "area"'), (["fit", "price ~ area", "nowhere.csv"], 1, "no file"),
-        (["fit", "price ~ (", HOUSES], 2, "^"), (["fit", "price ~ area"], 2, "FILE"), (["fit", "price ~ area", HOUSES, "--se", "hc9"], 2, "hc3"),
-        (["fit", "price ~ area", HOUSES, "--save", HOUSES], 2, "is an input"), (["predict", HOUSES, "a=1"], 1, "not a fitline model"),
+        (["fit", "price ~ aera", HOUSES], 1, 'Did you mean "area"'),
+        (["fit", "price ~ area", "nowhere.csv"], 1, "no file"),
+        (["fit", "price ~ (", HOUSES], 2, "^"),
+        (["fit", "price ~ area"], 2, "FILE"),
+        (["fit", "price ~ area", HOUSES, "--se", "hc9"], 2, "hc3"),
+        (["fit", "price ~ area", HOUSES, "--save", HOUSES], 2, "is an input"),
+        (["predict", HOUSES, "a=1"], 1, "not a fitline model"),
         (["predict", DATA / "models/1/lasso.json", "area=big", "rooms=1"], 1, "the values given"),
         (["fit", "price ~ area", HOUSES, "--learning-rate", "1"], 1, "diverges"),
     ],
-)  # fmt: skip
+)
 def test_errors(arguments, status, words):
     done = command(*arguments)
     assert (done.returncode, done.stdout) == (status, "") and words in done.stderr and "Traceback" not in done.stderr

@@ -40,10 +40,13 @@ def spread(pieces):
 @pytest.mark.parametrize(
     ("formula", "se"),
     [
-        ("y ~ x*g + poly(z, 2)", "classical"), ("y ~ x + near", "hc1"), ("y ~ x + h", "hc3"),
-        ("y ~ x + g", fitline.Cluster("firm", "year")), ("y ~ x + g", fitline.NeweyWest(5)),
+        ("y ~ x*g + poly(z, 2)", "classical"),
+        ("y ~ x + near", "hc1"),
+        ("y ~ x + h", "hc3"),
+        ("y ~ x + g", fitline.Cluster("firm", "year")),
+        ("y ~ x + g", fitline.NeweyWest(5)),
     ],
-)  # fmt: skip
+)
 def test_frames(client, parts, formula, se):
     frame, pieces = parts
     model, local = (fitline.fit(formula, data, weights="w", se=se) for data in (spread(pieces), frame))

@@ -60,16 +60,23 @@ def test_refused(name):
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        (["1,234.5", "7", "-2,000"], [1234.5, 7, -2000]), (["1.234,5", "7", "2.000"], [1234.5, 7, 2000]),
-        (["1 234,5", "1\u202f000", "−3"], [1234.5, 1000, -3]), (["1'234.5", "1,23,456", "1e3"], [1234.5, 123456, 1000]),
-        (["$1,200", "($5)", "-$7"], [1200, -5, -7]), (["12,50 €", "3 €", "-1 €"], [12.5, 3, -1]),
-        (["5%", "12.5 %", "0"], [0.05, 0.125, 0]), (["0,123", "1,234", "2"], [0.123, 1.234, 2]), (["1.234", "2.5e-3", " 3 "], [1.234, 0.0025, 3]),
-        (["1", "n/a", "NULL", " ", ".", "2"], [1, None, None, None, None, 2]), (["TRUE", "false", "NA"], [1, 0, None]),
+        (["1,234.5", "7", "-2,000"], [1234.5, 7, -2000]),
+        (["1.234,5", "7", "2.000"], [1234.5, 7, 2000]),
+        (["1 234,5", "1\u202f000", "−3"], [1234.5, 1000, -3]),
+        (["1'234.5", "1,23,456", "1e3"], [1234.5, 123456, 1000]),
+        (["$1,200", "($5)", "-$7"], [1200, -5, -7]),
+        (["12,50 €", "3 €", "-1 €"], [12.5, 3, -1]),
+        (["5%", "12.5 %", "0"], [0.05, 0.125, 0]),
+        (["0,123", "1,234", "2"], [0.123, 1.234, 2]),
+        (["1.234", "2.5e-3", " 3 "], [1.234, 0.0025, 3]),
+        (["1", "n/a", "NULL", " ", ".", "2"], [1, None, None, None, None, 2]),
+        (["TRUE", "false", "NA"], [1, 0, None]),
         (["1970-01-02", "Jan 3, 1970", "4th January 1970", "5-Jan-70", "1970/01/06"], [1, 2, 3, 4, 5]),
-        (["13.01.1970", "02.01.1970 12:00"], [12, 1.5]), (["1/13/1970 6:00 PM", "1/2/70"], [12.75, 1]),
+        (["13.01.1970", "02.01.1970 12:00"], [12, 1.5]),
+        (["1/13/1970 6:00 PM", "1/2/70"], [12.75, 1]),
         (["1970-01-02T06:00:00+06:00", "1970-01-02 12:00:00Z", "1970-01-01T18:00-0600"], [1, 1.5, 1]),
     ],
-)  # fmt: skip
+)
 def test_spellings(save, cells, expected):
     close(values(save(column(cells))), expected, 1e-14, 1e-14)
 
@@ -104,11 +111,21 @@ def test_a_point_among_decimal_commas_groups_thousands(save):
 @pytest.mark.parametrize(
     "text",
     [
-        "x|n\r1|a\r2|b\r", "x,n\r\n1,a\n2,b\r\n", "x,n\n1,a\n   \n2,b", 'n,x\n"a\nb",1\n"c,""d",2\n', "x,n,\n1,a\n2,b\n", "x,n\n1,a,\n2,b,\n",
-        "sep=;\nx;n\n1;a\n2;b\n", '"x","n"\n"1",1,"a"\n"2",2,"b"\n', 'n,  x\n"a",  "1"\n"b",  "2"\n', "x\n1\n2\n", "x\n\nn,x\n#a,1\n'b,2\n",
-        '\ufeff"x","n"\n1,a\n2,b\n', "n,n,x\n1,1,1\n2,2,2\n",
+        "x|n\r1|a\r2|b\r",
+        "x,n\r\n1,a\n2,b\r\n",
+        "x,n\n1,a\n   \n2,b",
+        'n,x\n"a\nb",1\n"c,""d",2\n',
+        "x,n,\n1,a\n2,b\n",
+        "x,n\n1,a,\n2,b,\n",
+        "sep=;\nx;n\n1;a\n2;b\n",
+        '"x","n"\n"1",1,"a"\n"2",2,"b"\n',
+        'n,  x\n"a",  "1"\n"b",  "2"\n',
+        "x\n1\n2\n",
+        "x\n\nn,x\n#a,1\n'b,2\n",
+        '\ufeff"x","n"\n1,a\n2,b\n',
+        "n,n,x\n1,1,1\n2,2,2\n",
     ],
-)  # fmt: skip
+)
 def test_layouts(save, text):
     close(values(save(text)), [1, 2])
 
@@ -116,14 +133,26 @@ def test_layouts(save, text):
 @pytest.mark.parametrize(
     ("content", "name", "pattern"),
     [
-        ("", "a.csv", "empty"), ("\n\n", "a.csv", "empty"), ("1,2\n3,4\n", "a.csv", "header is missing"), ("n,x\n1,2\n3", "a.csv", "line 3.*truncated"),
-        ('n,x\n1,2\n"3,4\n5,6\n', "a.csv", "line 3.*quote"), ('n,x\n"a\nb",2\n\nc,3\nd,q\n', "a.csv", "line 6"), ("x,X \n1,2\n", "a.zip", "format"),
-        (gzip.compress(b"n,x\n" + b"".join(b"%d,%d\n" % (i, i * i) for i in range(90_000)), mtime=0)[:-9000], "a.csv.gz", "truncated"),
-        ("PAR1 and no more", "a.parquet", "truncated"), ("text", "a.xlsx", "damaged"), ('{"x": 1}\n{"x": ', "a.jsonl", "truncated"),
-        ('{"x": 1}\n\n{"x": 2}\n{"x": "q"}', "a.jsonl", '"q".*line 4'), ("x,n\n1,2\ninf,2\n", "a.csv", "finite.*line 3"),
+        ("", "a.csv", "empty"),
+        ("\n\n", "a.csv", "empty"),
+        ("1,2\n3,4\n", "a.csv", "header is missing"),
+        ("n,x\n1,2\n3", "a.csv", "line 3.*truncated"),
+        ('n,x\n1,2\n"3,4\n5,6\n', "a.csv", "line 3.*quote"),
+        ('n,x\n"a\nb",2\n\nc,3\nd,q\n', "a.csv", "line 6"),
+        ("x,X \n1,2\n", "a.zip", "format"),
+        (
+            gzip.compress(b"n,x\n" + b"".join(b"%d,%d\n" % (i, i * i) for i in range(90_000)), mtime=0)[:-9000],
+            "a.csv.gz",
+            "truncated",
+        ),
+        ("PAR1 and no more", "a.parquet", "truncated"),
+        ("text", "a.xlsx", "damaged"),
+        ('{"x": 1}\n{"x": ', "a.jsonl", "truncated"),
+        ('{"x": 1}\n\n{"x": 2}\n{"x": "q"}', "a.jsonl", '"q".*line 4'),
+        ("x,n\n1,2\ninf,2\n", "a.csv", "finite.*line 3"),
     ],
     ids=lambda value: str(value)[:20],
-)  # fmt: skip
+)
 def test_faults(save, content, name, pattern):
     with pytest.raises(fitline.DataError, match=pattern):
         values(save(content, name))
@@ -132,10 +161,18 @@ def test_faults(save, content, name, pattern):
 @pytest.mark.parametrize(
     ("last", "outcome"),
     [
-        (b"2.5,a", 2.5), (b'"1,234.5",a', 1234.5), (b"n/A,a", np.nan), (b"7,a\r", 7), (b"tbc,a", '"tbc".*line 250002'), (b"1,a,b", "line 250002 has 3"),
-        (b"1", "line 250002 has 1"), (b"\xe9,a", "line 250002.*--encoding"), (b'"1,234",a', "ambiguous"), (b"5%,a", "mixes units"),
+        (b"2.5,a", 2.5),
+        (b'"1,234.5",a', 1234.5),
+        (b"n/A,a", np.nan),
+        (b"7,a\r", 7),
+        (b"tbc,a", '"tbc".*line 250002'),
+        (b"1,a,b", "line 250002 has 3"),
+        (b"1", "line 250002 has 1"),
+        (b"\xe9,a", "line 250002.*--encoding"),
+        (b'"1,234",a', "ambiguous"),
+        (b"5%,a", "mixes units"),
     ],
-)  # fmt: skip
+)
 def test_a_late_surprise(save, last, outcome):
     path = save(b"x,n\n" + b"123456,abc\n" * LONG + last + b"\n")
     if isinstance(outcome, str):

@@ -34,10 +34,16 @@ def test_a_column_constant_within_many_levels_is_aliased():
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
-        ("y ~ x + z", {}), ("y ~ 0 + x", {"weights": "w"}), ("y ~ x + h", {"frequencies": "f"}), ("y ~ center(x)", {}),
-        ("y ~ x", {"se": "hc1"}), ("y ~ t", {}), ("y ~ near + x", {}), ("exact ~ x", {}),
+        ("y ~ x + z", {}),
+        ("y ~ 0 + x", {"weights": "w"}),
+        ("y ~ x + h", {"frequencies": "f"}),
+        ("y ~ center(x)", {}),
+        ("y ~ x", {"se": "hc1"}),
+        ("y ~ t", {}),
+        ("y ~ near + x", {}),
+        ("exact ~ x", {}),
     ],
-)  # fmt: skip
+)
 @pytest.mark.parametrize("by", [["firm"], ["g", "f"]])
 def test_groups_equal_separate_fits(frame, formula, options, by, tmp_path):
     frame = frame.assign(

@@ -22,11 +22,17 @@ def refitted(formula, frame, folds, **options):
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
-        ("y ~ x + g", {}), ("y ~ poly(z, 3)*h", {"weights": "w"}), ("y ~ x + rare", {}), ("y ~ 0 + center(z)", {}), ("y ~ center(z):x", {}),
-        ("y ~ x + near + I(x - near)", {}), ("y ~ x + z + g", {"penalty": Lasso(0.1)}), ("y ~ x + rare", {"penalty": Ridge(0.5)}),
+        ("y ~ x + g", {}),
+        ("y ~ poly(z, 3)*h", {"weights": "w"}),
+        ("y ~ x + rare", {}),
+        ("y ~ 0 + center(z)", {}),
+        ("y ~ center(z):x", {}),
+        ("y ~ x + near + I(x - near)", {}),
+        ("y ~ x + z + g", {"penalty": Lasso(0.1)}),
+        ("y ~ x + rare", {"penalty": Ridge(0.5)}),
         ("y ~ x", {"frequencies": "f"}),
     ],
-)  # fmt: skip
+)
 @pytest.mark.parametrize("folds", ["f", "loo"])
 def test_equal_to_refits(formula, options, folds):
     frame = panel(60).assign(

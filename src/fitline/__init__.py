@@ -20,7 +20,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Cluster", "ConvergenceError", "DataError", "ElasticNet", "File", "FitlineError", "FormulaError", "GradientDescent",
     "Lasso", "Model", "ModelFileError", "NeweyWest", "OnCluster", "OptionError", "Ridge", "StochasticGradientDescent",
-    "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays", "fit_groups", "fit_rolling", "load", "save_chart",
+    "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays", "fit_groups", "fit_rolling", "load",
+    "save_chart",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `fitline --help` does not wait for NumPy.

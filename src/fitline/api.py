@@ -22,13 +22,20 @@ if TYPE_CHECKING:
 
 
 def fit(
-    formula: str, data: Any, *, weights: str | None = None, frequencies: str | None = None,
-    se: str | Cluster | NeweyWest = "classical", solver: Iteration | None = None, penalty: Penalty | None = None,
-) -> Model:  # fmt: skip
+    formula: str,
+    data: Any,
+    *,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    se: str | Cluster | NeweyWest = "classical",
+    solver: Iteration | None = None,
+    penalty: Penalty | None = None,
+) -> Model:
     """Fit a formula such as "log(price) ~ area + neighborhood".
 
     Args:
-        data: a path, glob, list of paths or `File`; a pandas, Polars, PyArrow or Dask table; a DuckDB relation; or a dict.
+        data: a path, glob, list of paths or `File`; a pandas, Polars, PyArrow or Dask table; a DuckDB relation;
+            or a dict of columns.
         weights: a column of precision weights.
         frequencies: a column that counts how often each row occurred.
         se: "classical", "hc0" to "hc3", `Cluster(...)` or `NeweyWest(...)`.
@@ -42,9 +49,16 @@ def fit(
 
 
 def fit_arrays(
-    X: Any, y: Any, *, intercept: bool = True, weights: Any = None, frequencies: Any = None,
-    se: str | Cluster | NeweyWest = "classical", solver: Iteration | None = None, penalty: Penalty | None = None,
-) -> Model:  # fmt: skip
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    frequencies: Any = None,
+    se: str | Cluster | NeweyWest = "classical",
+    solver: Iteration | None = None,
+    penalty: Penalty | None = None,
+) -> Model:
     """Fit y to the columns of X, which become the terms x0, x1, ... X may be dense, SciPy sparse or a Dask array.
 
     The options are `fit`'s, with arrays in place of column names. Rows with a NaN are dropped, and the notes say so.
@@ -61,7 +75,10 @@ def load(path: Any) -> Model:
 
 
 def fit_groups(formula: str, data: Any, by: str | Sequence[str], **options: Any) -> Table:
-    """One fit for each group: a row for each group and term, with a `status` of "ok" or the reason. Takes `fit`'s options."""
+    """One fit for each group: a row for each group and term, with a `status` of "ok" or the reason.
+
+    Takes `fit`'s options.
+    """
     from .subsets.groups import fit_each_group
 
     if not (columns := _columns(by)):
@@ -87,7 +104,10 @@ def fit_rolling(
 
 
 def cross_validate(formula: str, data: Any, folds: int | str = 10, seed: int = 0, **options: Any) -> CrossValidation:
-    """The errors on held-out rows. `folds` is a count, "loo" for one row at a time, or a column. Takes `fit`'s options."""
+    """The errors on held-out rows.
+
+    `folds` is a count, "loo" for one row at a time, or a column. Takes `fit`'s options.
+    """
     from .selection import validation
 
     columns = validation.Scheme.columns(folds, seed)

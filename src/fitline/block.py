@@ -93,7 +93,10 @@ class Block:
     @property
     def height(self) -> int:
         """The slots before the sparse ones, counting the response's even where there is none."""
-        return 2 + sum(1 if piece.ndim == 1 else piece.shape[1] for piece in self.dense)
+        height = 2
+        for piece in self.dense:
+            height += 1 if piece.ndim == 1 else piece.shape[1]
+        return height
 
     def take(self, rows: slice | np.ndarray) -> Block:
         """Some rows, given as a slice with both bounds or as positions."""
@@ -120,20 +123,29 @@ class Block:
 
     def stacked(self, precise: bool = False, *, with_sparse: bool = False) -> Numbers:
         """A new matrix with a row per slot. An absent response is a row of zeros."""
-        height = self.height
         sparse = self.sparse if with_sparse else None
+        values = sparse.values if sparse else None
+        if not precise:
+            return self._stack(1.0, sparse, rounded(values), *map(rounded, self.pieces))
+        return rearranged(
+            lambda one, *rest: self._stack(one, sparse, *rest),
+            extend(1.0),
+            0.0 if sparse is None else values,
+            *self.pieces,
+        )
 
-        def stack(*pieces: Any) -> np.ndarray:
-            matrix = np.empty((height + (sparse.width if sparse else 0), self.size))
-            matrix[0], slot = pieces[0], 1
-            for piece in pieces[2:]:
-                count = 1 if piece.ndim == 1 else piece.shape[1]
-                matrix[slot : slot + count] = piece.T
-                slot += count
+    def _stack(self, one: float, sparse: Sparse | None, values: Any, *pieces: np.ndarray) -> np.ndarray:
+        height, slot = self.height, 1
+        # Transposing a wide matrix is slow, so the copy keeps such a one's order in memory.
+        row_major = height > 24 and pieces[0].ndim == 2 and abs(pieces[0].strides[0]) > abs(pieces[0].strides[1])
+        matrix = np.empty((height + (sparse.width if sparse else 0), self.size), order="F" if row_major else "C")
+        matrix[0] = one
+        for piece in pieces:
+            count = 1 if piece.ndim == 1 else piece.shape[1]
+            matrix[slot : slot + count] = piece.T
+            slot += count
+        if slot < len(matrix):
             matrix[slot:] = 0
-            if sparse:
-                matrix[height + sparse.indices, sparse.row_of_entry()] = pieces[1]
-            return matrix
-
-        parts = [1.0, sparse.values if sparse else 0.0, *self.pieces]
-        return rearranged(stack, extend(1.0), *parts[1:]) if precise else stack(*map(rounded, parts))
+        if sparse:
+            matrix[height + sparse.indices, sparse.row_of_entry()] = values
+        return matrix

@@ -81,7 +81,8 @@ def grid(columns: Sequence[Sequence[str]], left: Sequence[bool]) -> list[str]:
 
 def wrapped(text: str, first: str = "", later: str = "") -> list[str]:
     """Lines for an 80-column terminal, broken only at spaces unless a word is longer than a line."""
-    lines, line = [], first
+    lines: list[str] = []
+    line = first
     for word in printable(text).split(" "):
         if line not in (first, later) and width(line + word) > LINE:
             lines, line = [*lines, line], later

@@ -32,11 +32,13 @@ class Tally(NamedTuple):
     missing: Counter[str] = Counter()  # noqa: RUF012  (never changed in place)
 
     def merge(self, other: Tally) -> Tally:
-        return Tally(*(mine + theirs for mine, theirs in zip(self, other)))  # type: ignore[arg-type, operator]
+        return Tally(*(mine + theirs for mine, theirs in zip(self, other)))  # type: ignore[operator]
 
 
 class Robust(NamedTuple):
-    """Robust errors, as the covariance of the effects: with T the solution's factor, that of the estimates is σ² T meat T'."""
+    """Robust errors, as the covariance of the effects: with T the solution's factor, that of the estimates is σ² T meat
+    T'.
+    """
 
     label: str
     meat: np.ndarray
@@ -69,7 +71,8 @@ class Estimate(NamedTuple):
 
     @property
     def rank(self) -> int:
-        return len(self.solution.estimates) - int(np.count_nonzero(self.solution.aliased))
+        dependencies = self.solution.dependencies
+        return len(self.solution.estimates) - (0 if dependencies is None else dependencies.shape[1])
 
     @property
     def df_resid(self) -> float:

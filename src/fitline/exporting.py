@@ -63,7 +63,8 @@ def _shared_columns(first: Part, part: Part) -> list[int]:
         return list(range(len(part.names)))
     if len(part.names) != len(first.names):
         raise DataError(
-            f"{part.label} has {len(part.names)} columns and {first.label} has {len(first.names)}. Predict for each separately."
+            f"{part.label} has {len(part.names)} columns and {first.label} has {len(first.names)}. "
+            "Predict for each separately."
         )
     return [part.position(name) for name in first.names]
 

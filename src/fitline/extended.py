@@ -142,7 +142,10 @@ def square_root(values: Numbers) -> Numbers:
 def exact_sum(left: Any, right: Any) -> Extended:
     high = left + right
     part = high - left
-    return Extended(high, (left - (high - part)) + (right - part))
+    low = left - (high - part)
+    part -= right
+    low -= part
+    return Extended(high, low)
 
 
 def power_of_two(values: Any) -> Any:
@@ -156,16 +159,17 @@ def cut(values: Extended, norms: Any, length: int, count: int) -> tuple[list[Any
     A slice's norm is at most 2^26 of its units, so by Cauchy-Schwarz an inner product of two slices is exact.
     """
     pivot = power_of_two(norms) * (1.5 * 2.0**26)
+    # One allocation, because many of this size would each be handed back to the system and faulted in again.
+    transposed = values.ndim == 2 and values.high.flags.f_contiguous
+    room = np.empty((2 * count + 1, *values.shape[:: -1 if transposed else 1]))
+    room = room.transpose(0, 2, 1) if transposed else room
     rest = values.high
-    slices, remainders = [], [rest]
-    for _ in range(count):
-        piece = rest + pivot
-        piece -= pivot
-        rest = rest - piece
-        slices.append(piece)
-        remainders.append(rest + values.low)
+    for piece, remainder in zip(room[:count], room[count:]):
+        np.subtract(np.add(rest, pivot, out=piece), pivot, out=piece)
+        rest = np.subtract(rest, piece, out=room[-1])
+        np.add(rest, values.low, out=remainder)
         pivot = pivot * 2.0 ** (math.ceil(math.log2(max(length, 4)) / 2) - 27)
-    return slices, remainders
+    return list(room[:count]), [values.high, *room[count:-1]]
 
 
 def sliced_product(left: tuple[list[Any], list[Any]], right: tuple[list[Any], list[Any]], times: Any) -> Extended:

@@ -13,9 +13,10 @@ _helpers: list[Callable[..., Any]] = []
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """The function may not allocate. In return its arrays need no reference counts, which would slow inner loops."""
     import numba
 
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options |= {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache is writable
@@ -50,5 +51,5 @@ class Loop:
 
         with _lock:
             while _helpers:
-                register_jitable(error_model="numpy")(_helpers.pop())
+                register_jitable(error_model="numpy", forceinline=True, _nrt=False)(_helpers.pop())
             self._compiled = self._compiled or compiled(self._function)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,9 +55,17 @@ class Job(NamedTuple):
 
 
 def formula_jobs(
-    texts: Sequence[str], data: Any, labels: Sequence[str] = (), *, require_labels: bool = False, weights: Any = None, frequencies: Any = None,
-    se: Any = "classical", solver: Any = None, penalty: Any = None,
-) -> tuple[list[Job], Source]:  # fmt: skip
+    texts: Sequence[str],
+    data: Any,
+    labels: Sequence[str] = (),
+    *,
+    require_labels: bool = False,
+    weights: Any = None,
+    frequencies: Any = None,
+    se: Any = "classical",
+    solver: Any = None,
+    penalty: Any = None,
+) -> tuple[list[Job], Source]:
     """A job for each formula, all on the same rows of one source. `labels` are group or fold columns."""
     errors, method = checked_errors(se), Method(solver, penalty).checked()
     column, clusters = _weight_column(weights, frequencies), errors.columns if isinstance(errors, Cluster) else ()
@@ -70,7 +79,7 @@ def formula_jobs(
     named = [Formula.named_columns(text) for text in texts]
     table = open_table(data, [name for columns, _ in named for name in columns] + roles)
     formulas = [_expanded(text, columns, has_dot, roles, table) for text, (columns, has_dot) in zip(texts, named)]
-    values = _distinct(*([*formula.response.columns(), *formula.inputs[0]] for formula in formulas))
+    values = _distinct(*([*Formula.response_columns(formula.text), *formula.inputs[0]] for formula in formulas))
     categories = _distinct(*(formula.inputs[1] for formula in formulas))
     source = table.select(
         Request(_distinct(values, weight_names), _distinct(categories, clusters, labels), observations=True)
@@ -149,4 +158,4 @@ def _weight_column(weights: Any, frequencies: Any) -> Any:
 
 
 def _distinct(*groups: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(name for group in groups for name in group))
+    return list(dict.fromkeys(chain(*groups)))

@@ -163,8 +163,8 @@ class Model:
     def predict(self, data: Any, *, unseen: str = "error", back_transform: bool = False) -> np.ndarray:
         """A value for each row, on the scale of the formula's left side unless `back_transform` undoes its log.
 
-        It is NaN where an input is missing. A row that the model cannot score, such as one with a new level, is refused,
-        or with `unseen="missing"` is NaN too.
+        It is NaN where an input is missing. A row that the model cannot score, such as one with a new level, is
+        refused, or with `unseen="missing"` is NaN too.
         """
         predictor = Predictor(self._geometry, unseen, back_transform)
         parts = self._per_row(predictor.columns, predictor, data)
@@ -185,10 +185,16 @@ class Model:
         return joined(self._per_row(predictor.columns, predictor, data))
 
     def write_predictions(
-        self, data: Any, destination: Any, *, interval: str | None = None, level: float = 0.95, unseen: str = "error",
+        self,
+        data: Any,
+        destination: Any,
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+        unseen: str = "error",
         back_transform: bool = False,
-    ) -> None:  # fmt: skip
-        """Stream the data's own columns and their predictions to a CSV or Parquet path, or as CSV to a binary stream."""
+    ) -> None:
+        """Stream the data's columns and their predictions to a CSV or Parquet path, or as CSV to a binary stream."""
         from .exporting import write_predictions
 
         if interval:

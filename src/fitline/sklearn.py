@@ -79,7 +79,8 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _adopt(self, fits: list[Any], y: np.ndarray) -> Any:
         if missing := [name for fit in fits if isinstance(fit, Model) for name in fit._estimate.tally.missing]:
             raise DataError(
-                f"Input contains NaN, in {missing[0]}. Impute or drop those rows, or use fitline.fit_arrays, which drops them."
+                f"Input contains NaN, in {missing[0]}. Impute or drop those rows, or use fitline.fit_arrays, "
+                "which drops them."
             )
         rows = np.array([_least_norm(fit._estimate) if isinstance(fit, Model) else fit.estimates for fit in fits])
         single = y.ndim == 1 or (len(rows) == 1 and not isinstance(self, LinearRegression))

@@ -1,4 +1,7 @@
-"""The saved model: versioned JSON that holds moments and coefficients, and no rows. docs/saved-models.md describes it."""
+"""The saved model: versioned JSON that holds moments and coefficients, and no rows.
+
+docs/saved-models.md describes it.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +40,7 @@ def save(estimate: Estimate, path: Any) -> None:
         "design": _design_fields(design),
         "reading": {name: getattr(estimate.options, name) for name in INHERITED}
         | {"missing": estimate.options.missing_words or None},
-        "moments": _fields(estimate.moments._replace(tail=_fields(estimate.moments.tail))),  # type: ignore[arg-type]
+        "moments": _fields(estimate.moments._replace(tail=_fields(estimate.moments.tail))),
         "solution": {name: _plain(getattr(solution, name)) for name in ("shift", "centred", "estimates", "rss")},
         **{name: _plain(getattr(estimate, name)) for name in ("notes", "error", "required")},
         **{name: _fields(getattr(estimate, name)) for name in ("weights", "tally", "robust", "descent", "penalised")},
@@ -59,7 +62,8 @@ def load(path: Any) -> Estimate:
         raise ModelFileError(f"{quote(path)} is not a fitline model. Make one with --save, or with model.save().")
     if document.get("version") != VERSION:
         raise ModelFileError(
-            f"{quote(path)} has format version {quote(document.get('version'))}, and this fitline reads {VERSION}. Upgrade fitline."
+            f"{quote(path)} has format version {quote(document.get('version'))}, "
+            f"and this fitline reads {VERSION}. Upgrade fitline."
         )
     try:
         if document["checksum"] != _checksum(document["model"]):

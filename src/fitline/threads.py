@@ -1,13 +1,14 @@
 """Ordered work on threads, within the limits that the user has set."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -23,7 +24,7 @@ class _Shared:
         self.lock = threading.Lock()
         self.pool = ThreadPoolExecutor(max(1, _CORES - 1), "fitline")
         self.callers = 0
-        self.limits: list[int] = []
+        self.limits: list[tuple[Any, int]] = []
 
 
 _shared = _Shared()
@@ -41,36 +42,48 @@ if hasattr(os, "register_at_fork"):
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas_libraries(with_scipy: bool) -> list[Any]:
+    """SciPy brings a BLAS of its own, so the search is made again once it is imported."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def _set_limits(limits: list[int]) -> None:
-    for library, limit in zip(_blas_libraries(), limits):
+def _set_limits(limits: list[tuple[Any, int]]) -> None:
+    for library, limit in limits:
         library.set_num_threads(limit)
 
 
-def _user_limits() -> list[int]:
-    return _shared.limits if _shared.callers else [library.num_threads for library in _blas_libraries()]
+def _user_limits() -> list[tuple[Any, int]]:
+    if _shared.callers:
+        return _shared.limits
+    return [(library, library.num_threads) for library in _blas_libraries("scipy.linalg" in sys.modules)]
 
 
 def thread_count() -> int:
     """The usable cores, or fewer if the environment or threadpoolctl says so."""
     settings = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
     with _shared.lock:
-        return max(1, min([_CORES, *_user_limits(), *(int(value) for value in settings if value.isdecimal())]))
+        return max(
+            1,
+            min(
+                [
+                    _CORES,
+                    *(limit for _, limit in _user_limits()),
+                    *(int(value) for value in settings if value.isdecimal()),
+                ]
+            ),
+        )
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS from starting threads of its own under fitline's."""
+    """Keep BLAS from starting threads of its own, which would compete with fitline's, and go on spinning afterwards."""
     shared = _shared
     with shared.lock:
         if not shared.callers:
             shared.limits = _user_limits()
-            _set_limits([1] * len(shared.limits))
+            _set_limits([(library, 1) for library, _ in shared.limits])
         shared.callers += 1
     try:
         yield
@@ -83,8 +96,13 @@ def serial_blas() -> Iterator[None]:
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on threads. The caller works too, so nested and concurrent calls cannot starve."""
-    threads = thread_count()
     source = iter(items)
+    first = list(islice(source, 2))
+    if len(first) < 2:
+        yield from map(function, first)
+        return
+    threads, source = thread_count(), chain(iter(first), source)
+    del first
     waiting: deque[Future[Result]] = deque()
     unclaimed: deque[tuple[Item, Future[Result]]] = deque()
     helpers: list[Future[None]] = []

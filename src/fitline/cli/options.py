@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from functools import wraps
 from typing import Annotated, Any
 
@@ -36,7 +36,7 @@ class Reading:
     sheet: Annotated[str | None, flag("NAME", "The workbook's sheet.")] = None
 
     def file(self, paths: list[str]) -> Any:
-        return fitline.File(paths, **asdict(self) | {"missing": self.missing or None})
+        return fitline.File(paths, **asdict(replace(self, missing=self.missing or None)))
 
 
 @dataclass
@@ -101,7 +101,7 @@ def at_most_one(flags: dict[str, Any]) -> None:
 
 
 def require_outputs(outputs: list[str | None], inputs: list[str]) -> None:
-    """Refuse, before any work is done, an output that could not be written or that would replace another file in use."""
+    """Refuse, before any work, an output that could not be written or that would replace another file in use."""
     from ..output import require_output
 
     paths = [path for path in outputs if path is not None]

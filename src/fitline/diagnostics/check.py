@@ -72,14 +72,16 @@ def check(geometry: Geometry, observations: Observations) -> Findings:
     squared = derived_fit(
         observations, lambda sample: derive(sample)[1], variance.derived_layout(working), tally, found.variance
     )
-    return Findings((
-        curvature.finding(estimate, curvature.derived_layout(working), curved),
-        variance.finding(estimate, squared),
-        normality.finding(estimate, found.powers),
-        correlation.finding(estimate, found.steps, found.powers[2]),
-        collinearity.finding(estimate),
-        influential.finding(estimate, found.suspects, observations.source),
-    ))  # fmt: skip
+    return Findings(
+        (
+            curvature.finding(estimate, curvature.derived_layout(working), curved),
+            variance.finding(estimate, squared),
+            normality.finding(estimate, found.powers),
+            correlation.finding(estimate, found.steps, found.powers[2]),
+            collinearity.finding(estimate),
+            influential.finding(estimate, found.suspects, observations.source),
+        )
+    )
 
 
 def _require_same_rows(estimate: Estimate, powers: np.ndarray) -> None:

@@ -41,9 +41,15 @@ def finding(estimate: Estimate) -> Finding:
     return judged(
         NAME,
         inflations[worst[0]] > _MOST_INFLATION,
-        "Some predictors nearly repeat others, so their separate coefficients are uncertain. Predictions are not harmed.",
+        (
+            "Some predictors nearly repeat others, so their separate coefficients are uncertain. "
+            "Predictions are not harmed."
+        ),
         "The predictors are distinct enough to tell their effects apart.",
-        f"The largest variance inflation is {listing(f'{inflations[label]:.3g} for {label}' for label in shown)}; above {_MOST_INFLATION} is high.",
+        (
+            "The largest variance inflation is "
+            f"{listing(f'{inflations[label]:.3g} for {label}' for label in shown)}; above {_MOST_INFLATION} is high."
+        ),
         "dropping or combining one of them, or --ridge auto.",
         variance_inflation=inflations,
     )

@@ -54,7 +54,10 @@ def finding(estimate: Estimate, layout: Layout, solved: Solved) -> Finding:
         p < SIGNIFICANT and share > _LEAST_SHARE,
         "The residuals follow a curve that the model misses.",
         "There is no sign of a missed curve that matters.",
-        f"Powers of the fitted values explain {share:.1%} of the residual variance (RESET F = {number(statistic, 3)}, {p_text(p)}).",
+        (
+            f"Powers of the fitted values explain {share:.1%} of the residual variance (RESET F = "
+            f"{number(statistic, 3)}, {p_text(p)})."
+        ),
         f"{log_advice(estimate)}a log of a predictor, poly(x, 2), or an interaction.",
         reset={"statistic": statistic, "df": df, "p": p},
     )

@@ -36,9 +36,18 @@ def finding(estimate: Estimate, sums: np.ndarray) -> Finding:
         NAME,
         # The chi-squared limit comes slowly, and in small samples it rejects several times too often.
         p < SIGNIFICANT / 10 and (abs(skew) > _LEAST_SKEW or abs(kurtosis) > _LEAST_KURTOSIS),
-        f"The residuals {shape}. That affects prediction intervals most, and the coefficients' tests only if rows are few.",
+        (
+            f"The residuals {shape}. That affects prediction intervals most, "
+            "and the coefficients' tests only if rows are few."
+        ),
         "The residuals are near enough to bell-shaped.",
-        f"Skew is {skew:.2f} and excess kurtosis {kurtosis:.2f}; both are 0 for a normal curve (Jarque-Bera {number(statistic, 3)}, {p_text(p)}).",
-        f"{log_advice(estimate) if skew > 0 else ''}a look at the largest residuals, or a predictor that explains them.",
+        (
+            f"Skew is {skew:.2f} and excess kurtosis {kurtosis:.2f}; "
+            f"both are 0 for a normal curve (Jarque-Bera {number(statistic, 3)}, {p_text(p)})."
+        ),
+        (
+            f"{log_advice(estimate) if skew > 0 else ''}a look at the largest residuals, "
+            "or a predictor that explains them."
+        ),
         jarque_bera={"statistic": statistic, "p": p, "skew": skew, "excess_kurtosis": kurtosis},
     )

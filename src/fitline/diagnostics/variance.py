@@ -42,7 +42,10 @@ def finding(estimate: Estimate, solved: Solved) -> Finding:
         p < SIGNIFICANT and variation > _LEAST_VARIATION,
         "The scatter is wider in some places than in others, so classical errors and prediction intervals mislead.",
         "There is no sign of unequal scatter that matters.",
-        f"The predictors move the residual variance by about {variation:.0%} (Breusch-Pagan {number(statistic, 3)} on {df} df, {p_text(p)}).",
+        (
+            f"The predictors move the residual variance by about {variation:.0%} (Breusch-Pagan "
+            f"{number(statistic, 3)} on {df} df, {p_text(p)})."
+        ),
         f"{log_advice(estimate)}weights, or {errors}.",
         breusch_pagan={"statistic": statistic, "df": df, "p": p},
     )

@@ -11,7 +11,7 @@ from ..errors import DataError, OptionError
 from ..estimate import Estimate, Tally
 from ..formula import Design
 from ..limits import COLUMNS, STOCHASTIC_COLUMNS
-from ..moments import Moments, fold
+from ..moments import Moments
 from ..solvers.descent import GradientDescent, descend
 from ..solvers.penalised import Penalty
 from ..solvers.progress import Descent, Iteration
@@ -96,16 +96,14 @@ def derived_fit(
     derive: Callable[[Sample], Block],
     layout: Layout,
     tally: Tally,
-    moments: Moments | None = None,
+    moments: Moments,
 ) -> Solved:
-    """Least squares on blocks made from the observations' own. Give their float64 `moments` if a pass has them."""
+    """Least squares on blocks made from the observations' own. `moments` are theirs, in float64."""
 
     def passes(function: Callable[[Block], Any], merge: Callable[[Any, Any], Any]) -> Any:
         return observations.reduce(lambda sample: function(derive(sample)), merge, precise=True, most_rows=2**14)
 
-    return least_squares(
-        passes, layout, moments or passes(fold, Moments.merge), tally, PROMISE, lambda slot: "a derived column"
-    )
+    return least_squares(passes, layout, moments, tally, PROMISE, lambda slot: "a derived column")
 
 
 def slot_label(design: Design, slot: int) -> str:
@@ -146,7 +144,7 @@ def _stochastic(observations: Observations, solver: StochasticGradientDescent, d
     else:
         tally = merge_in_order((sample.tally for sample in samples or observations.samples()), Tally.merge)
         observations.counted(tally)
-    held = samples and [sample.block.kept() for sample in samples]
+    held = [sample.block.kept() for sample in samples or ()]
 
     def blocks() -> Iterable[Block]:
         return held or (sample.block.kept() for sample in observations.samples())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -53,6 +53,8 @@ def learn(
 ) -> NamedDesign:
     """With an `earlier` design, keep its constants and add to its levels."""
     readings = source.readings
+    if not formula.others and not earlier and (design := _fixed_design(formula, tuple(readings.items()), most)):
+        return design
     constants: dict[str, Any] = dict(earlier.constants) if earlier else {}
     levels: dict[str, list[str]] = {}
     for name in formula.others:
@@ -84,6 +86,15 @@ def learn(
             constants[node.text] = (*constants.get(node.text, ()), _spread(node, found.spreads[node.text], constants))
 
 
+@lru_cache(maxsize=64)
+def _fixed_design(formula: Formula, columns: tuple[tuple[str, Reading], ...], most: int) -> NamedDesign | None:
+    """The design, if there is nothing to learn. Building one takes as long as a small fit, so it is kept."""
+    readings = dict(columns)
+    if formula.learners or any(is_category(factor, readings) for factor in formula.factors):
+        return None
+    return NamedDesign(formula, readings, {}, {}, most)
+
+
 def level_notes(design: NamedDesign) -> list[str]:
     notes = []
     for text, levels in design.levels.items():
@@ -95,11 +106,13 @@ def level_notes(design: NamedDesign) -> list[str]:
         if len(by_case) < len(levels):
             alike = listing("/".join(map(quote, group)) for group in by_case.values() if len(group) > 1)
             notes.append(
-                f"Levels of {text} that differ only in letter case, spacing or punctuation are fitted separately: {alike}."
+                f"Levels of {text} that differ only in letter case, "
+                f"spacing or punctuation are fitted separately: {alike}."
             )
         if words := [level for level in levels if level.casefold() in _LIKE_MISSING]:
             notes.append(
-                f"In {text}, {listing(map(quote, sorted(words)))} is kept as a level. If it means missing, pass --missing."
+                f"In {text}, {listing(map(quote, sorted(words)))} is kept as a level. If it means missing, "
+                "pass --missing."
             )
     return notes
 
@@ -119,9 +132,14 @@ def _as_number(label: str) -> float:
 
 
 def _look(
-    formula: Formula, screen: Screen, constants: Mapping[str, Sequence[Spread]], factors: list[Node],
-    functions: list[Node], most: int, batch: Batch,
-) -> Found:  # fmt: skip
+    formula: Formula,
+    screen: Screen,
+    constants: Mapping[str, Sequence[Spread]],
+    factors: list[Node],
+    functions: list[Node],
+    most: int,
+    batch: Batch,
+) -> Found:
     keep, weights, tally = screen.apply(batch, missing_inputs(formula, batch, True))
     evaluator, found = Evaluator(batch, constants, keep), Found(tally, {}, {})
     for factor in factors:
@@ -193,8 +211,10 @@ def _require_real_category(factor: Node, levels: set[str], rows: int, formula: F
         source = source.numbered()
         place = source.places(np.concatenate(source.collect(rows_with_stray, _BATCH_ROWS))[:1].tolist())
         raise DataError(
-            f"Column {quote(name)} looks like numbers, but {quote(stray)} at {listing(place)} is text. Make every value "
-            f"a plain number, or pass --missing for one that means missing. If it is a category, write C({factor.text})."
+            f"Column {quote(name)} looks like numbers, but {quote(stray)} at {listing(place)} is text. "
+            "Make every value "
+            "a plain number, or pass --missing for one that means missing. If it is a category, "
+            f"write C({factor.text})."
         )
 
 
@@ -204,5 +224,6 @@ def _by_dot(name: str, formula: Formula) -> bool:
 
 def _identifier(name: str, reason: str) -> DataError:
     return DataError(
-        f'"." takes in the column {quote(name)}, which {reason}. Add "- `{name}`" to the formula, or name it to keep it.'
+        f'"." takes in the column {quote(name)}, which {reason}. Add "- `{name}`" to the formula, '
+        "or name it to keep it."
     )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +17,6 @@ from ..estimate import Tally, Weights
 from ..formula import Design
 from ..moments import Moments, fold
 from ..sources import Batch, Source
-from ..sources.columns import missing_rows
 from ..threads import merge_in_order
 
 Result = TypeVar("Result")
@@ -33,20 +33,19 @@ class Screen(NamedTuple):
         """The rows to keep, the weights, and the tally."""
         if not (missing or self.weights or self.required or self.only):
             return None, None, Tally(batch.size, batch.size)
-        others = {name: batch.labels.get(name, batch.values.get(name)) for name in self.required}
-        if self.weights:
-            others[self.weights.column] = batch.values[self.weights.column]
-        missing = missing | {
-            name: rows for name, column in others.items() if (rows := missing_rows(column)) is not None
-        }
+        numbers = [name for name in self.required if name not in batch.labels] + (
+            [self.weights.column] if self.weights else []
+        )
+        missing = missing | batch.missing(numbers, (name for name in self.required if name in batch.labels))
         keep = self.only(batch) if self.only else None
         present = rows = batch.size if keep is None else int(np.count_nonzero(keep))
         counts = Counter(
-            {name: int(np.count_nonzero(lacks if keep is None else lacks & keep)) for name, lacks in missing.items()}
+            {name: len(lacks) if keep is None else int(keep[lacks].sum()) for name, lacks in missing.items()}
         )
         if missing:
-            complete = ~np.logical_or.reduce(list(missing.values()))
-            keep = complete if keep is None else keep & complete
+            keep = np.ones(batch.size, bool) if keep is None else keep.copy()
+            for lacks in missing.values():
+                keep[lacks] = False
             rows = int(np.count_nonzero(keep))
         if not self.weights:
             return keep, None, Tally(rows, rows, 0.0, present - rows, 0, counts)
@@ -65,6 +64,7 @@ class Screen(NamedTuple):
                 f"The weights must be numbers, and column {name} holds text or dates. Choose another column."
             )
         weights = column.astype(float, copy=False)
+        weights = np.where(batch.nulls[name], np.nan, weights) if name in batch.nulls else weights
         used = weights if keep is None else weights[keep]
         if len(used) and (used.min() < 0 or used.max() > 1e60 or (frequencies and (used != np.rint(used)).any())):
             faulty = (weights < 0) | (weights > 1e60) | (frequencies & (weights != np.rint(weights)))
@@ -75,7 +75,8 @@ class Screen(NamedTuple):
                 else "Weights cannot be negative or infinite"
             )
             raise DataError(
-                f"Column {name} is {number(weights[row])} at {batch.places([row])[0]}. {rule}. Correct or remove that row."
+                f"Column {name} is {number(weights[row])} at {batch.places([row])[0]}. {rule}. "
+                "Correct or remove that row."
             )
         return weights, used
 
@@ -93,6 +94,14 @@ class Sample(NamedTuple):
         )
 
 
+class Scan(IntEnum):
+    """What to look for in a batch before making its block."""
+
+    NOTHING = 0
+    MISSING = 1
+    EVERYTHING = 2  # infinities too
+
+
 class Plan(NamedTuple):
     """How to make a sample of a batch. It holds no data, so it can be sent to another machine."""
 
@@ -100,23 +109,31 @@ class Plan(NamedTuple):
     screen: Screen
     clean: bool = False  # whether an earlier pass found nothing missing or infinite
 
-    def sample(self, batch: Batch, precise: bool = False, trusting: bool = False) -> Sample:
-        checked = not (self.clean or trusting)
-        keep, weights, tally = self.screen.apply(batch, self.design.missing(batch, True) if checked else {})
-        block = self.design.block(batch, keep, precise=precise, checked=checked)
+    def sample(self, batch: Batch, precise: bool = False, scan: Scan = Scan.EVERYTHING) -> Sample:
+        scan = Scan.NOTHING if self.clean else scan
+        keep, weights, tally = self.screen.apply(batch, self.design.missing(batch, True) if scan else {})
+        if not (scan or self.clean) and keep is not None:  # a row left out would hide its missing values from the sums
+            return self.sample(batch, precise, Scan.MISSING)
+        block = self.design.block(batch, keep, precise=precise, checked=scan == Scan.EVERYTHING)
         block.weights = weights
         return Sample(block, batch, tally)
 
     def fold(self, batch: Batch) -> tuple[Moments, Tally]:
-        """Clean data needs no scan where a fault would show in the sums, so the scan waits until one does."""
-        for trusting in (True, False) if self.design.shows_faults else (False,):
-            block, _, tally = self.sample(batch, trusting=trusting)
-            if trusting and block.keep is not None:
-                continue  # a row dropped for its weight would hide its missing values from the tally
-            moments = fold(block)
-            if moments.bulk.sum() + moments.tail.sums.sum() < np.inf:
-                break
-        return moments, tally
+        def attempt(scan: Scan) -> tuple[Moments, Tally]:
+            block, _, tally = self.sample(batch, scan=scan)
+            return fold(block), tally
+
+        return self.optimistically(batch, attempt, lambda found: found[:1])
+
+    def optimistically(
+        self, batch: Batch, attempt: Callable[[Scan], Result], moments_of: Callable[[Result], Iterable[Moments]]
+    ) -> Result:
+        """Clean data needs no scan where a fault would show in the sums, so each scan waits until one does."""
+        for scan in (Scan.NOTHING, Scan.MISSING)[bool(batch.nulls) :] if self.design.shows_faults else ():
+            found = attempt(scan)
+            if all(moments.finite for moments in moments_of(found)):
+                return found
+        return attempt(Scan.EVERYTHING)
 
 
 @dataclass(slots=True)

@@ -19,14 +19,20 @@ ALPHA_FOLDS = 10
 
 
 def penalised(
-    penalty: Penalty, alpha: float, moments: Moments, layout: Layout, n: float, passes: Passes | None = None,
+    penalty: Penalty,
+    alpha: float,
+    moments: Moments,
+    layout: Layout,
+    n: float,
+    passes: Passes | None = None,
     positive: bool = False,
-) -> tuple[Moments, Solution, str]:  # fmt: skip
+) -> tuple[Moments, Solution, str]:
     """The solution at one alpha, with a note on how it was checked. `passes` lets ridge refold more precisely."""
     slopes = Slopes(moments, layout, penalty.standardize, positive)
     if positive or (penalty.l1_ratio and alpha):
         found, gap = slopes.minimise(alpha, penalty.l1_ratio, np.zeros(len(slopes.free)))
-        note = f"{np.count_nonzero(found):,} of {len(layout.columns) - layout.intercept:,} slopes are not 0. The duality gap is {gap:.0e}."
+        kept = f"{np.count_nonzero(found):,} of {len(layout.columns) - layout.intercept:,}"
+        note = f"{kept} slopes are not 0. The duality gap is {gap:.0e}."
         return moments, slopes.solution(slopes.centred(found)), note
     ridge = solve(slopes.ridged(alpha))
     # With more columns than rows the residuals may have no degrees of freedom, and only the estimates matter.

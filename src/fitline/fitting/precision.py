@@ -75,13 +75,15 @@ def worst_error(solution: Solution | None, n: float, rss_error: float | None = N
     df, worst = n - len(terms), rss_error or 0.0
     if df <= 0 and rss_error is None:
         return math.inf  # an exact fit, whose residual sum only the residuals can show to be 0
-    for reach, variance, estimate in terms:
-        error = standard_error_error(roundoff, reach, line if rss_error is None else 0.0, variance, solution.rss)
-        if estimate or solution.rss:
-            error = max(estimate_error(roundoff, reach, line, variance, estimate, solution.rss / max(df, 1)), error)
-        if not error <= worst:
-            worst = error if error == error else math.inf
-    return worst
+    rss, rss_line = solution.rss, line if rss_error is None else 0.0
+    residual_variance = rss / max(df, 1)
+    errors = [standard_error_error(roundoff, reach, rss_line, variance, rss) for reach, variance, _ in terms]
+    errors += [
+        estimate_error(roundoff, reach, line, variance, value, residual_variance)
+        for reach, variance, value in terms
+        if value or rss
+    ]
+    return math.inf if math.isnan(sum(errors)) else max(worst, *errors, 0.0)
 
 
 def is_settled(problem: Problem, solution: Solution) -> bool:

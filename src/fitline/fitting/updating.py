@@ -89,7 +89,7 @@ def _widened(moments: Moments, old: Design, new: Design) -> Moments:
 
 
 def _lost_fit(estimate: Estimate, kept: Moments, design: Design, solution: Solution) -> float:
-    """How much the old rows' residual sum grows at the new estimates: the square of the change in their fitted values."""
+    """How much the old rows' residual sum grows at the new estimates: the squared change in their fitted values."""
     old, layout = estimate.design, design.layout
     slots = np.arange(old.layout.slots)
     if isinstance(old, NamedDesign) and isinstance(design, NamedDesign):

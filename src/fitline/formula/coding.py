@@ -1,8 +1,8 @@
 """Which categories in a term keep their baseline, so that the design spans the model with no column to spare.
 
-A product of categories spans one subspace for each subset of them: the subset's contrasts. A term needs the subsets that
-no earlier term has supplied, and two that differ by one category make that category's full set of levels. This is the
-rule of Patsy and formulaic, and so are the names that follow from it.
+A product of categories spans one subspace for each subset of them: the subset's contrasts. A term needs the subsets
+that no earlier term has supplied, and two that differ by one category make that category's full set of levels. This is
+the rule of Patsy and formulaic, and so are the names that follow from it.
 """
 
 from collections.abc import Callable, Sequence

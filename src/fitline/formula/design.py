@@ -40,13 +40,19 @@ class Design:
         raise NotImplementedError
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
-        """For each column that lacks values, the rows that do."""
+        """For each column that lacks values, the positions of the rows that do."""
         raise NotImplementedError
 
     def block(
-        self, batch: Batch, keep: np.ndarray | None, *, response: bool = True, precise: bool = False,
-        checked: bool = True, skip_unseen: bool = False,
-    ) -> Block:  # fmt: skip
+        self,
+        batch: Batch,
+        keep: np.ndarray | None,
+        *,
+        response: bool = True,
+        precise: bool = False,
+        checked: bool = True,
+        skip_unseen: bool = False,
+    ) -> Block:
         """Rows outside `keep` are not examined. A new level is refused, or with `skip_unseen` its row is not kept."""
         raise NotImplementedError
 
@@ -63,4 +69,4 @@ def require_width(columns: int, most: int, cause: str = "") -> None:
 
 def rows_per_batch(values_per_row: float, budget: int) -> int:
     """Enough rows that the work on a batch's square of moments stays small beside the work on its rows."""
-    return int(max(min(budget / values_per_row, 2**19), 25 * values_per_row))
+    return int(max(min(budget / values_per_row, 2**20), 25 * values_per_row))

@@ -26,7 +26,10 @@ _OPERATORS: dict[str, Any] = {
 
 
 class Spread(NamedTuple):
-    """A weighted summary of a function's argument. Each pass over the rows learns one for `center`, `scale` or `poly`."""
+    """A weighted summary of a function's argument.
+
+    Each pass over the rows learns one for `center`, `scale` or `poly`.
+    """
 
     weight: float
     mean: float
@@ -109,6 +112,16 @@ def is_arithmetic(node: Node) -> bool:
     return whole and not any(part.is_call(*_ELEMENTWISE) for part in node.walk())
 
 
+def passes_faults_on(root: Node) -> bool:
+    """Whether a NaN or an infinity anywhere inside it is sure to make the result one too."""
+    return not any(
+        node.is_call("exp", "C")
+        or (node.kind == "chain" and not set(node.value) <= set("+-*"))
+        or (node.kind == "power" and not (node.parts[1].kind == "number" and node.parts[1].value > 0))
+        for node in root.walk()
+    )
+
+
 def require_finite(values: Any, keep: np.ndarray | None, label: str, batch: Batch, inputs: Sequence[str] = ()) -> None:
     finite = np.isfinite(values)
     if finite.all() or not len(
@@ -141,9 +154,7 @@ class Evaluator:
     def columns(self, node: Node) -> list[Numbers]:
         """The columns of a numeric factor or the response."""
         if node.kind == "name" and isinstance(plain := self.batch.values[node.value], np.ndarray):
-            if self.checked and plain.dtype.kind == "f":
-                require_finite(plain, self.keep, node.label, self.batch, [node.value])
-            return [plain]
+            return [self._require_finite(node, plain) if plain.dtype.kind == "f" else plain]
         with np.errstate(all="ignore"):
             if not node.is_call("poly"):
                 columns = [self.numbers(node)]
@@ -234,7 +245,8 @@ class Evaluator:
         return result
 
     def _require_finite(self, node: Node, values: Numbers) -> Numbers:
-        require_finite(rounded(values), self.keep, node.label, self.batch, node.columns())
+        if self.checked:
+            require_finite(rounded(values), self.keep, node.label, self.batch, node.columns())
         return values
 
 

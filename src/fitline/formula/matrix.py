@@ -9,7 +9,6 @@ import numpy as np
 from ..block import Block, Layout, Sparse
 from ..errors import DataError
 from ..sources import Batch
-from ..sources.columns import missing_rows
 from .design import Design, Term, rows_per_batch
 from .functions import require_finite
 
@@ -49,34 +48,35 @@ class MatrixDesign(Design):
         ]
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
-        found = {}
-        if response and (rows := missing_rows(batch.values["y"])) is not None:
-            found["y"] = rows
-        matrix = batch.values["X"]
-        if matrix.dtype.kind != "f":
-            return found
-        with np.errstate(all="ignore"):
-            suspects = np.flatnonzero(~np.isfinite(matrix @ np.ones(self.columns, matrix.dtype)))
-        if not len(suspects):
-            return found
-        rows, columns, values = _non_finite(matrix[suspects])
-        rows = suspects[rows]
-        for row, column, value in zip(rows[(infinite := np.isinf(values))], columns[infinite], values[infinite]):
-            raise DataError(f"x{column} is {value} at {batch.places([row])[0]}. Correct or remove that row.")
-        labels = np.unique(columns)
-        groups = {f"x{label}": rows[columns == label] for label in labels} if len(labels) <= 12 else {"X": rows}
-        for name, group in groups.items():
-            found[name] = np.zeros(batch.size, bool)
-            found[name][group] = True
+        found, matrix = batch.missing(["y"] * response), batch.values["X"]
+        if matrix.dtype.kind == "f":
+            rows, columns = _where(np.isnan, matrix)
+            order = np.argsort(columns.astype(np.uint16) if self.columns < 2**16 else columns, kind="stable")
+            counts = np.bincount(columns)
+            present = np.flatnonzero(counts)
+            found |= {
+                f"x{column}": part for column, part in zip(present, np.split(rows[order], np.cumsum(counts[present])))
+            }
         return found
 
     def block(
-        self, batch: Batch, keep: np.ndarray | None, *, response: bool = True, precise: bool = False,
-        checked: bool = True, skip_unseen: bool = False,
-    ) -> Block:  # fmt: skip
+        self,
+        batch: Batch,
+        keep: np.ndarray | None,
+        *,
+        response: bool = True,
+        precise: bool = False,
+        checked: bool = True,
+        skip_unseen: bool = False,
+    ) -> Block:
         matrix, values = batch.values["X"], batch.values["y"] if response else None
         if checked and values is not None:
             require_finite(values, keep, "y", batch, ["y"])
+        for row, column in zip(*_where(np.isinf, matrix)) if checked and matrix.dtype.kind == "f" else ():
+            if keep is None or keep[row]:
+                raise DataError(
+                    f"x{column} is {matrix[row, column]} at {batch.places([row])[0]}. Correct or remove that row."
+                )
         if not self.layout.sparse:
             return Block(
                 batch.size,
@@ -94,10 +94,11 @@ class MatrixDesign(Design):
         return Block(batch.size, [], values, Sparse.of(matrix), None, keep, batch.compiled)
 
 
-def _non_finite(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    if isinstance(matrix, np.ndarray):
-        rows, columns = np.divmod(np.flatnonzero(~np.isfinite(matrix)), matrix.shape[1])
-        return rows, columns, matrix[rows, columns]
-    entries = matrix.tocoo()
-    faulty = ~np.isfinite(entries.data)
-    return entries.row[faulty], entries.col[faulty], entries.data[faulty]
+def _where(test: np.ufunc, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the values that pass the test."""
+    if not isinstance(matrix, np.ndarray):
+        entries = np.flatnonzero(test(matrix.data))
+        return matrix.indptr.searchsorted(entries, "right") - 1, matrix.indices[entries]
+    if matrix.flags.f_contiguous:
+        return np.divmod(np.flatnonzero(test(matrix.T)), max(len(matrix), 1))[::-1]
+    return np.divmod(np.flatnonzero(test(matrix)), matrix.shape[1])

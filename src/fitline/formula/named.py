@@ -16,11 +16,20 @@ from ..errors import DataError
 from ..extended import Numbers, extend, rearranged, rounded
 from ..limits import STOCHASTIC_COLUMNS
 from ..sources import Batch, Categories, Reading
-from ..sources.columns import BOOLEAN, DATE, TEXT, missing_rows
+from ..sources.columns import BOOLEAN, DATE, NUMBER, TEXT
 from ..sources.converting import boolean_categories
 from .coding import Coding, code_terms
 from .design import Design, Term, require_width, rows_per_batch
-from .functions import Evaluator, Spread, degree, is_arithmetic, is_comparison, is_exact, require_finite
+from .functions import (
+    Evaluator,
+    Spread,
+    degree,
+    is_arithmetic,
+    is_comparison,
+    is_exact,
+    passes_faults_on,
+    require_finite,
+)
 from .syntax import Node
 from .terms import Formula
 
@@ -42,9 +51,7 @@ def categories(factor: Node, evaluator: Evaluator) -> Categories:
 
 def missing_inputs(formula: Formula, batch: Batch, response: bool) -> dict[str, np.ndarray]:
     values, labels = formula.inputs
-    columns = [(name, batch.values[name]) for name in (formula.response.columns() if response else []) + values]
-    found = ((name, missing_rows(column)) for name, column in columns + [(name, batch.labels[name]) for name in labels])
-    return {name: rows for name, rows in found if rows is not None}
+    return batch.missing((formula.response_columns(formula.text) if response else []) + values, labels)
 
 
 class _Group(NamedTuple):
@@ -63,9 +70,13 @@ class _Group(NamedTuple):
 
 class NamedDesign(Design):
     def __init__(
-        self, formula: Formula, readings: Mapping[str, Reading], levels: Mapping[str, Sequence[str]],
-        constants: Mapping[str, Sequence[Spread]], most_columns: int = STOCHASTIC_COLUMNS,
-    ) -> None:  # fmt: skip
+        self,
+        formula: Formula,
+        readings: Mapping[str, Reading],
+        levels: Mapping[str, Sequence[str]],
+        constants: Mapping[str, Sequence[Spread]],
+        most_columns: int = STOCHASTIC_COLUMNS,
+    ) -> None:
         """`levels` and `constants` are by an expression's text, and a category's first level is its baseline."""
         self.formula, self.readings, self.levels, self.constants = formula, readings, levels, constants
         self.response = formula.response.label
@@ -87,9 +98,9 @@ class NamedDesign(Design):
         inexact = [1 + g.first + i for g in dense if not self._is_exact(*g.coding) for i in range(math.prod(g.sizes))]
         inexact += [] if self._is_exact(formula.response) else [counts[0] + 1]
         self.layout = Layout(counts[0], counts[1], np.concatenate(slots), tuple(inexact), self._families(dense))
-        nodes = [formula.response, *formula.factors]
-        self.shows_faults = not levels and not inexact and all(node.kind == "name" for node in nodes)
-        self.batch_rows = rows_per_batch(entries + 1, 2**21 if self.shows_faults else 2**20)
+        numeric = not levels and all(reading.kind in (NUMBER, BOOLEAN) for reading in readings.values())
+        self.shows_faults = numeric and all(map(passes_faults_on, (formula.response, *formula.factors)))
+        self.batch_rows = rows_per_batch(entries + 1, 2**20 if inexact or levels else 2**21)
 
     @property
     def text(self) -> str:
@@ -145,9 +156,15 @@ class NamedDesign(Design):
         return missing_inputs(self.formula, batch, response)
 
     def block(
-        self, batch: Batch, keep: np.ndarray | None, *, response: bool = True, precise: bool = False,
-        checked: bool = True, skip_unseen: bool = False,
-    ) -> Block:  # fmt: skip
+        self,
+        batch: Batch,
+        keep: np.ndarray | None,
+        *,
+        response: bool = True,
+        precise: bool = False,
+        checked: bool = True,
+        skip_unseen: bool = False,
+    ) -> Block:
         evaluator = Evaluator(batch, self.constants, keep, precise, checked)
         codes = {
             node: self._level_codes(node, evaluator, skip_unseen)
@@ -186,10 +203,11 @@ class NamedDesign(Design):
                 first = extend(columns[0]) if evaluator.precise else columns[0].astype(float, copy=False)
                 with np.errstate(all="ignore"):
                     columns = [reduce(lambda a, b: a * (extend(b) if evaluator.precise else b), columns[1:], first)]
-                require_finite(rounded(columns[0]), evaluator.keep, self._label(group.term), evaluator.batch)
+                if evaluator.checked:
+                    require_finite(rounded(columns[0]), evaluator.keep, self._label(group.term), evaluator.batch)
             yield offset, columns[0] if columns else None
 
-    def _sparse(self, size: int, indices: list[np.ndarray], values: list[Numbers], precise: bool) -> Sparse:
+    def _sparse(self, size: int, indices: list[Any], values: list[Numbers], precise: bool) -> Sparse:
         def interleave(*columns: Any, dtype: Any = float) -> np.ndarray:
             rows = np.empty((size, len(columns)), dtype)
             for place, column in enumerate(columns):
@@ -211,7 +229,8 @@ class NamedDesign(Design):
                 row = np.argmax(unseen)
                 level = texts[found.codes[row]]
                 raise DataError(
-                    f"{factor.label} has the level {quote(level)} at {evaluator.batch.places([row])[0]}, which the model "
+                    f"{factor.label} has the level {quote(level)} at {evaluator.batch.places([row])[0]}, "
+                    "which the model "
                     f"has not seen. {suggestion(level, self.levels[factor.text])} To leave such rows without a "
                     'prediction, pass --unseen missing (unseen="missing" in Python).'
                 )

@@ -209,4 +209,4 @@ class _Builder:
 def _parser() -> Any:
     from lark import Lark
 
-    return Lark(_GRAMMAR, parser="lalr", start=["formula", "equations"], transformer=_Builder())  # type: ignore[arg-type]
+    return Lark(_GRAMMAR, parser="lalr", start=["formula", "equations"], transformer=_Builder())

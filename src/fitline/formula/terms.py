@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import TypeAlias
 
@@ -22,9 +22,9 @@ _MOST_WORK = 30 * limits.TERMS
 @dataclass(frozen=True)
 class Formula:
     text: str
-    response: Node
-    terms: tuple[Product, ...]  # by degree, then as written
-    intercept: bool
+    response: Node = field(compare=False)
+    terms: tuple[Product, ...] = field(compare=False)  # by degree, then as written
+    intercept: bool = field(compare=False)
     others: tuple[str, ...]  # the columns that "." stands for
 
     @staticmethod
@@ -35,6 +35,7 @@ class Formula:
         return _named_columns(text)
 
     @staticmethod
+    @lru_cache(maxsize=256)
     def response_columns(text: str) -> list[str]:
         return parse(text, "formula")[0].columns()
 

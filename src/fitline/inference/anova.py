@@ -36,13 +36,15 @@ def anova_table(estimate: Estimate, kind: int) -> Table:
         found.append((len(shares), float(shares @ shares) if len(shares) else np.nan))
     df, squares = np.array([count for count, _ in found], int), np.array([total for _, total in found])
     f = squares / np.maximum(df, 1) / (residual_variance(estimate) or np.nan)
-    return Table({
-        "term": [*(term.label for term in terms), "Residuals"],
-        "df": np.append(df, int(estimate.df_resid)),
-        "sum_sq": np.append(squares, solution.rss),
-        "f": np.append(f, np.nan),
-        "p": np.append(f_p_value(f, df, estimate.df_resid), np.nan),
-    })  # fmt: skip
+    return Table(
+        {
+            "term": [*(term.label for term in terms), "Residuals"],
+            "df": np.append(df, int(estimate.df_resid)),
+            "sum_sq": np.append(squares, solution.rss),
+            "f": np.append(f, np.nan),
+            "p": np.append(f_p_value(f, df, estimate.df_resid), np.nan),
+        }
+    )
 
 
 def vif_table(estimate: Estimate) -> Table:
@@ -82,7 +84,10 @@ def log_inflation(estimate: Estimate, positions: Sequence[int]) -> float:
 
 
 def _added_last(estimate: Estimate, before: Sequence[int], added: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The effects of some columns after others, and the reciprocal of what remains of each. Aliased ones have neither."""
+    """The effects of some columns after others, and the reciprocal of what remains of each.
+
+    Aliased ones have neither.
+    """
     layout = estimate.design.layout
     if not added:
         return np.empty(0), np.empty(0)

@@ -4,12 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from ..threads import ordered_map
+
+_SHARED = 10_000  # this many p-values are worth sharing among threads
+
 
 def t_p_value(t: Any, df: Any) -> Any:
     """Two-sided."""
     from scipy.special import stdtr
 
-    return 2 * stdtr(df, -np.abs(t))
+    if np.size(t) < _SHARED:
+        return 2 * stdtr(df, -np.abs(t))
+    parts = zip(np.array_split(np.broadcast_to(df, t.shape), 4), np.array_split(-np.abs(t), 4))
+    return 2 * np.concatenate(list(ordered_map(lambda part: stdtr(*part), parts)))
 
 
 def t_critical(level: float, df: float) -> float:

@@ -32,7 +32,10 @@ class Test:
     p: float
 
     def __repr__(self) -> str:
-        return f"{printable(self.hypothesis)}\nF = {number(self.statistic)} on {self.df} and {self.df_resid:,.0f} df, p {p_value(self.p)}"
+        return (
+            f"{printable(self.hypothesis)}\nF = {number(self.statistic)} on {self.df} and {self.df_resid:,.0f} "
+            f"df, p {p_value(self.p)}"
+        )
 
 
 def linear_test(estimate: Estimate, text: str) -> Test:
@@ -68,7 +71,8 @@ def _restrictions(text: str, names: tuple[str, ...]) -> np.ndarray:
     """A row for each equation: its weights on the coefficients and then its constant, with everything on the left."""
     if not isinstance(text, str) or len(text) > limits.FORMULA_LENGTH:
         raise FormulaError(f'A hypothesis is text such as "rooms = 0", of up to {limits.FORMULA_LENGTH:,} characters.')
-    index, quoted, protected = Names(names), {}, text
+    index, protected = Names(names), text
+    quoted: dict[str, str] = {}
     # A level is free text, which the grammar cannot read. So names that hold one are swapped for stand-ins first.
     for name in sorted((name for name in names if "[" in name), key=len, reverse=True):
         if name[name.rindex("[") :].replace(" ", "") in text.replace(" ", ""):
@@ -101,7 +105,7 @@ def _restrictions(text: str, names: tuple[str, ...]) -> np.ndarray:
             values[index.position(quoted.get(node.label, node.label))] = 1
         return values
 
-    rows = []
+    rows: list[np.ndarray] = []
     with np.errstate(all="ignore"):
         for sides in parse(protected, "equations"):
             forms = [form(side) for side in sides]

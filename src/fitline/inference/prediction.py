@@ -124,7 +124,7 @@ class Predictor:
         geometry, estimate = self.geometry, self.geometry.estimate
         precise = geometry.precise_predictions
         with np.errstate(all="ignore"):
-            if estimate.design.shows_faults and estimate.solution.dependencies is None:
+            if estimate.design.shows_faults and not batch.nulls and estimate.solution.dependencies is None:
                 values = geometry.predictions(
                     estimate.design.block(batch, None, response=False, checked=False), precise
                 )
@@ -143,13 +143,15 @@ class Predictor:
         if estimate.solution.dependencies is not None:
             with np.errstate(all="ignore"):
                 broken = self.geometry.breaks_dependency(block)
-            rows = broken.any(axis=1) if block.keep is None else broken.any(axis=1) & block.keep
+            rows = np.logical_and(broken.any(axis=1), True if block.keep is None else block.keep)
             if rows.any() and not skip:
                 row = int(np.argmax(rows))
                 identities = listing(dependency(estimate, which) for which in np.flatnonzero(broken[row])[:3])
                 raise DataError(
-                    f"In every fitted row {identities}, but not at {batch.places([row])[0]}, so the model cannot tell what to "
-                    'predict there. To leave such rows without a prediction, pass --unseen missing (unseen="missing" in Python).'
+                    f"In every fitted row {identities}, but not at {batch.places([row])[0]}, "
+                    "so the model cannot tell what to "
+                    "predict there. To leave such rows without a prediction, "
+                    'pass --unseen missing (unseen="missing" in Python).'
                 )
             block.keep = ~rows if block.keep is None else block.keep & ~rows
         return block

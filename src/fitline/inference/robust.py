@@ -86,7 +86,8 @@ def with_robust_errors(estimate: Estimate, observations: Observations, se: str |
         if rows and df > 0:
             places = listing(observations.source.short_places(rows[:6]) + [""] * (len(rows) - 6))
             notes.append(
-                f"Leverage 1 at {places}: the fit passes through such a row, so a term that it determines has no {se.upper()} error."
+                f"Leverage 1 at {places}: the fit passes through such a row, "
+                f"so a term that it determines has no {se.upper()} error."
             )
     return estimate._replace(robust=Robust(label, (meat + meat.T) / 2, df, blind), notes=(*estimate.notes, *notes))
 

@@ -1,4 +1,7 @@
-"""Standard errors, the coefficient table and goodness of fit. Each is derived once, from the solution and the moments."""
+"""Standard errors, the coefficient table and goodness of fit.
+
+Each is derived once, from the solution and the moments.
+"""
 
 import math
 from collections.abc import Mapping
@@ -32,7 +35,10 @@ def plain_factor(estimate: Estimate) -> Any:
 
 
 def effects(estimate: Estimate) -> np.ndarray:
-    """The response's coordinates along the orthonormalised columns. Their squares are the sequential sums of squares."""
+    """The response's coordinates along the orthonormalised columns.
+
+    Their squares are the sequential sums of squares.
+    """
     gram = Problem.of(estimate.moments, estimate.design.layout).gram
     return rounded(gram[-1, :-1] @ estimate.solution.factor)
 
@@ -45,13 +51,14 @@ def undefined(estimate: Estimate, directions: np.ndarray) -> np.ndarray:
 
 
 def std_errors(estimate: Estimate) -> np.ndarray:
-    variances, lost = estimate.solution.variances, estimate.solution.aliased
+    solution, variances = estimate.solution, estimate.solution.variances
     assert variances is not None
     if estimate.robust:
         factor = rounded(plain_factor(estimate))
         variances = np.maximum(np.vecdot(factor @ estimate.robust.meat, factor), 0)
-        lost = lost | undefined(estimate, factor)
-    return np.where(lost, np.nan, np.sqrt(variances) * math.sqrt(residual_variance(estimate)))
+        variances[undefined(estimate, factor)] = np.nan
+    errors = np.sqrt(variances) * math.sqrt(residual_variance(estimate))
+    return errors if solution.dependencies is None else np.where(solution.aliased, np.nan, errors)
 
 
 def covariance(estimate: Estimate) -> np.ndarray:

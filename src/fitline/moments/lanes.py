@@ -6,13 +6,15 @@ LLVM's own vectoriser needs `fastmath` to reorder a sum, which would also erase 
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
+# Callers do not pass the first argument, `typing`, which a type checker cannot know.
+intrinsic: Any = extending.intrinsic
 
 
 class Lanes(types.Type):
@@ -110,6 +112,18 @@ def total(typing: Any, value: Any) -> Any:
         return builder.extract_element(vector, _INDEX(0))
 
     return types.float64(lanes), build
+
+
+@intrinsic
+def halve(typing: Any, left: Any, right: Any) -> Any:
+    """The sums of neighbouring lanes, with those of `left` and `right` taking turns."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = [lane // 2 * 2 + lane % 2 * WIDTH for lane in range(WIDTH)]
+        orders = (ir.Constant(ir.VectorType(_INDEX, WIDTH), [lane + odd for lane in first]) for odd in (0, 1))
+        return builder.fadd(*(builder.shuffle_vector(*arguments, order) for order in orders))
+
+    return lanes(lanes, lanes), build
 
 
 @intrinsic

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,10 @@ class Moments(NamedTuple):
     @property
     def precise(self) -> bool:
         return isinstance(self.head, Extended)
+
+    @property
+    def finite(self) -> bool:
+        return math.isfinite(sum(self.bulk.tolist()) + (rounded(self.tail.sums).sum() if len(self.tail.keys) else 0))
 
     @property
     def sparse_width(self) -> int:
@@ -85,7 +90,7 @@ class Moments(NamedTuple):
         """The square matrix of products of the given slots."""
         height, width = len(self.shift), self.sparse_width
         if not width:
-            return rearranged(lambda head: head.take(slots, 0).take(slots, 1), self.head)
+            return self.head[slots[:, None], slots] if self.precise else self.head.take(slots, 0).take(slots, 1)
         place = np.full(height + width, -1)
         place[slots] = np.arange(len(slots))
         rows, columns = (place[height + index] for index in np.divmod(self.tail.keys, width))

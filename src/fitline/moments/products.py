@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..block import Block, Sparse
-from ..extended import Extended, Numbers, extend, rearranged, rounded
+from ..extended import Extended, Numbers, extend, like, rearranged, rounded
 from ..jit import Loop
 from .folding import worth_expanding
 
@@ -79,8 +79,7 @@ def _sparse_times(block: Block, matrix: Numbers) -> Numbers:
     if not precise and not (regular and (matrix.ndim == 1 or worth_expanding(block))):
         return block.sparse.matrix() @ matrix
     values = extend(values) if precise else rounded(values)
-    product = np.zeros((block.size, *matrix.shape[1:]))
-    product = extend(product) if precise else product
+    product = like(matrix, np.zeros((block.size, *matrix.shape[1:])))
     for place in range(longest):
         rows: Any = slice(None) if regular else np.flatnonzero(lengths > place)
         entries: Any = slice(place, None, longest) if regular else starts[rows] + place

@@ -31,7 +31,7 @@ def write_report(
     require_output(path, inputs)
     estimate, observations = geometry.estimate, observations.numbered()
     measured = estimate.why_no_inference is None
-    findings = check(geometry, observations) if measured else []
+    findings = list(check(geometry, observations) if measured else ())
     rows = extract(geometry, observations, measured)
     rows["place"] = np.array(observations.source.short_places(rows["row"].tolist()), object)
     for name in ("observed", "fitted", "residual", "standardized_residual", "leverage", "cooks_distance"):

@@ -23,9 +23,8 @@ def layer(columns: Mapping[str, Any]) -> alt.Chart:
 def axis(channel: Any, field: str, title: str, *, dates: bool = False, log: bool = False, **scale: Any) -> Any:
     if dates:
         return channel(f"{field}:T", title=printable(title), scale=alt.Scale(type="utc", **scale))
-    scaled = (
-        alt.Scale(type="log", **scale) if log else alt.Scale(**{"zero": False, "nice": False, "padding": 10} | scale)
-    )
+    usual: dict[str, Any] = {"type": "log"} if log else {"zero": False, "nice": False, "padding": 10}
+    scaled = alt.Scale(**usual | scale)
     ticks = alt.Axis(
         tickCount=6, format="~g" if log else alt.Undefined, labelOverlap=True, labelSeparation=6, labelFlush=False
     )

@@ -90,7 +90,8 @@ def explained(direct: Estimate, observations: Observations, solver: GradientDesc
 
 
 def _first_rows(estimate: Estimate, observations: Observations) -> dict[str, np.ndarray]:
-    geometry, found = Geometry(estimate), []
+    geometry = Geometry(estimate)
+    found: list[tuple[Any, ...]] = []
     for batch in observations.source.batches(4096):
         for run in batch.runs(4096):
             block, rows = observations.plan.sample(run, geometry.precise_residuals).used()
@@ -99,7 +100,7 @@ def _first_rows(estimate: Estimate, observations: Observations) -> dict[str, np.
             x = block.stacked(with_sparse=True)[estimate.design.layout.columns[-1]]
             found += zip(rows + 1, x, rounded(block.response), weights, geometry.residuals(block))
             if len(found) >= min(_SHOWN_ROWS, estimate.tally.rows):
-                return dict(zip(("row", "x", "y", "w", "residual"), np.array(found[:_SHOWN_ROWS], float).T))
+                return dict(zip(("row", "x", "y", "w", "residual"), np.array(found[:_SHOWN_ROWS]).T))
     raise DataError("The data changed while they were being read. Use a copy.")
 
 
@@ -127,7 +128,10 @@ def _one_predictor(estimate: Estimate, first: dict[str, np.ndarray]) -> list[Sec
         f", and w for {estimate.weights.column}" if estimate.weights else ""
     )
     loss: list[str | Table] = [
-        f"{cast}. The line is ŷ = {line}. Its cost is half the mean squared miss over the n = {estimate.tally.n:,} observations:",
+        (
+            f"{cast}. The line is ŷ = {line}. "
+            f"Its cost is half the mean squared miss over the n = {estimate.tally.n:,} observations:"
+        ),
         Maths(f"J = 1/(2n) Σ {w}({line} − y)²"),
         "J is a bowl, and at the bottom of a bowl the slope is 0 in every direction:",
     ]
@@ -193,24 +197,34 @@ def _several_predictors(estimate: Estimate) -> list[Section]:
     }
     weights = f" W has {estimate.weights.column} on its diagonal." if estimate.weights else ""
     return [
-        Section("The cost", [
-            f"X has a row for each of the n = {estimate.tally.n:,} observations and a column for each of {counted(count, 'term')}, "
-            f"and y is {design.response}.{weights} The fit is ŷ = X b. Its cost is half the mean squared miss:",
-            Maths(f"J = 1/(2n) Σ {w.lower()}(ŷ − y)²"),
-            "J is a bowl, and at the bottom of a bowl the slope is 0 in every direction:",
-            Maths(f"∂J/∂b = 1/n X'{w}(X b − y) = 0,  so  X'{w}X b = X'{w}y"),
-        ]),
-        Section("The normal equations", [
-            f"Each number in X'{w}X is the sum of one column times another. Each row below is one equation"
-            + (f", shown for the first {shown} of the {count:,} terms:" if shown < count else ":"),
-            Table(equations | {f"= X'{w}y": gram[:-1, -1]}),
-        ]),
-        Section("Their solution", [
-            "fitline solves them about the columns' means, by Cholesky's method, which loses fewer digits:",
-            Table({"b": symbols[:60], "term": list(design.names[:60]), "value": estimate.solution.estimates[:60]}),
-            Maths(words.equation(estimate)),
-        ]),
-    ]  # fmt: skip
+        Section(
+            "The cost",
+            [
+                f"X has a row for each of the n = {estimate.tally.n:,} observations and a column for each of "
+                f"{counted(count, 'term')}, "
+                f"and y is {design.response}.{weights} The fit is ŷ = X b. Its cost is half the mean squared miss:",
+                Maths(f"J = 1/(2n) Σ {w.lower()}(ŷ − y)²"),
+                "J is a bowl, and at the bottom of a bowl the slope is 0 in every direction:",
+                Maths(f"∂J/∂b = 1/n X'{w}(X b − y) = 0,  so  X'{w}X b = X'{w}y"),
+            ],
+        ),
+        Section(
+            "The normal equations",
+            [
+                f"Each number in X'{w}X is the sum of one column times another. Each row below is one equation"
+                + (f", shown for the first {shown} of the {count:,} terms:" if shown < count else ":"),
+                Table(equations | {f"= X'{w}y": gram[:-1, -1]}),
+            ],
+        ),
+        Section(
+            "Their solution",
+            [
+                "fitline solves them about the columns' means, by Cholesky's method, which loses fewer digits:",
+                Table({"b": symbols[:60], "term": list(design.names[:60]), "value": estimate.solution.estimates[:60]}),
+                Maths(words.equation(estimate)),
+            ],
+        ),
+    ]
 
 
 def _residuals(estimate: Estimate, first: dict[str, np.ndarray]) -> Section:
@@ -225,10 +239,14 @@ def _residuals(estimate: Estimate, first: dict[str, np.ndarray]) -> Section:
     lines = f"J = {number(rss, 7)} / (2 × {n:,}) = {number(rss / (2 * n), 7)}"
     if total := total_squares(estimate):
         about = "(y − ȳ)²" if intercept else "y²"
-        lines += f"\nR² = 1 − Σ {w}(y − ŷ)² / Σ {w}{about} = 1 − {number(rss, 7)} / {number(total, 7)} = {number(r_squared(estimate))}"
+        lines += (
+            f"\nR² = 1 − Σ {w}(y − ŷ)² / Σ {w}{about} = 1 − {number(rss, 7)} / {number(total, 7)} = "
+            f"{number(r_squared(estimate))}"
+        )
     table = _rows_table(estimate, first, columns | {f"{w}(y − ŷ)²": (first["w"] * misses**2, rss)})
     share = [
-        f"So the fit accounts for {r_squared(estimate):.1%} of the variation in {estimate.design.response}{'' if intercept else ' about 0'}."
+        f"So the fit accounts for {r_squared(estimate):.1%} of the variation in "
+        f"{estimate.design.response}{'' if intercept else ' about 0'}."
     ]
     return Section("Residuals, cost and R²", [table, Maths(lines), *share * bool(total)])
 
@@ -248,9 +266,15 @@ def _descent(direct: Estimate, solver: GradientDescent, symbols: list[str]) -> S
     assert reached.descent
     settings = f"Here the learning rate α is {number(reached.descent.learning_rate, 4)}."
     if solver.standardizes:
-        settings += " The steps are taken on standardised columns, where the bowl is rounder, and shown in the data's own units."
+        settings += (
+            " The steps are taken on standardised columns, where the bowl is rounder, "
+            "and shown in the data's own units."
+        )
     if not solver.learning_rate:
-        settings += " The rate is one over the bowl's steepest curvature, and each step keeps some of the one before it (momentum)."
+        settings += (
+            " The rate is one over the bowl's steepest curvature, "
+            "and each step keeps some of the one before it (momentum)."
+        )
     settings += "" if solver.learning_rate else " To follow plain steps by hand, give a learning rate."
     trace, last = reached.descent.trace, len(reached.descent.trace) - 1
     later = trace[:, 0].searchsorted([10, 100, 1000, 10_000, 100_000])

@@ -28,9 +28,8 @@ def render_with_charts(template: str, charts: Mapping[str, Any], **values: Any) 
     import vl_convert
 
     specs = {name: specification(chart) for name, chart in charts.items()}
-    return render(
-        template, charts=specs, vega=vl_convert.javascript_bundle().replace("</script", "<\\/script"), **values
-    )  # type: ignore[call-arg]
+    bundle: Any = vl_convert.javascript_bundle  # its type stub demands an argument that it does not need
+    return render(template, charts=specs, vega=bundle().replace("</script", "<\\/script"), **values)
 
 
 def specification(chart: Any) -> dict[str, Any]:

@@ -38,14 +38,16 @@ def playground(direct: Estimate, observations: Observations, settings: Iteration
         with np.errstate(all="ignore"):
             steps = [step for step in islice(bowl.walk(start, rate), _STEPS + 1) if abs(step.cost) < 1e290]
         estimates = np.array([bowl.estimates(step)[bowl.kept] for step in steps])
-        runs.append({
-            "label": f"α = {number(rate, 3)} ({label})",
-            "chosen": label == ("yours" if settings.learning_rate else "good"),
-            "points": [(step.anchor.high + step.move)[:2].tolist() for step in steps],
-            "costs": [max(step.cost, 0.0) for step in steps],
-            "estimates": estimates[:, :6].tolist(),
-            "fitted": [] if simple else (estimates @ columns).astype(np.float32).astype(str).astype(float).tolist(),
-        })  # fmt: skip
+        runs.append(
+            {
+                "label": f"α = {number(rate, 3)} ({label})",
+                "chosen": label == ("yours" if settings.learning_rate else "good"),
+                "points": [(step.anchor.high + step.move)[:2].tolist() for step in steps],
+                "costs": [max(step.cost, 0.0) for step in steps],
+                "estimates": estimates[:, :6].tolist(),
+                "fitted": [] if simple else (estimates @ columns).astype(np.float32).astype(str).astype(float).tolist(),
+            }
+        )
     return {
         "simple": simple,
         "intercept": layout.intercept,

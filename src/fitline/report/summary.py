@@ -87,7 +87,7 @@ class Summary(NamedTuple):
         names = ["term", *(row[0] for row in self.rows)]
         longest = max(map(width, names))
         for align in (on_the_point, list):
-            columns = [[self.headings[i], *align([row[i] for row in self.rows])] for i in chosen]  # type: ignore[operator]
+            columns = [[self.headings[i], *align([row[i] for row in self.rows])] for i in chosen]
             numbers = grid(columns, [False] * len(columns))
             room = LINE - 2 - max(map(len, numbers))
             if room >= longest:
@@ -148,7 +148,8 @@ def _facts(estimate: Estimate, numbers: Mapping[str, Any]) -> list[str]:
     ]
     if numbers["f_statistic"] is not None:
         facts.append(
-            f"F {number(numbers['f_statistic'], 4)} on {numbers['f_df']:,} and {reference_df(estimate):,.0f} df, p {p_value(numbers['f_p'])}"
+            f"F {number(numbers['f_statistic'], 4)} on {numbers['f_df']:,} and {reference_df(estimate):,.0f} "
+            f"df, p {p_value(numbers['f_p'])}"
         )
     facts.append(
         line(

@@ -19,7 +19,10 @@ _MOST_EXPLAINED = 40
 
 def title(estimate: Estimate) -> str:
     if estimate.penalised:
-        return f"Linear regression with {'an' if estimate.penalised.name[0] == 'e' else 'a'} {estimate.penalised.name} penalty"
+        return (
+            f"Linear regression with {'an' if estimate.penalised.name[0] == 'e' else 'a'} "
+            f"{estimate.penalised.name} penalty"
+        )
     method = estimate.descent.method if estimate.descent else "least squares"
     weighted = estimate.weights and not estimate.weights.frequencies
     return f"{'Weighted linear' if weighted else 'Linear'} regression by {method}"
@@ -67,7 +70,8 @@ def notes(estimate: Estimate) -> list[str]:
         mix = f", l1_ratio {chosen.l1_ratio:g}" * (0 < chosen.l1_ratio < 1)
         how = ", chosen by 10-fold cross-validation" * (chosen.path is not None)
         found.append(
-            f"The penalty is alpha {chosen.alpha:.4g}{mix}{how}, on {'standardised' if chosen.standardize else 'raw'} columns."
+            f"The penalty is alpha {chosen.alpha:.4g}{mix}{how}, "
+            f"on {'standardised' if chosen.standardize else 'raw'} columns."
         )
     if reason := estimate.why_no_inference:
         found.append(f"There are no p-values: {reason}.")
@@ -78,7 +82,8 @@ def notes(estimate: Estimate) -> list[str]:
     if estimate.error:
         digits = max(int(-math.log10(min(estimate.error, 1))), 0)
         found.append(
-            f"The design is so ill-conditioned that only {counted(digits, 'digit')} can be vouched for. Try poly() or center()."
+            f"The design is so ill-conditioned that only {counted(digits, 'digit')} can be vouched for. "
+            "Try poly() or center()."
         )
     return [*found, *(level_notes(design) if isinstance(design, NamedDesign) else []), *estimate.notes]
 
@@ -113,7 +118,7 @@ def meanings(estimate: Estimate) -> list[str]:
             if len(values) == len(levels):
                 sentences.append(f"Each level of {term.label} has its own starting value, in place of an intercept.")
                 continue
-            shown = dict.fromkeys([np.nanargmax(values), np.nanargmin(values)])
+            shown = dict.fromkeys([int(np.nanargmax(values)), int(np.nanargmin(values))])
             changes = listing(f"{_change(estimate, values[i])} for {quote(levels[i + 1])}" for i in shown)
             extremes = " The other levels lie between." * (len(values) > 2)
             sentences.append(
@@ -128,13 +133,15 @@ def meanings(estimate: Estimate) -> list[str]:
             )
     if entangled:
         sentences.append(
-            f"The coefficients of {listing(entangled)} work together, so none can be read alone. Compare predictions instead."
+            f"The coefficients of {listing(entangled)} work together, so none can be read alone. "
+            "Compare predictions instead."
         )
     if design.layout.intercept and np.isfinite(estimates[0]):
         where = "every term is 0" + " and each category is at its baseline" * bool(design.layout.sparse and named)
         where = f"{terms[0].label} is 0" if len(estimates) == 2 and not design.layout.sparse else where
         sentences.append(
-            f"The intercept, {number(estimates[0])}, is the fitted {design.response} where {where}, which may be far from any row."
+            f"The intercept, {number(estimates[0])}, is the fitted {design.response} where {where}, "
+            "which may be far from any row."
         )
     return sentences
 

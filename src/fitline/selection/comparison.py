@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..block import Block
 from ..estimate import Estimate
-from ..fitting.fit import derived_fit
 from ..fitting.observations import Observations, Sample
 from ..inference.distributions import f_p_value
 from ..inference.geometry import Geometry
 from ..inference.statistics import goodness, residual_variance
 from ..job import Job
+from ..moments import Moments, fold
 from ..moments.products import times
 from ..sources import Source
 from ..table import Table
@@ -34,17 +33,25 @@ def compare_jobs(jobs: Sequence[Job], source: Source, scheme: Scheme) -> Table:
     for response, validation in zip(responses, validations):
         scale = [f"On the scale of {response}: compare it only with others that are."] * (len(set(responses)) > 1)
         notes.append(" ".join(scale + validation.notes))
-    return Table({
-        "formula": [estimate.design.text for estimate in estimates],
-        "response": responses,
-        "n": [estimate.tally.n for estimate in estimates],
-        "rank": rmse.argsort(kind="stable").argsort() + 1.0 if comparable else np.full(len(jobs), np.nan),
-        "rmse": rmse,
-        "rmse_spread": [validation.rmse_spread for validation in validations],
-        **{name: np.array([summary[name] for summary in summaries], float) for name in ("adj_r_squared", "aic", "bic")},
-        **{name: np.array([test[place] for test in tests]) for place, name in enumerate(("against", "f", "df", "p"))},
-        "note": notes,
-    })  # fmt: skip
+    return Table(
+        {
+            "formula": [estimate.design.text for estimate in estimates],
+            "response": responses,
+            "n": [estimate.tally.n for estimate in estimates],
+            "rank": rmse.argsort(kind="stable").argsort() + 1.0 if comparable else np.full(len(jobs), np.nan),
+            "rmse": rmse,
+            "rmse_spread": [validation.rmse_spread for validation in validations],
+            **{
+                name: np.array([summary[name] for summary in summaries], float)
+                for name in ("adj_r_squared", "aic", "bic")
+            },
+            **{
+                name: np.array([test[place] for test in tests])
+                for place, name in enumerate(("against", "f", "df", "p"))
+            },
+            "note": notes,
+        }
+    )
 
 
 def _nested_test(index: int, estimates: list[Estimate], fitted: list[Observations]) -> tuple[float, ...]:
@@ -71,13 +78,14 @@ def _nests(smaller: Estimate, larger: Estimate, observations: Observations) -> b
 
     That finds what the terms' names would miss, such as x within poly(x, 2), or a numeric column within its category.
     """
-    geometry = Geometry(smaller)
-    direction = geometry.factor @ np.random.default_rng(0).standard_normal(smaller.rank)
-    plan = observations.plan._replace(design=smaller.design)
+    inner, outer = Geometry(smaller), Geometry(larger)
+    direction = inner.factor @ np.random.default_rng(0).standard_normal(smaller.rank)
+    plan, precise = observations.plan._replace(design=smaller.design), inner.precise or outer.precise
 
-    def combined(sample: Sample) -> Block:
-        block = plan.sample(sample.batch, geometry.precise).block.kept()
-        return replace(sample.block.kept(), response=times(geometry.working(block), geometry.shift, direction))
+    def combined(sample: Sample) -> Moments:
+        response = times(inner.working(plan.sample(sample.batch, precise).block.kept()), inner.shift, direction)
+        return fold(replace(outer.working(sample.block.kept()), response=response))
 
-    solved = derived_fit(observations, combined, larger.design.layout, larger.tally)
-    return solved.solution.rss < 1e-14 * smaller.rank
+    moments = observations.reduce(combined, Moments.merge, precise, min(inner.most_rows, outer.most_rows))
+    products = moments.about(np.append(outer.shift[:-1], 0)).head[outer.layout.response]
+    return bool(np.sum((products @ outer.factor) ** 2) >= (1 - 1e-9) * products[outer.layout.response])

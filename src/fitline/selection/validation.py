@@ -1,4 +1,7 @@
-"""Cross-validation. Every fold is fitted and scored from one pass's moments, unless only a real refit would be right."""
+"""Cross-validation.
+
+Every fold is fitted and scored from one pass's moments, unless only a real refit would be right.
+"""
 
 from __future__ import annotations
 
@@ -56,11 +59,19 @@ class CrossValidation:
         return [f"{counted(self.unscored, 'held-out row')} could not be scored, for {cause}."] if self.unscored else []
 
     def __repr__(self) -> str:
-        return "\n".join([
-            f"Cross-validation of {printable(self.formula)}: {counted(self.n, 'row')} in {counted(len(self.folds), 'fold')}",
-            f"RMSE {number(self.rmse, 4)} in {printable(self.response)} (sd over folds {number(self.rmse_spread, 2)}), R² {number(self.r_squared, 4)}",
-            *self.notes,
-        ])  # fmt: skip
+        return "\n".join(
+            [
+                (
+                    f"Cross-validation of {printable(self.formula)}: "
+                    f"{counted(self.n, 'row')} in {counted(len(self.folds), 'fold')}"
+                ),
+                (
+                    f"RMSE {number(self.rmse, 4)} in {printable(self.response)} (sd over folds "
+                    f"{number(self.rmse_spread, 2)}), R² {number(self.r_squared, 4)}"
+                ),
+                *self.notes,
+            ]
+        )
 
 
 class Scheme(NamedTuple):
@@ -103,7 +114,7 @@ def cross_validate(job: Job, source: Source, scheme: Scheme) -> CrossValidation:
         scores = Scores.joined([_refitted(job, source, partial(_is_row, row)) for row in labels])
     else:
         folds = scheme.folds
-        known = [None] * folds.count if refit else _from_moments(job, observations, folds)
+        known = [None] * folds.number if refit else _from_moments(job, observations, folds)
         scores = Scores.joined(
             [found or _refitted(job, source, partial(_in_fold, folds, fold)) for fold, found in enumerate(known)]
         )
@@ -132,7 +143,7 @@ def _leaks(job: Job) -> bool:
     formula = job.model
     if not isinstance(formula, Formula) or not formula.learners:
         return False
-    terms = {frozenset(term) for term in formula.terms} | ({frozenset()} if formula.intercept else set())
+    terms = set(map(frozenset, formula.terms + ((),) * formula.intercept))
     nested = {inner for root in (formula.response, *formula.factors) for part in root.parts for inner in part.walk()}
     return job.method.penalty is not None or any(
         node in nested or node == formula.response or any(node in term and term - {node} not in terms for term in terms)
@@ -141,7 +152,7 @@ def _leaks(job: Job) -> bool:
 
 
 def _from_moments(job: Job, observations: Observations, folds: Folds) -> list[Scores | None]:
-    """None for a fold that needs a refit: its training rows lack a level, or the moments cannot vouch for its errors."""
+    """None for a fold that needs a refit: its training rows lack a level, or its moments are too coarse."""
     layout, penalty = observations.plan.design.layout, job.method.penalty
     for slices in (0, ALL_SLICES):
         folded = fold_by(observations, folds, slices)
@@ -185,7 +196,8 @@ def _leave_one_out(job: Job, observations: Observations) -> tuple[np.ndarray, Sc
 
     parts = observations.reduce(errors, list.__add__, geometry.precise, geometry.most_rows)
     rows, scores = np.concatenate([rows for rows, _ in parts]), Scores.joined([scores for _, scores in parts])
-    # Near leverage 1 that division magnifies rounding. There are at most as many such rows as terms, so they are refitted.
+    # Near leverage 1 that division magnifies rounding. There are at most as many such rows as terms, so they are
+    # refitted.
     for place in np.flatnonzero(scores.unscored):
         for column, value in zip(scores, _refitted(job, observations.source, partial(_is_row, rows[place]))):
             column[place] = value[0]
@@ -201,7 +213,7 @@ def _refitted(job: Job, source: Source, held_out: Any) -> Scores:
         keep, weights, _ = screen.apply(batch, estimate.design.missing(batch, True))
         rows = np.flatnonzero(keep)  # type: ignore[arg-type]
         part = batch.take(rows)
-        observed = estimate.design.block(part, None, skip_unseen=True).response
+        observed: Any = estimate.design.block(part, None, skip_unseen=True).response
         errors = predictor.residuals(part)["residual"]
         return scores_of_rows(
             observed, errors, np.ones(len(rows)) if weights is None else weights[rows], frequencies

@@ -154,7 +154,10 @@ def descend(
     solution = Problem.of(moments.extended(), layout).solution(centred)
     solution.estimates[~bowl.kept] = np.nan
     pace = f"at learning rate {rate:.4g}" if settings.learning_rate else "with momentum"
-    note = f"Gradient descent {'converged in' if converged else 'has not converged after'} {counted(step.number, 'step')} {pace}"
+    note = (
+        f"Gradient descent {'converged in' if converged else 'has not converged after'} "
+        f"{counted(step.number, 'step')} {pace}"
+    )
     note += " on standardised columns." if settings.standardizes else "."
     if not converged:
         note += f" It would need about {_steps_needed(settings, bowl, rate, momentum)}."
@@ -185,7 +188,8 @@ def _pace(settings: GradientDescent, bowl: Bowl) -> tuple[float, float]:
             )
         raise ConvergenceError(
             f"At learning rate {rate:g} gradient descent would need about {needed} steps, and the limit is "
-            f"{MOST_STEPS:,}. Rates below {limit:.4g} are stable. Change the rate, leave it out, or set --steps.{advice}"
+            f"{MOST_STEPS:,}. Rates below {limit:.4g} are stable. Change the rate, leave it out, "
+            f"or set --steps.{advice}"
         )
     return rate, momentum
 

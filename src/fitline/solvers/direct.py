@@ -1,15 +1,19 @@
 """The closed-form solution of the normal equations, with an estimate of its own error."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 
-from ..extended import ROUNDOFF, Extended, extend, power_of_two, rearranged, rounded, square_root
+from ..extended import ROUNDOFF, Extended, extend, power_of_two, rearranged, square_root
 from ..limits import LARGEST_VALUE, SMALLEST_VALUE
+from ..threads import serial_blas
 from .solution import Problem, Sensitivity, Solution, origins, uncentred
 
 _LEAF = 32
-_WIDEST_NUMPY = 100  # NumPy has no triangular inverse, and up to here its general one beats importing SciPy's
+_SERIAL = range(48, 600)  # the sizes at which BLAS would start threads, and gain less than they cost
+_LEAST_BULK, _MOST_BULK = SMALLEST_VALUE**2, LARGEST_VALUE**2
+_WIDEST_NUMPY = 128  # NumPy has no triangular inverse, and up to here its general one beats importing SciPy's
 # A column is aliased if what remains of it is within this share of the values that it is made from...
 _VALUE_ROUNDING = 4 * ROUNDOFF
 # ... or of their spread, where the arithmetic's own noise begins.
@@ -22,21 +26,25 @@ def solve(problem: Problem, aliased: np.ndarray | None = None, blur: np.ndarray 
     Only extended precision can find aliased columns. `aliased` names them instead, when they are already known.
     `blur` is an uncertainty in each column beyond the rounding of its values.
     """
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), serial_blas() if len(problem.bulk) in _SERIAL else nullcontext():
         return _solve_extended(problem, aliased, blur) if isinstance(problem.gram, Extended) else _solve_float(problem)
 
 
 def _solve_float(problem: Problem) -> Solution | None:
     layout, shift, gram, bulk = problem[:4]
-    if not (bulk.min() > SMALLEST_VALUE**2 and bulk.max() < LARGEST_VALUE**2):
+    rounding = _input_rounding(problem)
+    if rounding is None or (inverse := _inverse_factor(gram)) is None:
         return None
-    inverse = _inverse_factor(gram)
-    if inverse is None:
-        return None
-    last = inverse[-1, -1]
-    factor, centred = inverse[:-1, :-1], inverse[:-1, -1] / -last
-    solution = Solution(shift, centred, uncentred(layout, shift, centred, shift[-1]), float(last**-2), factor)
-    return _assessed(problem, solution, problem.roundoff + _input_rounding(problem))
+    # The response is the last column, so the factor's last column is the coefficients over the root of the residual
+    # sum.
+    last = float(inverse[-1, -1])
+    inverse[:-1, -1] /= -last
+    plain = uncentred(layout, shift, inverse[:-1])
+    estimates = plain[:, -1].copy()
+    estimates[0] += shift[-1]
+    factor, centred, plain = inverse[:-1, :-1], inverse[:-1, -1], plain[:, :-1]
+    sensitivity = _sensitivity(problem.roundoff + rounding, bulk, factor, plain, centred)
+    return Solution(shift, centred, estimates, last**-2, factor, np.vecdot(plain, plain), None, sensitivity)
 
 
 def _inverse_factor(gram: np.ndarray) -> np.ndarray | None:
@@ -51,16 +59,18 @@ def _inverse_factor(gram: np.ndarray) -> np.ndarray | None:
     return None if failed else lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
 
 
-def _input_rounding(problem: Problem) -> float:
-    """How far rounding a column's values to float64 can move it, relative to its spread."""
-    layout, worst = problem.layout, 0.0
-    shift = problem.shift.tolist()
-    for slot, bulk in zip([*layout.columns.tolist(), layout.response], problem.bulk.tolist()):
+def _input_rounding(problem: Problem) -> float | None:
+    """How far rounding a column's values can move it, relative to its spread. None if a spread is 0 or out of range."""
+    layout, worst, shift = problem.layout, 0.0, problem.shift.tolist()
+    for slot, bulk in zip([*layout.columns.tolist(), layout.dense + 1], problem.bulk.tolist()):
+        if not _LEAST_BULK < bulk < _MOST_BULK:
+            return None
         if slot < len(shift):
             # An exact column counts a little, so that one that is constant but for its last bits gets a second look.
-            share = 1.0 if slot in layout.inexact or abs(shift[slot]) >= 2.0**53 else 1e-7
-            worst = max(worst, share * abs(shift[slot]) * math.sqrt(problem.weight / bulk))
-    return worst * ROUNDOFF
+            size = abs(shift[slot])
+            size *= (1.0 if size >= 2.0**53 or slot in layout.inexact else 1e-7) / bulk**0.5
+            worst = size if size > worst else worst
+    return worst * problem.weight**0.5 * ROUNDOFF
 
 
 def _solve_extended(problem: Problem, known: np.ndarray | None, blur: np.ndarray | float) -> Solution:
@@ -79,9 +89,10 @@ def _solve_extended(problem: Problem, known: np.ndarray | None, blur: np.ndarray
     centred = factor @ (gram[-1, :-1] @ factor)
     if len(scale) > _LEAF:
         centred = centred + factor @ ((gram[-1, :-1] - gram[:-1, :-1] @ centred) @ factor)
-    solution = problem.solution(centred)._replace(factor=factor, dependencies=dependencies)
+    solution, plain = problem.solution(centred), uncentred(layout, shift, factor).high
     solution.estimates[aliased] = np.nan
-    return _assessed(problem, solution, problem.roundoff)
+    sensitivity = _sensitivity(problem.roundoff, bulk, factor.high, plain, centred.high)
+    return Solution(*solution[:4], factor, np.vecdot(plain, plain), dependencies, sensitivity)
 
 
 def _noise(problem: Problem, blur: np.ndarray | float) -> np.ndarray:
@@ -130,20 +141,20 @@ def _orthogonalise(gram: Extended, noise: np.ndarray) -> tuple[Extended, Extende
     return work[count:], reciprocals
 
 
-def _assessed(problem: Problem, solution: Solution, roundoff: float) -> Solution:
-    """The solution with its variances and its sensitivity."""
-    layout, shift, _, bulk = problem[:4]
-    centred, factor, roots = rounded(solution.centred), rounded(solution.factor), np.sqrt(bulk[:-1])
-    plain = rounded(uncentred(layout, shift, solution.factor))
+def _sensitivity(
+    roundoff: float, bulk: np.ndarray, factor: np.ndarray, plain: np.ndarray, centred: np.ndarray
+) -> Sensitivity:
+    """`plain` is the factor for the columns as they were before the shift."""
+    sizes = bulk[:-1]
+    roots = np.sqrt(sizes)
     if len(factor) > _WIDEST_NUMPY:
         from scipy.linalg import lapack
 
         upper = lapack.dlauum((factor * roots[:, None]).T, lower=True, overwrite_c=True)[0]
         upper *= upper
-        reach = (upper.sum(axis=0) + upper.sum(axis=1) - upper.diagonal()) / np.where(roots > 0, bulk[:-1], 1)
+        reach = (upper.sum(axis=0) + upper.sum(axis=1) - upper.diagonal()) / np.where(sizes > 0, sizes, 1)
         reach[0] = np.sum((factor @ plain[0] * roots) ** 2)
     else:
-        scaled = plain @ (factor.T * roots)
+        scaled = plain.dot(factor.T * roots)
         reach = np.vecdot(scaled, scaled)
-    line = float(centred * bulk[:-1] @ centred + bulk[-1])
-    return Solution(*solution[:5], np.vecdot(plain, plain), solution.dependencies, Sensitivity(roundoff, reach, line))
+    return Sensitivity(roundoff, reach, float((centred * sizes).dot(centred) + bulk[-1]))

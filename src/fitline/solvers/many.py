@@ -22,6 +22,10 @@ def triangle(height: int) -> int:
     return height * (height + 1) // 2
 
 
+def room_for(height: int) -> np.ndarray:
+    return np.zeros((height + 5, height, LANES))
+
+
 @helper
 def _load(sums: Any, first: int, lanes: int, work: Any, bulk: Any) -> None:
     entry = 0
@@ -54,9 +58,17 @@ def _sweep(work: Any, pivot: int, lanes: int, inverse: Any, column: Any) -> None
 
 @Loop
 def solve_many(
-    sums: Any, shifts: Any, counts: Any, intercept: bool, inexact: Any, roundoffs: Any,
-    estimates: Any, variances: Any, facts: Any,
-) -> None:  # fmt: skip
+    sums: Any,
+    shifts: Any,
+    counts: Any,
+    intercept: bool,
+    inexact: Any,
+    roundoffs: Any,
+    room: Any,
+    estimates: Any,
+    variances: Any,
+    facts: Any,
+) -> None:
     """Fill a row of `estimates`, `variances` and `facts` for each row of `sums`. Column 0 is the intercept's.
 
     `counts` are numbers of rows. A term is left out, as NaN, only if it is exactly constant or there are no rows left
@@ -64,8 +76,14 @@ def solve_many(
     """
     height = shifts.shape[1]
     last = height - 1
-    work, bulk, column = np.empty((height, height, LANES)), np.empty((height, LANES)), np.empty((height, LANES))
-    kept, inverse, reach = np.zeros((height, LANES)), np.empty(LANES), np.empty((height, LANES))
+    work, bulk, column, kept, reach, inverse = (
+        room[:height],
+        room[height],
+        room[height + 1],
+        room[height + 2],
+        room[height + 3],
+        room[height + 4, 0],
+    )
     for first in range(0, len(sums), LANES):
         lanes = min(LANES, len(sums) - first)
         _load(sums, first, lanes, work, bulk)

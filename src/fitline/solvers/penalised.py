@@ -145,7 +145,18 @@ class Slopes:
 
     def _sweep(self, path: np.ndarray, alphas: np.ndarray, l1_ratio: float, gap: float) -> int:
         steps = 20 * len(alphas) * len(self.free) ** 2
-        return _follow(steps, self.curvature, self.pull, self.total, alphas, float(l1_ratio), self.positive, gap, path)
+        return _follow(
+            steps,
+            self.curvature,
+            self.pull,
+            self.total,
+            alphas,
+            float(l1_ratio),
+            self.positive,
+            gap,
+            path,
+            self.pull.copy(),
+        )
 
     def _solve_on_signs(self, slopes: np.ndarray, l1: float, l2: float) -> np.ndarray:
         """Head for the minimum with the present signs, dropping each slope that reaches 0 on the way."""
@@ -184,10 +195,21 @@ def _duality_gap(slopes: Any, residual: Any, pull: Any, total: float, l1: float,
 
 @Loop
 def _follow(
-    curvature: Any, pull: Any, total: float, alphas: Any, l1_ratio: float, positive: bool, gap: float, path: Any
+    curvature: Any,
+    pull: Any,
+    total: float,
+    alphas: Any,
+    l1_ratio: float,
+    positive: bool,
+    gap: float,
+    path: Any,
+    residual: Any,
 ) -> int:
-    """Coordinate descent from `path[0]`, filling a row for each alpha. Returns how many reached the gap."""
-    count, residual = len(pull), pull.copy()
+    """Coordinate descent from `path[0]`, filling a row for each alpha. Returns how many reached the gap.
+
+    `residual` comes as a copy of `pull`.
+    """
+    count = len(pull)
     for j in range(count):
         for k in range(count):
             residual[k] -= curvature[j, k] * path[0, j]

@@ -88,5 +88,5 @@ class Trace:
 def allowed_errors(
     estimates: np.ndarray, variances: np.ndarray, sigma: float, spread: float, tolerance: float
 ) -> np.ndarray:
-    """A share of each estimate; near zero, of a hundredth of its standard error; in a perfect fit, of far less still."""
+    """A share of each estimate; near zero, of a hundredth of its standard error; in a perfect fit, of far less."""
     return tolerance * np.maximum(np.abs(estimates), np.sqrt(variances) * max(0.01 * sigma, 1e-9 * spread))

@@ -24,14 +24,14 @@ class Sensitivity(NamedTuple):
 @helper
 def estimate_error(roundoff: float, reach: Any, line: Any, variance: Any, estimate: Any, residual_variance: Any) -> Any:
     """An estimate's error, relative to the larger of itself and its standard error, for independent roundings."""
-    size = max(abs(estimate), math.sqrt(variance) * math.sqrt(residual_variance), 5e-324)
-    return roundoff * math.sqrt(reach) * math.sqrt(line) / size
+    size, spread = abs(estimate), math.sqrt(variance) * math.sqrt(residual_variance) + 5e-324
+    return roundoff * math.sqrt(reach) * math.sqrt(line) / (size if size > spread else spread)
 
 
 @helper
 def standard_error_error(roundoff: float, reach: Any, line: Any, variance: Any, rss: Any) -> Any:
     """A standard error's relative error: half that of V's diagonal, and half that of the residual sum."""
-    return roundoff / 2 * (reach / variance + line / max(rss, 5e-324))
+    return roundoff / 2 * (reach / variance + line / (rss + 5e-324))
 
 
 class Solution(NamedTuple):
@@ -61,7 +61,9 @@ def uncentred(layout: Layout, shift: np.ndarray, centred: Numbers, response_shif
     if not layout.intercept:
         return centred
     plain = centred.copy()
-    plain[0] = centred[0] - origins(layout, shift) @ centred + response_shift
+    plain[0] = centred[0] - origins(layout, shift) @ centred
+    if response_shift:
+        plain[0] = plain[0] + response_shift
     return plain
 
 

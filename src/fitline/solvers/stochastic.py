@@ -1,8 +1,8 @@
 """Stochastic descent with variance reduction, for designs too wide for moments.
 
-An epoch takes one step for each row in a random order, corrected by the full gradient (SVRG: Johnson and Zhang, 2013). A
-sparse column gets its share of the correction only when it occurs (Mania et al., 2017). The epoch's total move is then
-scaled to the least cost along it, conjugate to the last few moves, so the cost never rises whatever the step size.
+An epoch takes one step for each row in a random order, corrected by the full gradient (SVRG: Johnson and Zhang, 2013).
+A sparse column gets its share of the correction only when it occurs (Mania et al., 2017). The epoch's total move is
+then scaled to the least cost along it, conjugate to the last few moves, so the cost never rises at any step size.
 """
 
 from __future__ import annotations
@@ -102,9 +102,13 @@ class Rows:
 
 
 def descend_stochastically(
-    settings: StochasticGradientDescent, rows: Rows, layout: Layout, n: float, names: Callable[[], Sequence[str]],
+    settings: StochasticGradientDescent,
+    rows: Rows,
+    layout: Layout,
+    n: float,
+    names: Callable[[], Sequence[str]],
     direct: Solution | None,
-) -> tuple[Solution, Descent]:  # fmt: skip
+) -> tuple[Solution, Descent]:
     """Of a `direct` solution, where the design is narrow enough for one, it uses the curvature to judge arrival."""
     active = rows.active.copy()
     if direct:
@@ -168,7 +172,10 @@ def descend_stochastically(
     note = f"Stochastic descent {'converged in' if converged else 'has not converged after'} {counted(epoch, 'epoch')}"
     if not direct:
         share = math.sqrt(gradient**2 @ inverse_squares) / spread
-        note += f": the scaled gradient is {share:.1g} of the response's spread. Nearly dependent columns can hide more error"
+        note += (
+            f": the scaled gradient is {share:.1g} of the response's spread. "
+            "Nearly dependent columns can hide more error"
+        )
     solution = Solution(rows.shift, point[layout.columns], estimates(), rss)
     if direct:
         centred = recentred(layout, direct.shift, solution.estimates)
@@ -188,7 +195,7 @@ def _start(
 
 def _entries(block: Block) -> tuple[np.ndarray, ...]:
     sparse = block.sparse or Sparse(np.zeros(block.size + 1, np.int64), np.empty(0, np.int32), np.empty(0), 0)
-    starts, indices, values = (np.require(part, requirements="CW") for part in sparse[:3])
+    starts, indices, values = (np.require(part, requirements=["C", "W"]) for part in sparse[:3])
     return (
         starts.view(np.uint64),
         indices.view(np.uint32),

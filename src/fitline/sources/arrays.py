@@ -74,7 +74,7 @@ def _as_numbers(name: str, values: Any) -> Any:
     if is_dask(values):
         array = values.to_dask_array(lengths=True) if hasattr(values, "to_dask_array") else values
     elif isinstance(values, np.ma.MaskedArray):
-        array = values.astype(float).filled(np.nan)
+        array = np.ma.filled(values.astype(float), np.nan)
     else:
         try:
             array = np.asarray(values)

@@ -6,6 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..threads import ordered_map
+
+_SHARE = 2**18  # the rows that one thread encodes at a time
+
 
 def whole(array: Any) -> Any:
     if not isinstance(array, pa.ChunkedArray):
@@ -43,11 +47,23 @@ def values(array: Any, null: Any, dtype: Any = None) -> np.ndarray:
     return filled
 
 
+def split_nulls(array: Any) -> tuple[Any, np.ndarray | None]:
+    """Numbers as a view that holds anything under the nulls, and where those are. Other types are left as they are."""
+    if not (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
+        return array, None
+    array = whole(array)
+    bare = pa.Array.from_buffers(array.type, len(array), [None, array.buffers()[1]], offset=array.offset)
+    return values(bare, None), flags(array.is_null())
+
+
 def encode(array: Any) -> tuple[np.ndarray, Any]:
     """Codes, with -1 for a null, and the distinct values."""
-    encoded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+    encoded = array
+    if not pa.types.is_dictionary(array.type):
+        pieces = [array[start : start + _SHARE] for start in range(0, len(array) or 1, _SHARE)]
+        encoded = pa.chunked_array(ordered_map(lambda piece: whole(piece.dictionary_encode()), pieces))
     if isinstance(encoded, pa.ChunkedArray):
-        if pa.types.is_dictionary(array.type) and encoded.num_chunks > 1:
+        if encoded.num_chunks > 1:
             encoded = encoded.cast(pa.dictionary(pa.int32(), _plain(encoded.type.value_type))).unify_dictionaries()
         encoded = whole(encoded)
     return values(encoded.indices.cast(pa.int32()), -1), encoded.dictionary.cast(_plain(encoded.type.value_type))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -60,7 +60,9 @@ class Categories:
     def occurring(self, keep: np.ndarray | None = None) -> np.ndarray:
         """The positions of the labels that the kept rows have."""
         occurs = np.zeros(len(self.labels) + 1, bool)
-        occurs[self.codes if keep is None else self.codes[keep]] = True
+        for rows in (slice(4096), slice(4096, None)):  # the first few rows often have them all
+            if not occurs[:-1].all():
+                occurs[self.codes[rows] if keep is None else self.codes[rows][keep[rows]]] = True
         return np.flatnonzero(occurs[:-1])
 
 
@@ -90,19 +92,6 @@ class Times:
 Column: TypeAlias = Any
 
 
-def missing_rows(column: Column) -> np.ndarray | None:
-    """Which rows lack a value, or None if none does."""
-    if isinstance(column, Categories):
-        missing = column.codes < 0
-    elif isinstance(column, Times):
-        missing = np.isnat(column.moments)
-    elif column.dtype.kind == "f":
-        missing = np.isnan(column)
-    else:
-        return None
-    return missing if missing.any() else None
-
-
 def data_rows(rows: Sequence[int]) -> list[str]:
     return [f"data row {row + 1}" for row in rows]
 
@@ -115,6 +104,26 @@ class Batch:
     start: int = 0  # the position of the first row in the whole source
     compiled: bool = False
     locate: Places = data_rows  # takes positions in the whole source
+    # For numbers whose source marks its nulls apart, those marks. Writing NaN in their place would take a copy.
+    nulls: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def missing(self, values: Iterable[str], labels: Iterable[str] = ()) -> dict[str, np.ndarray]:
+        """For each of these columns that lacks values, the positions of the rows that do."""
+        found = {}
+        for name, column in [
+            *((name, self.values[name]) for name in values),
+            *((name, self.labels[name]) for name in labels),
+        ]:
+            lacks = self.nulls.get(name)
+            if isinstance(column, Categories):
+                lacks = column.codes < 0
+            elif isinstance(column, Times):
+                lacks = np.isnat(column.moments)
+            elif column.dtype.kind == "f":
+                lacks = np.isnan(column) if lacks is None else np.isnan(column) | lacks
+            if lacks is not None and len(rows := lacks.nonzero()[0]):
+                found[name] = rows
+        return found
 
     def places(self, rows: Any) -> list[str]:
         return self.locate([self.start + int(row) for row in rows])
@@ -131,10 +140,10 @@ class Batch:
         return self._select(rows, len(rows), 0, False, lambda chosen: self.places(rows[list(chosen)]))
 
     def _select(self, rows: Any, size: int, start: int, compiled: bool, locate: Places) -> Batch:
-        values = {name: column[rows] for name, column in self.values.items()}
-        return Batch(
-            size, values, {name: column[rows] for name, column in self.labels.items()}, start, compiled, locate
-        )
+        def part(columns: dict[str, Any]) -> dict[str, Any]:
+            return {name: column[rows] for name, column in columns.items()}
+
+        return Batch(size, part(self.values), part(self.labels), start, compiled, locate, part(self.nulls))
 
 
 def concatenate(batches: Sequence[Batch], locate: Places) -> Batch:

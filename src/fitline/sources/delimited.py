@@ -158,7 +158,7 @@ class DelimitedPart(FilePart):
         encoding = self._options.encoding or "utf-8"
         encoding = "utf-8-sig" if encoding.lower().replace("-", "") == "utf8" else encoding
         with self._faults(), gzip.open(self.path) if self._compressed else open(self.path, "rb") as binary:
-            yield io.TextIOWrapper(binary, encoding, errors, newline="")  # type: ignore[type-var]
+            yield io.TextIOWrapper(binary, encoding, errors, newline="")
 
     @contextmanager
     def _faults(self) -> Iterator[None]:

@@ -88,8 +88,9 @@ class File:
 
 
 def is_path(data: Any) -> bool:
-    paths = data if isinstance(data, list | tuple) and data else [data]
-    return all(isinstance(path, str | os.PathLike) for path in paths)
+    if isinstance(data, (list, tuple)) and data:
+        return all(isinstance(path, (str, os.PathLike)) for path in data)
+    return isinstance(data, (str, os.PathLike))
 
 
 def _expanded(given: Any) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -44,11 +45,14 @@ class FramePart(MemoryPart):
 
     def __init__(self, frame: Any) -> None:
         self._frame = frame
-        self._labels = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
-        self.names = list(map(str, self._labels))
+        self._labels = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
+        self.names, self._is_polars = list(map(str, self._labels)), hasattr(type(frame), "get_column")
 
     def _column(self, position: int) -> Any:
-        return raw_column(self.names[position], self._frame[self._labels[position]])
+        label = self._labels[position]
+        return raw_column(
+            self.names[position], self._frame.get_column(label) if self._is_polars else self._frame[label]
+        )
 
 
 class LazyPolarsPart(Part):
@@ -72,18 +76,11 @@ class RelationPart(Part):
 
 
 def frame_part(data: Any) -> Part:
-    if isinstance(data, Mapping):
-        return DictPart(data)
+    if kind := _part_for(type(data)):  # type: ignore[arg-type]
+        return kind(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return DictPart({name: data[name] for name in data.dtype.names})
-    kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(data).__mro__}
-    if kinds & {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}:
-        return FramePart(data)
-    if "polars.LazyFrame" in kinds:
-        return LazyPolarsPart(data)
-    if type(data).__name__ == "DuckDBPyRelation":
-        return RelationPart(data)
-    if hasattr(data, "__arrow_c_stream__") and not any(kind.endswith(".Series") for kind in kinds):
+    if hasattr(data, "__arrow_c_stream__") and type(data).__name__ != "Series":
         import pyarrow as pa
 
         return FramePart(pa.table(data))
@@ -93,13 +90,24 @@ def frame_part(data: Any) -> Part:
     )
 
 
+@cache
+def _part_for(data_type: type) -> Any:
+    """By name, so that no library is imported just to be ruled out."""
+    kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in data_type.__mro__}
+    if kinds & {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}:
+        return FramePart
+    if data_type.__name__ == "DuckDBPyRelation":
+        return RelationPart
+    return LazyPolarsPart if "polars.LazyFrame" in kinds else DictPart if issubclass(data_type, Mapping) else None
+
+
 def raw_column(name: str, values: Any) -> Any:
     """A NumPy array of numbers, booleans or moments, or else an Arrow array. Numbers are not copied."""
     dtype = getattr(values, "dtype", None)
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan) if values.dtype.kind in "fiub" else values.tolist()
+        values = np.ma.filled(values.astype(float), np.nan) if values.dtype.kind in "fiub" else values.tolist()
     elif hasattr(dtype, "is_float"):  # Polars
-        if dtype.is_float() or (dtype.is_integer() and not values.has_nulls()):  # type: ignore[union-attr]
+        if (dtype.is_float() or dtype.is_integer()) and not values.has_nulls():  # type: ignore[union-attr]
             return values.to_numpy()
     elif isinstance(dtype, np.dtype) and not isinstance(values, np.ndarray):  # pandas
         values = np.asarray(values.values if hasattr(values, "iloc") else values)

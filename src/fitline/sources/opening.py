@@ -8,6 +8,7 @@ from typing import Any
 
 from ..display import quote
 from ..errors import DataError
+from .columns import NUMBER
 from .converting import Unsettled
 from .file import NO_OPTIONS, PARQUET, File, is_path
 from .frames import MemoryPart, frame_part
@@ -125,12 +126,21 @@ def _format(path: str, label: str, options: File, wanted: Collection[str], is_pa
 def _in_memory(part: Part, request: Request) -> MemorySource:
     names = list(dict.fromkeys([*request.values, *request.labels]))
     (columns,) = part.read([part.position(name) for name in names] or [0])
+    nulls: dict[str, Any] = {}
+    for index, name in enumerate(names):
+        is_number = name not in request.known or request.known[name].kind == NUMBER
+        if getattr(columns[index], "null_count", 0) and is_number and name not in request.labels:
+            from .arrow import split_nulls
+
+            columns[index], marks = split_nulls(columns[index])
+            nulls |= {} if marks is None else {name: marks}
 
     def convert(complete: bool) -> MemorySource:
         whole = complete or len(columns[0]) <= _PEEK_ROWS
         seen = columns if whole else [column[:_PEEK_ROWS] for column in columns]
         readings = settle(names, [seen], request, part, NO_OPTIONS, part.places, complete=whole)
         source = MemorySource(Converter(request, readings, NO_OPTIONS).batch(columns, 0, part.places), readings)
+        source.whole.nulls = nulls
         source.notes = reading_notes(readings, request)
         return source
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from ..display import listing, printable, quote, suggestion
@@ -31,6 +30,7 @@ class Part:
     typed = True  # whether the format tells numbers from text
     separator: str | None = None
     path: str | None = None
+    _index: dict[str, list[int]] | None = None
 
     def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
         """Batches of the columns at `positions`. Those in `numeric` may come as numbers even from a text format."""
@@ -46,15 +46,12 @@ class Part:
     def check_unchanged(self) -> None:
         """Refuse a file that is no longer what the first pass read."""
 
-    @cached_property
-    def _index(self) -> dict[str, list[int]]:
-        index: dict[str, list[int]] = {}
-        for position, name in enumerate(self.names):
-            index.setdefault(name, []).append(position)
-        return index
-
     def position(self, name: str) -> int:
         """A column's position. In a file, a header in another letter case matches if it is the only one."""
+        if self._index is None:
+            self._index = {}
+            for position, other in enumerate(self.names):
+                self._index.setdefault(other, []).append(position)
         found = self._index.get(name)
         if not found and self.path:
             found = [position for position, other in enumerate(self.names) if loose(other) == loose(name)]

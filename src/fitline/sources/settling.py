@@ -12,9 +12,16 @@ from .source import Request
 
 
 def settle(
-    names: list[str], batches: Iterable[list[Any]], request: Request, part: Part, options: File, locate: Places,
-    *, complete: bool, kinds: dict[str, Reading] | None = None,
-) -> dict[str, Reading]:  # fmt: skip
+    names: list[str],
+    batches: Iterable[list[Any]],
+    request: Request,
+    part: Part,
+    options: File,
+    locate: Places,
+    *,
+    complete: bool,
+    kinds: dict[str, Reading] | None = None,
+) -> dict[str, Reading]:
     """Unless the batches are `complete`, a doubt raises `Unsettled`. `kinds` holds what an earlier peek decided."""
     known = {**(kinds or {}), **request.known}
     readings: dict[str, Reading] = {}

@@ -162,7 +162,10 @@ class Survey:
             choice = " or ".join(f"--date-format {each}" for each in formats) + " (date_format= in Python)"
         else:
             mark = quote("," if "," in text else ".")
-            choice = f"--thousands {mark} if that mark groups digits, or else --decimal {mark} (thousands= or decimal= in Python)"
+            choice = (
+                f"--thousands {mark} if that mark groups digits, "
+                f"or else --decimal {mark} (thousands= or decimal= in Python)"
+            )
         return DataError(
             f"Column {quote(self.name)} is ambiguous: {quote(text)} at {locate([row])[0]} can be read in two ways, "
             f"and no other value settles it. Pass {choice}."

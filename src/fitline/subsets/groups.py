@@ -16,11 +16,15 @@ from ..solvers.many import ERROR, RANK, RSS, TOTAL
 from ..sources import Batch, MemorySource, Source
 from ..sources.columns import concatenate
 from ..table import Table, unused_name
+from ..threads import ordered_map
 from .grouping import Grouping
-from .sums import MOST_COLUMNS, SHORT_SUM, Rows, Sums, add_to_groups, by_name
+from .sums import MOST_COLUMNS, SHORT_SUM, Rows, Sums, add_to_groups, by_name, has_times, scratch
 
 # How many values of the groups that need a fit of their own are held in memory at once.
 _GATHERED_VALUES = 2**24
+_BATCH_ROWS = 2**16
+# With this many groups their sums outgrow the cache, and a radix sort can still bring each one's rows together.
+_WORTH_SORTING = range(2**10, 2**16)
 
 
 @dataclass
@@ -76,16 +80,19 @@ def _sum_groups(
 
     def prepared(batch: Batch) -> tuple[np.ndarray, Rows | None]:
         # Making the block finds faults in the data, which are no one group's to bear.
-        return grouping.codes(batch), Rows.of(plan, batch) if batched else plan.sample(batch) and None
+        codes, block = grouping.codes(batch), plan.sample(batch, has_times(plan)).block
+        if batched and grouping.count in _WORTH_SORTING:
+            order = np.argsort(codes.astype(np.uint16), kind="stable")
+            codes, block = codes.take(order), block.take(order)
+        return codes, Rows.of(plan, block) if batched else None
 
-    for codes, rows in map(prepared, (run for batch in source.batches(2**17) for run in batch.runs(2**17))):
+    runs = (run for batch in source.batches(_BATCH_ROWS) for run in batch.runs(_BATCH_ROWS))
+    intercept, room = plan.design.layout.intercept, scratch(sums.shifts.shape[1] if batched else 1)
+    for codes, rows in ordered_map(prepared, runs):
         np.add.at(sizes, codes, 1)
         if rows:
-            steps = len(codes) * sums.products.shape[1]
             with np.errstate(all="ignore"):
-                add_to_groups(
-                    steps, tuple(rows), codes, 0, grouping.count, plan.design.layout.intercept, tuple(sums), lost
-                )
+                add_to_groups(len(codes) * room[1].shape[1], tuple(rows), codes, intercept, room, tuple(sums), lost)
     if compensated:
         sums.products[:] += lost
     return sizes, (sums, compensated) if batched else None
@@ -145,13 +152,12 @@ def _table(results: _Results, names: tuple[str, ...], grouping: Grouping, groups
         status[~(results.df > 0)] = "as many terms as rows, so no standard errors"
     lacking = np.isnan(results.estimates)
     deficient = np.flatnonzero(lacking.any(axis=1))
-    patterns, members = np.unique(np.packbits(lacking[deficient], axis=1), axis=0, return_inverse=True)
-    terms = [listing(np.array(names)[np.unpackbits(pattern, count=len(names)) > 0]) for pattern in patterns]
-    causes = "constant, absent or dependent on other terms here", "there are too few rows"
-    reasons = np.array([[f"no estimate for {text}: {cause}" for cause in causes] for text in terms], object).reshape(
-        -1, 2
-    )
-    status[deficient] = reasons[members.ravel(), (results.n[deficient] < len(names)).astype(int)]
+    if len(deficient):
+        patterns, members = np.unique(np.packbits(lacking[deficient], axis=1), axis=0, return_inverse=True)
+        terms = [listing(np.array(names)[np.unpackbits(pattern, count=len(names)) > 0]) for pattern in patterns]
+        causes = "constant, absent or dependent on other terms here", "there are too few rows"
+        reasons = np.array([[f"no estimate for {text}: {cause}" for cause in causes] for text in terms], object)
+        status[deficient] = reasons[members.ravel(), (results.n[deficient] < len(names)).astype(int)]
     status[results.n == 0] = "no complete rows"
     for group, message in results.failures.items():
         status[group] = message

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..block import Block
 from ..estimate import Estimate
 from ..extended import ROUNDOFF, Extended, rounded
 from ..fitting.observations import Plan
 from ..formula import NamedDesign
 from ..jit import Loop, helper
-from ..solvers.many import solve_many, triangle
-from ..sources import Batch
+from ..solvers.many import room_for, solve_many, triangle
 from ..sources.columns import DATE
 
 # Wider designs are fitted subset by subset, where the fit itself outweighs the cost of a call.
@@ -31,9 +31,9 @@ class Rows(NamedTuple):
     counts: np.ndarray  # the observations that each row stands for
 
     @classmethod
-    def of(cls, plan: Plan, batch: Batch) -> Rows:
-        layout, block = plan.design.layout, plan.sample(batch, _has_times(plan)).block
-        matrix = block.stacked(_has_times(plan), with_sparse=True)
+    def of(cls, plan: Plan, block: Block) -> Rows:
+        layout = plan.design.layout
+        matrix = block.stacked(has_times(plan), with_sparse=True)
         if layout.sparse:
             matrix = matrix[np.array([0, *layout.columns[layout.intercept :], layout.response])]
         weights = np.ones(block.size) if block.weights is None else np.array(block.weights)
@@ -58,16 +58,24 @@ class Sums(NamedTuple):
         """Estimates, their unit variances, and `facts`. `terms` is how many were added without compensation."""
         layout, (subsets, height) = plan.design.layout, self.shifts.shape
         slots = [0, *layout.columns[layout.intercept :], layout.response]
-        inexact = np.where(np.isin(slots, () if _has_times(plan) else layout.inexact), 1.0, 1e-7)
+        inexact = np.array([1.0 if slot in layout.inexact and not has_times(plan) else 1e-7 for slot in slots])
         estimates, variances, facts = (
             np.empty((subsets, height - 1)),
             np.empty((subsets, height - 1)),
             np.empty((subsets, 5)),
         )
-        roundoffs = ROUNDOFF * (4 + np.broadcast_to(terms, subsets) / 8)
+        roundoffs = ROUNDOFF * (np.full(subsets, 4.0) + terms / 8)
         with np.errstate(all="ignore"):
             solve_many(
-                steps or subsets * height**3, *self, layout.intercept, inexact, roundoffs, estimates, variances, facts
+                steps or subsets * height**3,
+                *self,
+                layout.intercept,
+                inexact,
+                roundoffs,
+                room_for(height),
+                estimates,
+                variances,
+                facts,
             )
         return estimates[:, 1 - layout.intercept :], variances[:, 1 - layout.intercept :], facts
 
@@ -80,115 +88,105 @@ def by_name(names: tuple[str, ...], estimate: Estimate, values: Any) -> np.ndarr
     return np.array([found.get(name, np.nan) for name in names])
 
 
-def _has_times(plan: Plan) -> bool:
+def has_times(plan: Plan) -> bool:
+    """If so, blocks are made in extended precision, since float64 days would blur a short window."""
     design = plan.design
     return isinstance(design, NamedDesign) and any(reading.kind == DATE for reading in design.readings.values())
 
 
+def scratch(height: int) -> tuple[np.ndarray, np.ndarray]:
+    """Room for one row, as it is and weighted; and the two columns of each product, for one flat loop over them all."""
+    pairs = [(i, j) for i in range(height) for j in range(i, height)]
+    return np.empty((2, height)), np.array(list(zip(*pairs)), np.uint32)
+
+
 @helper
-def _set_shift(values: Any, row: int, shift: Any, intercept: bool) -> None:
+def _set_shift(values: Any, row: int, intercept: bool, shifts: Any, subset: int) -> None:
     """A row of the subset itself is near enough to its means, and makes a constant column exactly 0."""
-    for column in range(1, len(shift) if intercept else 0):
-        shift[column] = values[column, row]
+    for column in range(1, len(values) if intercept else 0):
+        shifts[subset, column] = values[column, row]
 
 
 @helper
-def _add_row(values: Any, lows: Any, row: int, weight: float, shift: Any, point: Any, sums: Any, lost: Any) -> None:
-    """`lost` gathers what the additions round away, unless it is empty."""
-    height = len(point)
-    for column in range(height):
-        point[column] = values[column, row] - shift[column]
-    for column in range(len(lows)):
-        point[column] += lows[column, row]
-    at = 0
-    for i in range(height):
-        left = weight * point[i]
-        if len(lost):
-            for j in range(i, height):
-                term, before = left * point[j], sums[at]
-                sums[at] = before + term
-                lost[at] += (before - sums[at]) + term
-                at += 1
-        else:
-            for j in range(i, height):
-                sums[at] += left * point[j]
-                at += 1
-
-
-@Loop
-def add_to_groups(rows: Any, codes: Any, first: int, stop: int, intercept: bool, sums: Any, lost: Any) -> None:
-    """Add the rows of the groups from `first` to before `stop`."""
+def _add_row(rows: Any, row: int, room: Any, sums: Any, lost: Any, subset: int) -> None:
+    """`lost` gathers what the additions round away, unless it has no columns."""
     values, lows, weights, row_counts = rows
     products, shifts, counts = sums
-    point = np.empty(shifts.shape[1])
-    for row in range(len(codes)):
-        group = codes[row]
-        if first <= group < stop and weights[row] > 0:
-            if counts[group] == 0:
-                _set_shift(values, row, shifts[group], intercept)
-            counts[group] += row_counts[row]
-            _add_row(values, lows, row, weights[row], shifts[group], point, products[group], lost[group])
+    point, pairs = room
+    counts[subset] += row_counts[row]
+    for column in range(len(values)):
+        point[0, column] = values[column, row] - shifts[subset, column] + (lows[column, row] if len(lows) else 0.0)
+        point[1, column] = point[0, column] * weights[row]
+    for at in range(pairs.shape[1]):
+        term, before = point[0, pairs[0, at]] * point[1, pairs[1, at]], products[subset, at]
+        products[subset, at] = after = before + term
+        if lost.shape[1]:
+            lost[subset, at] += (before - after) + term
+
+
+@helper
+def _clear(running: Any, lost: Any) -> None:
+    running[2][0] = 0.0
+    for at in range(running[0].shape[1]):
+        running[0][0, at] = 0.0
+    for at in range(lost.shape[1]):
+        lost[0, at] = 0.0
+
+
+@helper
+def _record(running: Any, lost: Any, sums: Any, subset: int) -> None:
+    products, shifts, counts = sums
+    counts[subset] += running[2][0]
+    for at in range(products.shape[1]):
+        products[subset, at] += running[0][0, at] + (lost[0, at] if lost.shape[1] else 0.0)
+    for column in range(shifts.shape[1]):
+        shifts[subset, column] = running[1][0, column]
 
 
 @Loop
-def sum_windows(rows: Any, first: int, window: int, intercept: bool, sums: Any) -> None:
+def add_to_groups(rows: Any, codes: Any, intercept: bool, room: Any, sums: Any, lost: Any) -> None:
+    for row in range(len(codes)):
+        if rows[2][row] > 0:
+            if sums[2][codes[row]] == 0:
+                _set_shift(rows[0], row, intercept, sums[1], codes[row])
+            _add_row(rows, row, room, sums, lost, codes[row])
+
+
+@Loop
+def sum_windows(
+    rows: Any, first: int, window: int, intercept: bool, room: Any, running: Any, lost: Any, sums: Any
+) -> None:
     """Fill zeroed `sums` with the windows that end at `first` and after, which is a multiple of `window`.
 
     Every window holds one such multiple. It is the rows before that one, summed backwards, plus the rows from it on,
     summed forwards (van Herk, 1992). So nothing is ever subtracted, and a row that has left leaves no trace.
     """
-    values, lows, weights, row_counts = rows
-    products, shifts, counts = sums
-    size, stop = products.shape[1], first + len(counts)
-    point, shift, running = np.empty(shifts.shape[1]), np.zeros(shifts.shape[1]), np.empty(size)
-    lost = np.empty(size if window > SHORT_SUM else 0)
+    weights, stop = rows[2], first + len(sums[2])
     for pivot in range(first, stop, window):
         for distance in range(2 * window - 1):
             row = pivot + (distance + 1) // 2 * (1 if distance % 2 else -1)
             if 0 <= row < len(weights) and weights[row] > 0:
-                _set_shift(values, row, shift, intercept)
+                _set_shift(rows[0], row, intercept, running[1], 0)
                 break
         for backwards in range(2):
-            running[:] = 0.0
-            lost[:] = 0.0
-            count = 0.0
+            _clear(running, lost)
             for distance in range(min(window - 1, pivot) if backwards else min(window, stop - pivot)):
                 row = pivot - 1 - distance if backwards else pivot + distance
                 if weights[row] > 0:
-                    count += row_counts[row]
-                    _add_row(values, lows, row, weights[row], shift, point, running, lost)
-                end = (row + window - 1 if backwards else row) - first
-                if end < len(counts):
-                    _record(products[end], shifts[end], running, lost, shift)
-                    counts[end] += count
+                    _add_row(rows, row, room, running, lost, 0)
+                end = row + window - 1 if backwards else row
+                if end < stop:
+                    _record(running, lost, sums, end - first)
 
 
 @Loop
-def sum_expanding(rows: Any, first: int, begins: Any, intercept: bool, state: Any, lost: Any, sums: Any) -> None:
-    """Fill zeroed `sums` with the windows from each row's `begins` to the row. `state` carries on between calls."""
-    values, lows, weights, row_counts = rows
-    products, shifts, counts = sums
-    running, shift, count, point = state[0][0], state[1][0], state[2], np.empty(shifts.shape[1])
-    for end in range(len(counts)):
-        row = first + end
+def sum_expanding(rows: Any, begins: Any, intercept: bool, room: Any, running: Any, lost: Any, sums: Any) -> None:
+    """Fill zeroed `sums` with the windows from each row's `begins` to the row. `running` carries on between calls."""
+    for row in range(len(begins)):
         if begins[row] == row:
-            running[:] = 0.0
-            lost[:] = 0.0
-            count[0] = 0.0
-        if weights[row] > 0:
-            if count[0] == 0:
-                _set_shift(values, row, shift, intercept)
-            count[0] += row_counts[row]
-            _add_row(values, lows, row, weights[row], shift, point, running, lost)
-        _record(products[end], shifts[end], running, lost, shift)
-        counts[end] = count[0]
-
-
-@helper
-def _record(products: Any, shifts: Any, running: Any, lost: Any, shift: Any) -> None:
-    for at in range(len(running)):
-        products[at] += running[at]
-    for at in range(len(lost)):
-        products[at] += lost[at]
-    for column in range(len(shift)):
-        shifts[column] = shift[column]
+            _clear(running, lost)
+        if rows[2][row] > 0:
+            if running[2][0] == 0:
+                _set_shift(rows[0], row, intercept, running[1], 0)
+            _add_row(rows, row, room, running, lost, 0)
+        _record(running, lost, sums, row)

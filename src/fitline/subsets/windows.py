@@ -18,7 +18,7 @@ from ..sources import Batch, MemorySource, Source
 from ..table import Table
 from ..threads import ordered_map
 from .grouping import Grouping
-from .sums import MOST_COLUMNS, SHORT_SUM, Rows, Sums, by_name, sum_expanding, sum_windows
+from .sums import MOST_COLUMNS, SHORT_SUM, Rows, Sums, by_name, has_times, scratch, sum_expanding, sum_windows
 
 _RUN_VALUES = 2**18
 # A longer expanding window that needs more precision gets it by a merge, since a fresh fit of each would be quadratic.
@@ -56,20 +56,23 @@ def _solve_together(
 ) -> np.ndarray:
     """Fill in the estimates, and return the windows that float64 cannot vouch for."""
     layout, hard = plan.design.layout, np.zeros(whole.size, bool)
-    state = Sums.zeros(1, plan)
-    lost, height = np.zeros(state.products.shape[1]), state.shifts.shape[1]
-    length = -(-_RUN_VALUES // len(lost) // (window or 1)) * (window or 1) or window or 1
+    carried = Sums.zeros(1, plan)
+    carried_lost, height = np.zeros(carried.products.shape), carried.shifts.shape[1]
+    length = -(-_RUN_VALUES // carried_lost.size // (window or 1)) * (window or 1)
     steps = whole.size * height**3
 
     def solve_run(first: int) -> None:
         stop, lead = min(first + length, whole.size), min(first, window or 0)
-        rows, sums = tuple(Rows.of(plan, whole.slice(first - lead, stop))), Sums.zeros(stop - first, plan)
+        block = plan.sample(whole.slice(first - lead, stop), has_times(plan)).block
+        rows, sums = tuple(Rows.of(plan, block)), Sums.zeros(stop - first, plan)
+        common = layout.intercept, scratch(height)
         with np.errstate(all="ignore"):
             if window:
-                sum_windows(steps, rows, lead, window, layout.intercept, tuple(sums))
+                lost = np.zeros((1, carried_lost.size * (window > SHORT_SUM)))
+                sum_windows(steps, rows, lead, window, *common, tuple(Sums.zeros(1, plan)), lost, tuple(sums))
             else:
                 sum_expanding(
-                    steps, rows, 0, begins[first:stop] - first, layout.intercept, tuple(state), lost, tuple(sums)
+                    steps, rows, begins[first:stop] - first, *common, tuple(carried), carried_lost, tuple(sums)
                 )
         found, _, facts = sums.solve(plan, window if window and window <= SHORT_SUM else 0, steps)
         estimates[:, first:stop] = found.T
@@ -77,7 +80,7 @@ def _solve_together(
             facts[:, RANK] == sums.counts
         )
 
-    list((ordered_map if window and whole.size > length else map)(solve_run, range(0, whole.size, length)))
+    list((ordered_map if window else map)(solve_run, range(0, whole.size, length)))
     return hard
 
 
@@ -98,7 +101,8 @@ def _solve_apart(
             yield solution.estimates
             continue
         begun, running, found = begin, None, np.full(len(names), np.nan)
-        # The data as a whole were sound, so a refusal here is about this window: it has too few rows, or too little variety.
+        # The data as a whole were sound, so a refusal here is about this window: it has too few rows, or too little
+        # variety.
         with suppress(DataError):
             estimate = job.fit(job.observations(MemorySource(whole.slice(begin, end + 1), source.readings)))
             found = by_name(names, estimate, estimate.solution.estimates)
