@@ -52,7 +52,7 @@ def least_squares(
         assert solution
         return Solved(moments, solution, 0.0)
     require_range(passes, moments, label)
-    one_may_do = error < 0.01 and error * SLICED_ROUNDOFF[1] / moments.roundoff < goal / 2
+    one_may_do = goal == PROMISE and error < 0.01 and error * SLICED_ROUNDOFF[1] / moments.roundoff < goal / 2
     for slices in (1, ALL_SLICES) if one_may_do else (ALL_SLICES,):
         moments = passes(partial(fold, slices=slices), Moments.merge)
         solution = solve(problem := Problem.of(moments, layout))
