@@ -190,6 +190,16 @@ def small():
                 lambda f=formula, d=frame: fitline.fit(f, d).std_errors[1:],
                 peers,
             )
+    for rows, width, noise in ((100, 3, 0.01), (1000, 7, 0.01), (1000, 7, 1e-5)):
+        X, y = regression(rows, width, noise)
+        constant = sm.add_constant(X)
+        # Noqa: B008.
+        peers = {"statsmodels": lambda constant=constant, y=y: sm.OLS(y, constant).fit().bse[1:]}
+        yield Case(
+            f"{count(rows)} × {width}, R² of 1 − {noise**2:.0e}",
+            lambda X=X, y=y: fitline.fit_arrays(X, y).std_errors[1:],
+            peers,
+        )
     for rows, width in ((1, 7), (1000, 7), (2 * 10**6, 7), (200_000, 64)):
         X, y = regression(max(rows, 500), width)
         columns, names, formula = named(X, y)

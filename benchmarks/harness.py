@@ -55,12 +55,12 @@ def run(case):
             try:
                 seconds, theirs = best_time(function)
             except Exception as error:
-                wrong.append(f"{name} FAILS ({type(error).__name__})")
+                wrong.append(f"{name} fails ({type(error).__name__})")
                 continue
             if case.tolerance is None or agree(answer, theirs, case.tolerance):
                 peers[name] = seconds
             else:
-                wrong.append(f"{name} DISAGREES ({duration(seconds)})")
+                wrong.append(f"{name} gives another answer or none ({duration(seconds)})")
     return Result(case.name, ours, peers, case.target, "; ".join(wrong + ([case.note()] if case.note else [])))
 
 

@@ -57,11 +57,12 @@ def startup():
     summary = {"pandas + statsmodels": script(fit + "print(model.summary())")}
     yield Case("fitline fit, the example", command("fit", EXAMPLE, HOUSES), summary, 1 / 0.3, None)
     yield Case("fitline --help", command("--help"), summary, 10, None)
+    yield Case("import fitline", script("import fitline"), {"import numpy": script("import numpy")}, 0.8, None)
     yield Case(
-        "import fitline, and its fit",
+        "from fitline import fit",
         script("from fitline import fit"),
         {"import numpy": script("import numpy")},
-        0.5,
+        0.8,
         None,
     )
     with tempfile.TemporaryDirectory() as folder:

@@ -39,6 +39,16 @@ def test_small_fits_have_13_digits(seed):
     assert worst_error(model, *exact_fit(X.T, y, weights, intercept)) <= 1e-13
 
 
+@pytest.mark.parametrize("seed", range(200))
+def test_repeated_values_whose_roundings_lean_one_way(seed):
+    rng, rows = np.random.default_rng(seed), [400, 1900][seed % 2]
+    X = (rng.integers(0, 2, (rows, int(rng.integers(1, 5)))) * 0.1 + 0.7) / 0.05
+    y = X @ (rng.normal(size=X.shape[1]) * (rng.random(X.shape[1]) < 0.7)) + rng.normal(size=rows) * 10 ** -rng.uniform(
+        0, 3
+    )
+    assert worst_error(fitline.fit_arrays(X, y), *exact_fit(X.T, y)) <= 1e-13
+
+
 @pytest.mark.parametrize("seed", range(1000, 1016))
 def test_large_fits_have_10_digits(seed):
     X, y, weights, intercept = wild(seed, [20_000, 260_000][seed % 2])

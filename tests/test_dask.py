@@ -63,6 +63,10 @@ def test_per_row_work(client, parts):
     close(*(fitline.fit_groups("y ~ x", each, "g")["estimate"] for each in (data, frame)))
 
 
+def test_unknown_categories_declare_no_order(client, parts):
+    same_fit(fitline.fit("y ~ g", spread(parts[1]).astype({"g": "category"})), fitline.fit("y ~ g", parts[0]))
+
+
 def test_arrays(client, parts):
     X, y = parts[0][["x", "z", "near"]].to_numpy(), parts[0].y.to_numpy()
     model = fitline.fit_arrays(da.from_array(X, ((100, 0, 800), (2, 1))), da.from_array(y, 333), se="hc2")

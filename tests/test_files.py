@@ -71,6 +71,8 @@ def test_refused(name):
         (["1.234", "2.5e-3", " 3 "], [1.234, 0.0025, 3]),
         (["1", "n/a", "NULL", " ", ".", "2"], [1, None, None, None, None, 2]),
         (["TRUE", "false", "NA"], [1, 0, None]),
+        (["01/01/1970", "02/02/1970"], [0, 32]),
+        (["Feb 1970", "1970-03", "02JAN1970"], [31, 59, 1]),
         (["1970-01-02", "Jan 3, 1970", "4th January 1970", "5-Jan-70", "1970/01/06"], [1, 2, 3, 4, 5]),
         (["13.01.1970", "02.01.1970 12:00"], [12, 1.5]),
         (["1/13/1970 6:00 PM", "1/2/70"], [12.75, 1]),
@@ -88,6 +90,8 @@ def test_spellings(save, cells, expected):
         (["1,234", "2,500"], "line 2", {"decimal": ","}, [1.234, 2.5]),
         (["01/02/1970", "03/01/1970"], "--date-format %d/%m/%Y", {"date_format": "%d/%m/%Y"}, [31, 2]),
         (["1", "2", "-"], "line 4.*--missing", {"missing": "-"}, [1, 2, None]),
+        (["€950", "€1.000"], "ambiguous", {"thousands": "."}, [950, 1000]),
+        (["1,5", "-99,9", "q"], '"q"', {"missing": ["q", "-99,9"]}, [1.5, None, None]),
         (["5%", "7"], "mixes units", {"missing": ["7"]}, [0.05, None]),
         (["$5", "€7"], "mixes units", {"missing": "€7"}, [5, None]),
         (["1.5", "2.5", "3,5"], '"3,5".*line 4', {"missing": "3,5"}, [1.5, 2.5, None]),
@@ -124,6 +128,11 @@ def test_a_point_among_decimal_commas_groups_thousands(save):
         "x\n\nn,x\n#a,1\n'b,2\n",
         '\ufeff"x","n"\n1,a\n2,b\n',
         "n,n,x\n1,1,1\n2,2,2\n",
+        'x,"a\nb"\r\n1,a\r\n2,b\r\n',
+        "Title\nx,n\r\n1,a\r\n2,b\r\n",
+        '"Q" report\nx,n\n1,a\n2,b\n',
+        'n,x\n"a"  ,  "1"  \n"b",2\n',
+        pytest.param("x,n\n1," + "a" * 200_000 + "\n2,b\n", id="long"),
     ],
 )
 def test_layouts(save, text):
@@ -140,6 +149,9 @@ def test_layouts(save, text):
         ('n,x\n1,2\n"3,4\n5,6\n', "a.csv", "line 3.*quote"),
         ('n,x\n"a\nb",2\n\nc,3\nd,q\n', "a.csv", "line 6"),
         ("x,X \n1,2\n", "a.zip", "format"),
+        ("n,x\na,1,5\nb,2,5\n", "a.csv", "line 2 has 3"),
+        ('[{"x": 1}]', "a.json", "not JSON Lines"),
+        (gzip.compress(b"x\n" + b"12345\n" * 50_000, mtime=0)[:-8] + b"\0" * 8, "a.csv.gz", "damaged"),
         (
             gzip.compress(b"n,x\n" + b"".join(b"%d,%d\n" % (i, i * i) for i in range(90_000)), mtime=0)[:-9000],
             "a.csv.gz",
@@ -187,7 +199,7 @@ def test_a_late_value_settles_the_dates(save):
 
 
 def test_numbers_never_become_levels(save):
-    for cells in (["tbc"] * 3000 + list(range(500)), [f"{n} kg" for n in range(50)]):
+    for cells in (["tbc"] * 3000 + list(range(500)), ["tbc"] * 3000 + list(range(9)), [f"{n} kg" for n in range(50)]):
         with pytest.raises(fitline.DataError, match=r"looks like numbers.*line \d+"):
             fitline.fit("n ~ x", save(column(cells * (1 + LONG // len(cells)))))
 
@@ -208,7 +220,10 @@ def test_totals_and_identifiers(save):
     rows = "name,y,x\n" + "".join(f"n{i},{i * i + 3},{i + 1}\n" for i in range(10))
     with pytest.raises(fitline.DataError, match=r"line 12.*total"):
         fitline.fit("y ~ x", save(rows + "Total,315,55\n"))
-    assert "total" in fitline.fit("y ~ x", save(rows + "Total,315,5.5\n")).notes[0]
+    with pytest.raises(fitline.DataError, match="total"):
+        fitline.fit("y ~ x", save(rows + "Total,31.5,55\n"))
+    for ending in ("n,315,5.5\n", "Total,315,55\nAverage,31.5,5.5\n"):
+        assert "total" in fitline.fit("y ~ x", save(rows + ending)).notes[0]
     with pytest.raises(fitline.DataError, match=r'"name".*identifiers'):
         fitline.fit("y ~ .", save(rows))
     assert fitline.fit("y ~ . - name", save(rows)).names == ["Intercept", "x"]
@@ -251,6 +266,29 @@ def test_new_files_are_read_as_the_fitted_one_was(save):
     model = fitline.fit("y ~ x + day", File(fitted, encoding="cp1252", missing=["?", "é"]))
     found = model.predict(save("x;day\n1,234;02/01/1970\n?;é\n".encode("cp1252"), "new.csv"))
     close(found, [model.estimates @ [1, 1.234, 1], None])
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "pattern"),
+    [
+        (["1%", "2%"], ["5"], "written in %"),
+        (["$1", "$2"], ["€5"], r"in \$"),
+        (["13/01/2020", "14/01/2020"], ["01/02/2020", "01/13/2020"], "day first"),
+    ],
+)
+def test_new_rows_must_mean_the_same(save, fitted, new, pattern):
+    with pytest.raises(fitline.DataError, match=pattern):
+        fitline.fit("n ~ x", save(column(fitted))).predict(save(column(new), "new.csv"))
+
+
+def test_typed_numbers_never_take_a_decimal_comma(save, tmp_path):
+    model, book = fitline.fit("y ~ x", save("y;x\n1;1\n2;2\n3;3,0\n")), openpyxl.Workbook()
+    for row in (["x", "mixed"], [1.125, 1.125], [2.375, "NA"]):
+        book.active.append(row)
+    book.save(tmp_path / "new.xlsx")
+    close(model.predict(tmp_path / "new.xlsx"), [1.125, 2.375])
+    close(model.predict(save('{"x": 1.125}', "new.jsonl")), [1.125])
+    close(fitline.fit("mixed ~ 1", tmp_path / "new.xlsx").estimates, [1.125])
 
 
 CELLS = st.sampled_from(

@@ -92,6 +92,13 @@ def test_check_statistics(frame):
         fitline.fit("y ~ x", frame).check(frame[:100])
 
 
+def test_a_variance_that_is_bound_to_be_zero_is_undefined(frame):
+    model = fitline.fit("y ~ g", frame, se=Cluster("g"))
+    assert np.isnan(model.std_errors).all() and model.f_p is None and "no robust error" in model.notes[-1]
+    assert np.isnan(model.intervals(frame, "confidence")["low"]).all()
+    assert len(fitline.fit_arrays(frame.x, frame.y, se=Cluster(frame.g)).influence(frame.x, frame.y)) == len(frame)
+
+
 def test_few_clusters(frame):
     assert "only 4 clusters" in fitline.fit("y ~ x", frame, se=Cluster("g")).notes[0]
     same_fit(

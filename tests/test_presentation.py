@@ -97,7 +97,11 @@ def visit(browser):
 def test_the_explanation_page(visit, frame, tmp_path, rest):
     fitline.explain(f"y ~ `{MARKUP}`{rest}", frame.assign(**{MARKUP: frame.x})).save(tmp_path / "page.html")
     page, seen = visit(tmp_path / "page.html", 375), []
-    for change in (lambda: None, lambda: page.fill("#step", "20"), lambda: page.select_option("#rate", index=4)):
+    for change in (
+        lambda: None,
+        lambda: page.fill("#step", "20"),
+        lambda: page.select_option("#rate", index=5 if rest != " + z" else 4),
+    ):
         change()
         seen.append([page.inner_html(f"#{name}") for name in ("fit", "bowl", "readout")])
     assert all(len(set(states)) == 3 for states in zip(*seen)) and "diverges" in page.input_value("#rate")

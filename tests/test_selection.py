@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
-from conftest import close, panel
+from conftest import HOUSES, close, panel
 from sklearn import linear_model
 
 import fitline
@@ -71,6 +71,10 @@ def test_compare(frame):
     close(table["rmse"][0], fitline.cross_validate("y ~ x", used, "f").rmse)
     close(table["against"], [None, 1, None])
     assert table["rank"].tolist() == [2, 1, 3] and set(table["n"]) == {len(used)}
+    lonely = fitline.compare(["y ~ x", "y ~ x + g"], frame.assign(g=frame.g.where(frame.index != 1, "alone")), "loo")
+    errors = refitted("y ~ x", frame, np.arange(len(frame)))
+    close(lonely["rmse"][0] ** 2, np.mean(np.delete(errors, 1) ** 2))
+    assert sorted(lonely["rank"]) == [1, 2]
     scales = fitline.compare(["z ~ x", "log(z) ~ x + w"], frame)
     assert np.isnan(scales["rank"]).all() and np.isnan(scales["f"]).all() and "log(z)" in scales["note"][1]
 
@@ -115,6 +119,18 @@ def test_alpha_is_chosen_by_held_out_error(kind, shape):
     assert model.alpha == model.path["alpha"][best]
     close(model.path["rmse"][best], fitline.cross_validate("y ~ .", data, penalty=kind(model.alpha)).rmse, 1e-3)
     close(model.estimates, fitline.fit_arrays(X, y, penalty=kind(model.alpha)).estimates)
+
+
+def test_the_path_reaches_columns_of_small_spread():
+    formula = "price ~ lot + rooms + baths + garage"
+    for penalty in (Lasso(standardize=False), ElasticNet(None, 1e-4)):
+        assert fitline.fit(formula, HOUSES, penalty=penalty).r_squared > 0.97 * fitline.fit(formula, HOUSES).r_squared
+
+
+def test_a_penalised_fit_that_is_nearly_exact(frame):
+    frame, options = frame.assign(y=1e3 * frame.x + 1e-4 * frame.z), {"penalty": Ridge(1e-12)}
+    errors = refitted("y ~ x", frame, frame.f.to_numpy(), **options)
+    close(fitline.cross_validate("y ~ x", frame, "f", **options).rmse ** 2, np.mean(errors**2), 1e-7)
 
 
 def test_constant_columns_and_too_few_rows():

@@ -62,6 +62,13 @@ def test_partial_fit_is_exact(y):
     close(ours.LinearRegression().fit(X[:30], y[:30]).partial_fit(X[30:], y[30:]).coef_, model.coef_, 1e-10)
 
 
+def test_partial_fit_keeps_the_constraint_and_offsets_do_not_matter():
+    model = ours.LinearRegression(positive=True).partial_fit(X[:20], Y[:20, 0]).partial_fit(X[20:], Y[20:, 0])
+    close(model.coef_, linear_model.LinearRegression(positive=True).fit(X, Y[:, 0]).coef_)
+    wide = np.round(X.T * 8) / 8
+    close(*(ours.LinearRegression().fit(wide + offset, Y[:5, 0]).coef_ for offset in (0, 1e6)), atol=1e-12)
+
+
 def test_in_a_grid_search():
     found, expected = (
         GridSearchCV(make_pipeline(StandardScaler(), home.Ridge()), {"ridge__alpha": [0.1, 10]}).fit(X, Y[:, 0])

@@ -66,6 +66,11 @@ def test_same_fit_from_any_source(table, form, tmp_path):
     close(order(model.predict(data)), order(expected.predict(table)), atol=1e-9)
 
 
+def test_pandas_intervals_and_periods(frame):
+    frame = frame.assign(band=pd.cut(frame.z, [0, 5, 10]), month=pd.PeriodIndex.from_ordinals(frame.year, freq="M"))
+    assert fitline.fit("y ~ band + month", frame).names == ["Intercept", "band[T.(5, 10]]", "month"]
+
+
 def test_python_values():
     data = {
         "y": [decimal.Decimal("1.1"), 2.5, 2.9, None, 5],
@@ -100,6 +105,7 @@ def test_arrays_drop_missing_rows_and_refuse_infinities(rows):
         (lambda: fitline.fit_arrays(np.empty((0, 2)), []), "no rows"),
         (lambda: fitline.fit("y ~ x", {"x": [None, None], "y": [1, 2]}), "no rows.*2 lack x"),
         (lambda: fitline.fit("y ~ x", {"x": [1, "?", 3], "y": [1, 2, 3]}), r'"\?".*data row 2'),
+        (lambda: fitline.fit("y ~ x", {"x": {0: 5, 1: 7}, "y": {0: 1, 1: 2}}), "not a dict"),
         (lambda: fitline.fit("y ~ x", np.eye(2)), "fit_arrays"),
         (lambda: fitline.fit_arrays([1j, 2], [1, 2]), "real"),
         (lambda: fitline.fit_arrays([1, 2], [1, 2], frequencies=[0.5, 1]), "whole"),

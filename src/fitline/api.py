@@ -99,8 +99,10 @@ def fit_rolling(
     length: Any = None if window in (None, "expanding") else window
     if length is not None:
         require_whole('window, unless it is "expanding",', length, 1)
+    if options.get("se", "classical") != "classical":
+        raise OptionError("A rolling fit gives estimates only, so it has no use for robust errors. Leave them out.")
     (job,), source = formula_jobs([formula], data, _columns(by), **options)
-    return fit_each_window(job._replace(errors="classical"), source, length and int(length), _columns(by))
+    return fit_each_window(job, source, length and int(length), _columns(by))
 
 
 def cross_validate(formula: str, data: Any, folds: int | str = 10, seed: int = 0, **options: Any) -> CrossValidation:
@@ -112,7 +114,7 @@ def cross_validate(formula: str, data: Any, folds: int | str = 10, seed: int = 0
 
     columns = validation.Scheme.columns(folds, seed)
     (job,), source = formula_jobs([formula], data, columns, require_labels=True, **options)
-    return validation.cross_validate(job, source, validation.Scheme.of(folds, seed, source))
+    return validation.cross_validate([job], source, validation.Scheme.of(folds, seed, source))[0]
 
 
 def compare(formulas: Sequence[str], data: Any, folds: int | str = 10, seed: int = 0, **options: Any) -> Table:

@@ -51,6 +51,8 @@ class Penalised(NamedTuple):
     alpha: float
     l1_ratio: float
     standardize: bool
+    positive: bool  # whether the slopes are held at 0 or above
+    gap: float | None  # the duality gap, unless it was solved directly
     path: np.ndarray | None  # after cross-validation: alpha, held-out RMSE, its standard error, then the coefficients
 
 

@@ -148,6 +148,14 @@ def exact_sum(left: Any, right: Any) -> Extended:
     return Extended(high, low)
 
 
+def running_roundoff(terms: Any) -> Any:
+    """The error to allow for in a plain float64 sum.
+
+    It is linear because the roundings of repeated values lean one way.
+    """
+    return ROUNDOFF * (3 + terms / 7)
+
+
 def power_of_two(values: Any) -> Any:
     """The next power of two above each value, or 1 for 0. Scaling by it loses nothing."""
     return np.ldexp(1.0, np.frexp(values)[1])

@@ -142,11 +142,14 @@ def request_for(estimate: Estimate, *, response: bool, weights: bool, required: 
 def fitted_rows(estimate: Estimate, data: Any) -> Observations:
     """The rows as the fit used them."""
     source = open_rows(estimate, data, response=True, weights=True, required=estimate.required)
-    return Observations(source, Plan(estimate.design, Screen(estimate.weights, estimate.required)))
+    given = isinstance(estimate.design, NamedDesign) or len(data) > 2 + bool(estimate.weights)
+    return Observations(source, Plan(estimate.design, Screen(estimate.weights, estimate.required if given else ())))
 
 
 def _expanded(text: str, columns: list[str], has_dot: bool, roles: list[str], table: OpenTable) -> Formula:
     if not has_dot:
+        for name in columns if "-" in text else ():  # even one that is only removed must exist
+            table.parts[0].position(name)
         return Formula.of(text)
     return Formula.of(text, tuple(table.others([*Formula.response_columns(text), *roles], columns)))
 

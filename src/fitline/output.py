@@ -12,7 +12,8 @@ from itertools import chain
 from typing import IO, Any
 
 from .display import printable, quote
-from .errors import FitlineError, OptionError
+from .errors import DataError, FitlineError, OptionError
+from .threads import ordered_map
 
 # What a spreadsheet would run as a formula, unless it is just a number.
 _FORMULA = r"^(\s*[=@].|\s*[-+].*[^\d.,\s%eE+-]|\s*[-+].*\d\s*[-+]\s*\d|[\t\r])"
@@ -28,6 +29,10 @@ def require_output(path: Any, inputs: Iterable[Any]) -> None:
         raise OptionError(f"{quote(path)} is an input, and would be overwritten. Choose another name for the output.")
 
 
+def is_replaceable(path: Any) -> bool:
+    return os.path.isfile(path) or not os.path.exists(path)
+
+
 @contextmanager
 def atomic(path: Any, inputs: Iterable[Any] = ()) -> Iterator[IO[bytes]]:
     """A file that takes the path's place only once it is complete. A device or a pipe is written to directly."""
@@ -35,7 +40,7 @@ def atomic(path: Any, inputs: Iterable[Any] = ()) -> Iterator[IO[bytes]]:
     target = os.path.realpath(path)
     temporary = os.path.join(os.path.dirname(target), f".fitline-{uuid.uuid4().hex}.tmp")
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
+        if not is_replaceable(path):
             with open(path, "wb") as file:
                 yield file
             return
@@ -73,45 +78,64 @@ def write_batches(batches: Iterator[Any], destination: Any, inputs: Iterable[Any
         first = next(batches)
         with pq.ParquetWriter(file, first.schema) as writer:
             for batch in chain([first], batches):
-                writer.write(batch if batch.schema == first.schema else batch.cast(first.schema))
+                try:
+                    writer.write(batch if batch.schema == first.schema else batch.cast(first.schema))
+                except (ValueError, NotImplementedError) as error:
+                    raise DataError(
+                        f"The inputs' columns have different types ({error}). Write CSV, "
+                        "or predict for each separately."
+                    ) from None
 
 
 def _write_csv(batches: Iterator[Any], file: IO[bytes], separator: str, verbatim: int) -> None:
     import pyarrow as pa
-    import pyarrow.compute as pc
     import pyarrow.csv
 
-    terminal = file.isatty()
-    for number, batch in enumerate(batches):
-        if number == 0:
-            names = [
-                name if i < verbatim else re.sub(_FORMULA, r"'\1", name) for i, name in enumerate(batch.schema.names)
-            ]
-            csv.writer(header := io.StringIO(), delimiter=separator, lineterminator="\n").writerow(names)
-            file.write(_shown(header.getvalue().encode(), terminal))
+    def lines(batch: Any, quoting: str = "none") -> bytes:
         columns = [_as_cells(column, index >= verbatim) for index, column in enumerate(batch.columns)]
-        cells = pa.Table.from_arrays(columns, batch.schema.names)
-        # Arrow quotes either all text or none, and none is what most files need.
-        texts = (column for column in columns if pa.types.is_large_string(column.type))
-        quoted = any(pc.any(pc.match_substring_regex(text, f'["\r\n{separator}]')).as_py() for text in texts)
-        options = pyarrow.csv.WriteOptions(
-            include_header=False, delimiter=separator, quoting_style="needed" if quoted else "none"
-        )
-        pyarrow.csv.write_csv(cells, text := io.BytesIO(), options)
-        file.write(_shown(text.getvalue(), terminal))
+        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+        try:
+            pyarrow.csv.write_csv(pa.Table.from_arrays(columns, batch.schema.names), text := io.BytesIO(), options)
+        except pa.ArrowInvalid:  # Arrow quotes either all text or none, and some of this needs it
+            if quoting != "none":
+                raise
+            return lines(batch, "needed")
+        return text.getvalue()
+
+    first, header, terminal = next(batches), io.StringIO(), file.isatty()
+    names = [name if i < verbatim else re.sub(_FORMULA, r"'\1", name) for i, name in enumerate(first.schema.names)]
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
+    for text in chain([header.getvalue().encode()], ordered_map(lines, chain([first], batches))):
+        file.write(_shown(text, terminal))
     file.flush()
 
 
-def _as_cells(column: Any, guard: bool) -> Any:
+def as_text(column: Any) -> Any:
     import pyarrow as pa
+
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if not (_is_plain(kind) or "string" in str(kind).partition("<")[0] or pa.types.is_null(kind)):
+        return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.large_string())
+    return column if pa.types.is_string(column.type) else column.cast(pa.large_string())
+
+
+def _is_plain(kind: Any) -> bool:
+    """Whether Arrow writes the type as people would."""
+    from pyarrow import types
+
+    return (
+        not types.is_duration(kind) and not types.is_null(kind) and (types.is_primitive(kind) or types.is_decimal(kind))
+    )
+
+
+def _as_cells(column: Any, guard: bool) -> Any:
     import pyarrow.compute as pc
 
-    if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
+    if _is_plain(column.type):
         return column
-    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
-        column = pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
-    column = column.cast(pa.large_string())
-    return pc.replace_substring_regex(column, _FORMULA, r"'\1", max_replacements=1) if guard else column
+    return (
+        pc.replace_substring_regex(as_text(column), _FORMULA, r"'\1", max_replacements=1) if guard else as_text(column)
+    )
 
 
 def _shown(text: bytes, terminal: bool) -> bytes:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, assert_all_finite, check_is_fitted, validate_data
 
-from .errors import DataError
+from .errors import DataError, OptionError
 from .estimate import Estimate, Weights
 from .extended import rounded
 from .fitting.fit import Method
@@ -36,6 +37,8 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         X, y, weights = self._validated(X, y, sample_weight, reset=True)
+        if np.size(getattr(self, "alpha", 0)) not in (1, y.size // len(y)):
+            raise OptionError(f"alpha has {np.size(self.alpha)} values. Give one, or one for each target.")
         total = X.shape[0] if weights is None else weights.sum()
         targets = enumerate(y.reshape(len(y), -1).T)
         return self._adopt(
@@ -107,7 +110,6 @@ class LinearRegression(_Linear):
         """Add rows. The result is that of one fit to all the rows so far."""
         first = not hasattr(self, "model_")
         X, y, weights = self._validated(X, y, sample_weight, reset=first)
-        weights = np.ones(len(y)) if weights is None else weights
         targets = y.reshape(len(y), -1).T
         if first:
             return self._adopt(
@@ -118,8 +120,10 @@ class LinearRegression(_Linear):
             raise DataError(
                 "partial_fit needs the same targets as before, and cannot follow a fit to fewer rows than columns."
             )
-        weighted = (Model(model._estimate._replace(weights=Weights("weights", False))) for model in models)  # type: ignore[union-attr]
-        return self._adopt([model.update((X, column, weights)) for model, column in zip(weighted, targets)], y)
+        if weights is not None:
+            models = [Model(model._estimate._replace(weights=Weights("weights", False))) for model in models]  # type: ignore[union-attr]
+        weights = np.ones(len(y)) if weights is None else weights  # ignored by a model that has had none
+        return self._adopt([model.update((X, column, weights)) for model, column in zip(models, targets)], y)  # type: ignore[union-attr]
 
     @property
     def rank_(self) -> int:
@@ -176,6 +180,16 @@ class Lasso(_Linear):
     random_state: Any = None
     selection: str = "cyclic"
 
+    @property
+    def dual_gap_(self) -> Any:
+        check_is_fitted(self)
+        models = self.model_ if isinstance(self.model_, list) else [self.model_]
+        return np.squeeze([getattr(model and model._estimate.penalised, "gap", None) or 0.0 for model in models])[()]
+
+    @property
+    def sparse_coef_(self) -> Any:
+        return csr_matrix(self.coef_)
+
     def _method(self, total_weight: float, target: int) -> Method:
         require_between("alpha", self.alpha, 0, closed=True)
         return _penalised(self.alpha, getattr(self, "l1_ratio", 1.0), self.positive)
@@ -225,6 +239,10 @@ def _least_norm_of_few_rows(X: Any, y: np.ndarray, weights: np.ndarray | None, i
     rows = np.column_stack([X if isinstance(X, np.ndarray) else X.toarray(), y]).astype(float)
     assert_all_finite(rows, input_name="X or y")
     means = np.average(rows, axis=0, weights=weights) * intercept
-    rows = (rows - means) * (1 if weights is None else np.sqrt(weights)[:, None])
+    rows = rows - means
+    rows -= (
+        np.average(rows, axis=0, weights=weights) * intercept
+    )  # what rounding left of the means would pass for a row
+    rows = rows * (1 if weights is None else np.sqrt(weights)[:, None])
     slopes, _, _, singular_values = np.linalg.lstsq(rows[:, :-1], rows[:, -1], rcond=1e-12)
     return _FewRows(np.append(means[-1] - means[:-1] @ slopes, slopes), singular_values)

@@ -168,7 +168,9 @@ def explain(
     """
     data = reading.file(files)
     require_outputs([html], data.paths())
-    explanation = fitline.explain(formula, data, solver=stepping.solver("gd"), **asdict(weighting))
+    explanation = fitline.explain(
+        formula, data, solver=stepping.solver(None if stepping.standardize is None else "gd"), **asdict(weighting)
+    )
     if html:
         explanation.save(html)
     print(explanation)

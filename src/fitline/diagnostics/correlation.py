@@ -43,7 +43,7 @@ def finding(estimate: Estimate, steps: Steps, squares: float) -> Finding:
         NAME,
         p < SIGNIFICANT and abs(correlation) > _LEAST_CORRELATION,
         "Neighbouring rows have related residuals, so they are not independent and classical errors mislead.",
-        "There is no sign of dependence between neighbouring rows that matters.",
+        "Any dependence between neighbouring rows is too slight, or too uncertain, to act on.",
         f"Their correlation is about {correlation:.2f} (Durbin-Watson {statistic:.2f}, roughly {p_text(p)}).",
         "--newey-west LAGS if the rows are in time order, --cluster if they come in groups, or a trend or season term.",
         durbin_watson=statistic,

@@ -53,7 +53,7 @@ def finding(estimate: Estimate, layout: Layout, solved: Solved) -> Finding:
         NAME,
         p < SIGNIFICANT and share > _LEAST_SHARE,
         "The residuals follow a curve that the model misses.",
-        "There is no sign of a missed curve that matters.",
+        "Any missed curve is too slight, or too uncertain, to act on.",
         (
             f"Powers of the fitted values explain {share:.1%} of the residual variance (RESET F = "
             f"{number(statistic, 3)}, {p_text(p)})."

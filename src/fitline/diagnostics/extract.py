@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ..errors import DataError
 from ..extended import rounded
 from ..fitting.folds import scramble
 from ..fitting.observations import Observations, Sample
@@ -55,6 +56,8 @@ def extract(geometry: Geometry, observations: Observations, measured: bool = Fal
         return _thinned({name: np.concatenate([first[name], second[name]]) for name in first})
 
     found = observations.numbered().reduce(part, merge, precise, most_rows)
+    if not len(found["row"]):
+        raise DataError(f"There are no complete rows to draw in {observations.source.label}.")
     found["sampled"] = found.pop("lot").argsort().argsort() < SAMPLED
     return found
 

@@ -41,7 +41,7 @@ def finding(estimate: Estimate, solved: Solved) -> Finding:
         NAME,
         p < SIGNIFICANT and variation > _LEAST_VARIATION,
         "The scatter is wider in some places than in others, so classical errors and prediction intervals mislead.",
-        "There is no sign of unequal scatter that matters.",
+        "Any inequality in the scatter is too slight, or too uncertain, to act on.",
         (
             f"The predictors move the residual variance by about {variation:.0%} (Breusch-Pagan "
             f"{number(statistic, 3)} on {df} df, {p_text(p)})."

@@ -168,6 +168,5 @@ def _penalised(observations: Observations, penalty: Penalty, positive: bool) -> 
     else:
         (moments, tally), chosen = observations.first_fold(), described(penalty, penalty.alpha)
         check_range(moments)
-    moments, solution, note = penalised(penalty, chosen.alpha, moments, design.layout, tally.n, passes, positive)
-    estimate = _estimate(observations, tally, Solved(moments, solution, 0.0))
-    return estimate._replace(penalised=chosen, notes=estimate.notes + (note,) * bool(note))
+    moments, solution, chosen = penalised(chosen._replace(positive=positive), moments, design.layout, tally.n, passes)
+    return _estimate(observations, tally, Solved(moments, solution, 0.0))._replace(penalised=chosen)

@@ -197,11 +197,10 @@ def _require_real_category(factor: Node, levels: set[str], rows: int, formula: F
     name, ordered = factor.value, sorted(levels)
     if _by_dot(name, formula) and 2 * len(levels) > rows and (len(levels) == rows or len(levels) > 20):
         raise _identifier(name, f"has {len(levels):,} different values in {rows:,} rows, as identifiers do")
-    if len(levels) <= 20 or reading.order:
-        return
-    if all(map(str.isdecimal, levels)) and 2 * len(levels) <= rows:
-        return  # codes that a typed source holds as text
-    if 2 * sum(bool(_MEASUREMENT.fullmatch(level)) for level in levels) > len(levels):
+    if reading.order or (all(map(str.isdecimal, levels)) and (len(levels) <= 20 or 2 * len(levels) <= rows)):
+        return  # declared levels, or codes that a typed source holds as text
+    numbers = sum(bool((_MEASUREMENT if len(levels) > 20 else _NUMBER).fullmatch(level)) for level in levels)
+    if numbers > max(len(levels) / 2, 3):
         stray = next((level for level in ordered if not _NUMBER.fullmatch(level)), ordered[0])
 
         def rows_with_stray(batch: Batch) -> Any:
@@ -212,9 +211,8 @@ def _require_real_category(factor: Node, levels: set[str], rows: int, formula: F
         place = source.places(np.concatenate(source.collect(rows_with_stray, _BATCH_ROWS))[:1].tolist())
         raise DataError(
             f"Column {quote(name)} looks like numbers, but {quote(stray)} at {listing(place)} is text. "
-            "Make every value "
-            "a plain number, or pass --missing for one that means missing. If it is a category, "
-            f"write C({factor.text})."
+            "Make every value a plain number, pass --missing for one that means missing, or --date-format for times. "
+            f"If it is a category, write C({factor.text})."
         )
 
 

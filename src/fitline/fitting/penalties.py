@@ -19,28 +19,20 @@ ALPHA_FOLDS = 10
 
 
 def penalised(
-    penalty: Penalty,
-    alpha: float,
-    moments: Moments,
-    layout: Layout,
-    n: float,
-    passes: Passes | None = None,
-    positive: bool = False,
-) -> tuple[Moments, Solution, str]:
-    """The solution at one alpha, with a note on how it was checked. `passes` lets ridge refold more precisely."""
-    slopes = Slopes(moments, layout, penalty.standardize, positive)
-    if positive or (penalty.l1_ratio and alpha):
-        found, gap = slopes.minimise(alpha, penalty.l1_ratio, np.zeros(len(slopes.free)))
-        kept = f"{np.count_nonzero(found):,} of {len(layout.columns) - layout.intercept:,}"
-        note = f"{kept} slopes are not 0. The duality gap is {gap:.0e}."
-        return moments, slopes.solution(slopes.centred(found)), note
-    ridge = solve(slopes.ridged(alpha))
+    chosen: Penalised, moments: Moments, layout: Layout, n: float, passes: Passes | None = None
+) -> tuple[Moments, Solution, Penalised]:
+    """The solution at one alpha. `passes` lets ridge refold more precisely."""
+    slopes = Slopes(moments, layout, chosen.standardize, chosen.positive)
+    if chosen.positive or (chosen.l1_ratio and chosen.alpha):
+        found, gap = slopes.minimise(chosen.alpha, chosen.l1_ratio, np.zeros(len(slopes.free)))
+        return moments, slopes.solution(slopes.centred(found)), chosen._replace(gap=gap)
+    ridge = solve(slopes.ridged(chosen.alpha))
     # With more columns than rows the residuals may have no degrees of freedom, and only the estimates matter.
     if not moments.precise and worst_error(ridge, len(layout.columns) + n, 0.0) > PROMISE:
         moments = passes(partial(fold, slices=ALL_SLICES), Moments.merge) if passes else moments.extended()
-        return penalised(penalty, alpha, moments, layout, n)
+        return penalised(chosen, moments, layout, n)
     assert ridge
-    return moments, slopes.solution(extend(ridge.centred)), ""
+    return moments, slopes.solution(extend(ridge.centred)), chosen
 
 
 def choose_alpha(penalty: Penalty, folded: Folded, layout: Layout) -> tuple[Moments, Penalised]:
@@ -66,4 +58,4 @@ def choose_alpha(penalty: Penalty, folded: Folded, layout: Layout) -> tuple[Mome
 
 def described(penalty: Penalty, alpha: float, path: np.ndarray | None = None) -> Penalised:
     name = {0: "ridge", 1: "lasso"}.get(penalty.l1_ratio, "elastic net")  # type: ignore[call-overload]
-    return Penalised(name, float(alpha), float(penalty.l1_ratio), bool(penalty.standardize), path)
+    return Penalised(name, float(alpha), float(penalty.l1_ratio), bool(penalty.standardize), False, None, path)

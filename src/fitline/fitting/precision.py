@@ -12,12 +12,12 @@ import numpy as np
 from ..block import Block, Layout
 from ..errors import DataError
 from ..estimate import Tally
-from ..extended import ALL_SLICES, SLICED_ROUNDOFF, extend, like, rounded
+from ..extended import ALL_SLICES, ROUNDOFF, SLICED_ROUNDOFF, extend, like, rounded
 from ..limits import LARGEST_VALUE, SMALLEST_VALUE
 from ..moments import Moments, fold
 from ..moments.products import times
 from ..solvers.direct import solve
-from ..solvers.solution import Problem, Solution, estimate_error, standard_error_error
+from ..solvers.solution import Problem, Sensitivity, Solution, estimate_error, origins, standard_error_error, uncentred
 
 PROMISE = 1e-10
 _SMALL_PROMISE = 1e-13
@@ -51,6 +51,8 @@ def least_squares(
     if (error := worst_error(solution, tally.n)) <= goal:
         assert solution
         return Solved(moments, solution, 0.0)
+    if solution and error <= PROMISE and (polished := _polished(passes, layout, moments, solution, tally.n, goal)):
+        return Solved(moments, polished, 0.0)
     require_range(passes, moments, label)
     one_may_do = goal == PROMISE and error < 0.01 and error * SLICED_ROUNDOFF[1] / moments.roundoff < goal / 2
     for slices in (1, ALL_SLICES) if one_may_do else (ALL_SLICES,):
@@ -86,6 +88,38 @@ def worst_error(solution: Solution | None, n: float, rss_error: float | None = N
     return math.inf if math.isnan(sum(errors)) else max(worst, *errors, 0.0)
 
 
+def _polished(
+    passes: Passes, layout: Layout, moments: Moments, solution: Solution, n: float, goal: float
+) -> Solution | None:
+    """A small, close fit corrected from its float64 residuals, if that reaches the goal.
+
+    The moments lose digits as the ratio of the fit's squares to the residuals'. The residuals lose only as its root.
+    """
+    line, shift, factor = residual_line(layout, solution, False), solution.shift, rounded(solution.factor)
+
+    def products(block: Block) -> np.ndarray:
+        block = block.kept()
+        rows = block.stacked(with_sparse=True)
+        rows[: len(shift)] -= shift[:, None]
+        rows[layout.response] = residuals = line.dot(rows)
+        return rows.dot(residuals if block.weights is None else residuals * block.weights)
+
+    sums = passes(products, np.add)
+    effects = sums[layout.columns].dot(factor)
+    centred, rss = solution.centred + factor.dot(effects), float(sums[layout.response] - effects.dot(effects))
+    estimates = uncentred(layout, shift, centred, shift[-1])
+    assert solution.sensitivity and solution.variances is not None
+    roundoff, reach, size = solution.sensitivity
+    noise = (roundoff - moments.roundoff + ROUNDOFF) * math.sqrt(size)  # of the residuals' norm, if all leant one way
+    errors = np.sqrt(solution.variances) * noise
+    errors[0] += ROUNDOFF * float(np.abs(origins(layout, shift) * centred).sum() + abs(shift[-1]))
+    allowed = goal * np.maximum(np.abs(estimates), np.sqrt(solution.variances * (rss / (n - len(centred)))))
+    polished = Solution(
+        shift, centred, estimates, rss, factor, solution.variances, None, Sensitivity(roundoff, reach, rss)
+    )
+    return polished if (errors <= allowed).all() and worst_error(polished, n) + noise / math.sqrt(rss) <= goal else None
+
+
 def is_settled(problem: Problem, solution: Solution) -> bool:
     """Whether the moments are fine enough to tell an aliased column from a nearly dependent one."""
     return problem.roundoff <= SLICED_ROUNDOFF[ALL_SLICES] or not problem.bulk[:-1][solution.aliased].any()
@@ -112,7 +146,9 @@ def with_rss(problem: Problem, solution: Solution, rss: float, n: float) -> tupl
     """The solution with a residual sum that was taken from the residuals, and its error. Noise about 0 becomes 0."""
     assert solution.sensitivity
     roundoff, reach, line = solution.sensitivity
-    noise = roundoff * math.sqrt(line)  # of the residuals' norm
+    offsets = origins(problem.layout, problem.shift) * np.isin(problem.layout.columns, problem.layout.inexact)
+    # Of the residuals' norm. A computed column is rounded relative to its whole size, and not only to its spread.
+    noise = roundoff * (math.sqrt(line) + math.sqrt(problem.weight) * np.abs(offsets * rounded(solution.centred)).sum())
     drift = noise * math.sqrt(
         np.sum(rounded(solution.factor) ** 2 * problem.bulk[:-1, None])
     )  # from the estimates' errors

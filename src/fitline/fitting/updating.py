@@ -8,7 +8,6 @@ from ..extended import ALL_SLICES, Numbers, extend
 from ..formula import Design, NamedDesign
 from ..moments import Moments, fold
 from ..solvers.direct import solve
-from ..solvers.penalised import ElasticNet
 from ..solvers.solution import Problem, Solution, origins
 from .fit import passes_over, slot_label
 from .learning import learn
@@ -49,11 +48,9 @@ def update(estimate: Estimate, observations: Observations) -> Estimate:
             return updated._replace(moments=moments, solution=solution)
     kept = kept.extended()
     moments = kept.merge(added := passes(lambda block: fold(block, ALL_SLICES), Moments.merge))
-    if chosen := estimate.penalised:
-        penalty = ElasticNet(chosen.alpha, chosen.l1_ratio, standardize=chosen.standardize)
-        moments, solution, note = penalised(penalty, chosen.alpha, moments, layout, tally.n)
-        notes = tuple(old for old in notes if "duality gap" not in old) + (note,) * bool(note)
-        return updated._replace(moments=moments, solution=solution, notes=notes)
+    if estimate.penalised:
+        moments, solution, chosen = penalised(estimate.penalised, moments, layout, tally.n)
+        return updated._replace(moments=moments, solution=solution, penalised=chosen)
     # Within this, the old moments cannot tell a dependence from none.
     blur = 8 * np.sqrt(kept.roundoff * Problem.of(kept, layout).bulk[:-1])
     solution = solve(problem := Problem.of(moments, layout), blur=blur)

@@ -45,7 +45,7 @@ def check_expression(text: str, root: Node, factor: bool = False) -> None:
             for part in node.parts:
                 if part.kind == "string":
                     raise fault(
-                        text, part.position, "Quoted text can only be compared. A column's name takes `backticks`."
+                        text, part.position, "Quoted text goes only after == or !=. A column's name takes `backticks`."
                     )
         if node.kind != "call":
             continue

@@ -102,7 +102,7 @@ def _restrictions(text: str, names: tuple[str, ...]) -> np.ndarray:
                 else:
                     values = values * other[-1] if operator == "*" else values / other[-1]
         else:
-            values[index.position(quoted.get(node.label, node.label))] = 1
+            values[index.position(re.sub(r"term_\d+_", lambda match: quoted.get(match[0], match[0]), node.label))] = 1
         return values
 
     rows: list[np.ndarray] = []

@@ -19,7 +19,7 @@ from ..solvers.solution import uncentred
 from ..sources import Batch
 from .distributions import t_critical
 from .geometry import Geometry
-from .statistics import reference_df, residual_variance
+from .statistics import VANISHING, reference_df, residual_variance
 
 _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 
@@ -160,9 +160,10 @@ class Predictor:
         geometry, robust = self.geometry, self.geometry.estimate.robust
         working = geometry.working(block)
         variances = geometry.variances(working, robust=robust is not None)
-        if robust and len(robust.blind):
-            exposure = np.sum(geometry.in_effects(working, robust.blind) ** 2, axis=1)
-            variances[exposure > 1e-12 * geometry.variances(working)] = np.nan
+        if robust and geometry.estimate.solution.rss:
+            least = VANISHING * geometry.variances(working)
+            exposure = np.sum(geometry.in_effects(working, robust.blind) ** 2, axis=1) if len(robust.blind) else 0
+            variances[(exposure > least) | (variances < least)] = np.nan
         return variances
 
     def _usable(self, block: Block, values: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from .clusters import cluster_meat
 from .geometry import Geometry
 from .influence import LEVERAGE_ONE, leverages
 from .serial import newey_west_meat
-from .statistics import plain_factor, residual_variance
+from .statistics import plain_factor, residual_variance, undefined
 
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3")
 _FEW_CLUSTERS = 30
@@ -89,7 +89,13 @@ def with_robust_errors(estimate: Estimate, observations: Observations, se: str |
                 f"Leverage 1 at {places}: the fit passes through such a row, "
                 f"so a term that it determines has no {se.upper()} error."
             )
-    return estimate._replace(robust=Robust(label, (meat + meat.T) / 2, df, blind), notes=(*estimate.notes, *notes))
+    estimate = estimate._replace(robust=Robust(label, (meat + meat.T) / 2, df, blind))
+    if not len(blind) and len(lost := np.flatnonzero(undefined(estimate, rounded(plain_factor(estimate))))):
+        notes.append(
+            f"There is no robust error for {listing(estimate.design.names[i] for i in lost)}: it would be 0 whatever "
+            "the data, as when a cluster or a row has a term to itself."
+        )
+    return estimate._replace(notes=(*estimate.notes, *notes))
 
 
 class _Scores(NamedTuple):

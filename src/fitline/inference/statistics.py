@@ -18,6 +18,9 @@ from ..solvers.solution import Problem, recentred, uncentred
 from ..table import Table
 from .distributions import f_p_value, t_critical, t_p_value
 
+# A robust variance below this share of the classical one is rounding.
+VANISHING = 1e-12
+
 
 def residual_variance(estimate: Estimate) -> float:
     df = estimate.df_resid
@@ -44,10 +47,11 @@ def effects(estimate: Estimate) -> np.ndarray:
 
 
 def undefined(estimate: Estimate, directions: np.ndarray) -> np.ndarray:
-    """Which rows, given in effects, depend on a row of leverage 1, and so have no robust variance."""
-    if not estimate.robust or not len(estimate.robust.blind):
+    """Which rows, given in effects, have no robust variance: a row of leverage 1 fixes them, or it is bound to be 0."""
+    if not estimate.robust or not estimate.solution.rss:
         return np.zeros(len(directions), bool)
-    return np.linalg.norm(directions @ estimate.robust.blind.T, axis=1) > 1e-6 * np.linalg.norm(directions, axis=1)
+    least, exposure = VANISHING * np.vecdot(directions, directions), directions @ estimate.robust.blind.T
+    return (np.vecdot(exposure, exposure) > least) | (np.vecdot(directions @ estimate.robust.meat, directions) < least)
 
 
 def std_errors(estimate: Estimate) -> np.ndarray:
@@ -129,7 +133,7 @@ def wald(estimate: Estimate, distances: np.ndarray, directions: np.ndarray | sli
         return float(distances @ distances) / variance / len(distances)
     directions = np.eye(estimate.rank)[directions] if isinstance(directions, slice) else directions
     values, vectors = np.linalg.eigh(directions @ estimate.robust.meat @ directions.T)
-    if values[0] <= 1e-12 * values[-1] or undefined(estimate, directions).any():
+    if values[0] <= VANISHING * max(values[-1], 1) or undefined(estimate, directions).any():
         return math.nan  # as when there are fewer clusters than restrictions
     return float(np.sum((distances @ vectors) ** 2 / values)) / variance / len(distances)
 

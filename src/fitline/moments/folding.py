@@ -16,6 +16,7 @@ from ..extended import (
     gram,
     rearranged,
     rounded,
+    running_roundoff,
     sliced_product,
     square_root,
 )
@@ -23,9 +24,10 @@ from ..threads import merge_in_order
 from .keyed import KeyedSums
 from .moments import NO_PAIRS, Moments
 
-# Typical errors of a sum of products. The kernels compensate their long sums, and BLAS does not.
-KERNEL_ROUNDOFF = 4 * ROUNDOFF
-_BLAS_ROUNDOFF = 6 * ROUNDOFF
+# The kernels add 64 products in a row before they compensate, and BLAS up to 256 before it starts a new sum.
+_KERNEL_RUN, _BLAS_RUN = 64, 256
+# The errors to allow for where no values repeat, so that roundings cancel.
+_KERNEL_ROUNDOFF, _BLAS_ROUNDOFF = 4 * ROUNDOFF, 7 * ROUNDOFF
 _WIDEST_KERNEL = 320  # beyond this a tile outgrows the cache, and BLAS wins
 _WIDEST_PAIRS = 1024  # the scatter kernel needs a square array when a row has several sparse entries
 _RUN_VALUES = 2**16
@@ -52,7 +54,7 @@ def fold(block: Block, slices: int = 0) -> Moments:
             if slices:
                 return moments
             tail = KeyedSums(moments.tail.keys, rounded(moments.tail.sums))
-            return moments._replace(head=rounded(moments.head), tail=tail, roundoff=KERNEL_ROUNDOFF)
+            return moments._replace(head=rounded(moments.head), tail=tail, roundoff=_KERNEL_ROUNDOFF)
         return _fold_dense(block, slices)
 
 
@@ -63,13 +65,14 @@ def _fold_compiled(block: Block, single: bool) -> Moments:
     if block.keep is not None:
         roots = block.keep.astype(float) if roots is None else np.where(block.keep, roots, 0.0)
     tiles = Tiles(block, roots)
-    shift, head = tiles.fold()
+    shift, head, sample = tiles.fold()
+    roundoff = running_roundoff(_KERNEL_RUN) if _repeats(sample) else _KERNEL_ROUNDOFF
     tail = NO_PAIRS
     if block.sparse:
         mixed, pairs = tiles.scatter(shift, block.sparse, single)
         head, keys = np.hstack([head, mixed]), np.flatnonzero(pairs)
         tail = KeyedSums(keys * (block.sparse.width + 1) if single else keys, pairs.ravel()[keys])
-    return Moments(shift, head, tail, head.diagonal(), KERNEL_ROUNDOFF)
+    return Moments(shift, head, tail, head.diagonal(), roundoff)
 
 
 def _fold_dense(block: Block, slices: int) -> Moments:
@@ -77,9 +80,10 @@ def _fold_dense(block: Block, slices: int) -> Moments:
     slots = height + (block.sparse.width if block.sparse else 0)
     runs = block.runs(max(_RUN_VALUES // slots, 2048))
     shift = _shift(block.take(np.arange(0, block.size, block.size // 128))) if len(runs) > 1 else None
+    roundoff = SLICED_ROUNDOFF[slices] if slices else _BLAS_ROUNDOFF
 
     def products(run: Block) -> Numbers:
-        nonlocal shift
+        nonlocal shift, roundoff
         matrix = run.stacked(slices > 0 and _needs_low_part(run), with_sparse=True)
         if shift is None:
             shift = _shift(run, rounded(matrix)[:height])
@@ -88,6 +92,8 @@ def _fold_dense(block: Block, slices: int) -> Moments:
         matrix[:height] -= shift[:, None]
         if run.weights is not None:
             matrix *= np.sqrt(run.weights, dtype=float)
+        if roundoff == _BLAS_ROUNDOFF and _repeats(matrix[1:height, :: run.size // 32 or 1]):
+            roundoff = max(roundoff, running_roundoff(min(block.size, _BLAS_RUN)))
         return matrix @ matrix.T
 
     full = products(block) if len(runs) == 1 else merge_in_order(map(products, runs), lambda a, b: a + b)
@@ -97,7 +103,13 @@ def _fold_dense(block: Block, slices: int) -> Moments:
         keys = np.flatnonzero(np.triu(rounded(full)[height:, height:]))
         tail = KeyedSums(keys, rearranged(lambda part: part[height:, height:].ravel()[keys], full))
         full = full[:height]
-    return Moments(shift, full, tail, rounded(full).diagonal(), SLICED_ROUNDOFF[slices] if slices else _BLAS_ROUNDOFF)
+    return Moments(
+        shift,
+        full,
+        tail,
+        rounded(full).diagonal(),
+        roundoff,
+    )
 
 
 def _fold_sparse(block: Block, slices: int) -> Moments:
@@ -131,6 +143,14 @@ def _shift(block: Block, matrix: np.ndarray | None = None) -> np.ndarray:
     shift = sums / (sums[0] or 1.0)
     shift[0] = 0
     return shift
+
+
+def _repeats(sample: np.ndarray) -> bool:
+    """Whether any row of the sample has a value twice. A 0 does not count: it adds no rounding."""
+    ordered = sample.copy()
+    ordered.sort()
+    same = ordered[:, 1:] == ordered[:, :-1]
+    return bool(np.count_nonzero(same) and ordered[:, 1:][same].any())
 
 
 def _needs_low_part(block: Block) -> bool:

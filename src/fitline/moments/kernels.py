@@ -103,7 +103,10 @@ def _deposit(sums: Any, at: int, term: Any) -> None:
 
 @compiled
 def _fold(tile: Any, columns: Any, roots: Any, size: int, shift: Any, sums: Any, products: Any) -> None:
-    """Choose `shift`, then sum the upper triangle of products in 3 x 3 blocks, which fit the vector registers."""
+    """Choose `shift`, then sum the upper triangle of products in 3 x 3 blocks, which fit the vector registers.
+
+    The tile is left holding rows from throughout the block.
+    """
     height, first = len(products), len(products) * 0  # not a literal, for which Numba would compile the helpers again
     count = min(size, _SAMPLE)
     _gather(tile, columns, shift, roots, first, size // count, count)
@@ -160,6 +163,7 @@ def _fold(tile: Any, columns: Any, roots: Any, size: int, shift: Any, sums: Any,
                 at = _deposit_block(sums, at, a, b, c, d, e, f, g, h, k, k)
         if not total(load(sums, first)) + total(load(sums, at - _BLOCK)) < np.inf:
             break  # a NaN has shown itself, and the caller will screen the rows
+    _gather(tile, columns, shift, roots, first, size // count, count)
     at = first
     for i in range(1, height, 3):
         for j in range(i, height, 3):
@@ -263,12 +267,13 @@ class Tiles:
         aligned = tile[-tile.ctypes.data % 64 // 8 :]
         self._common = aligned, np.array(columns).reshape(-1, 3), _UNWEIGHTED if roots is None else roots, block.size
 
-    def fold(self) -> tuple[np.ndarray, np.ndarray]:
-        """A shift near the means, and the weighted products about it."""
+    def fold(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A shift near the means, the weighted products about it, and a sample of each column as it was summed."""
         blocks = -(-(self._height - 1) // 3)
         shift, products = np.zeros(self._height), np.empty((3 * blocks + 1, 3 * blocks + 1))
         _fold(*self._common, shift, np.zeros(blocks * (blocks + 1) // 2 * _BLOCK), products)
-        return shift, products[: self._height, : self._height]
+        sample = self._common[0][_PITCH : self._height * _PITCH].reshape(-1, _PITCH)[:, :_SAMPLE:2]
+        return shift, products[: self._height, : self._height], sample
 
     def scatter(self, shift: np.ndarray, sparse: Any, single: bool) -> tuple[np.ndarray, np.ndarray]:
         """The sparse columns' products with the dense ones, and with each other: just the diagonal if `single`."""

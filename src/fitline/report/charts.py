@@ -6,7 +6,7 @@ import altair as alt
 import numpy as np
 
 from ..diagnostics.extract import Columns, extract, grid_counts, sole_predictor
-from ..display import TIE
+from ..display import TIE, counted
 from ..estimate import Estimate, Penalised
 from ..fitting.observations import Observations
 from ..formula import NamedDesign
@@ -124,9 +124,19 @@ def cost_chart(descent: Descent) -> Any:
         scale=alt.Scale(type="symlog", nice=False),
         axis=alt.Axis(values=ticks, format=",d"),
     )
-    x = long if steps[-1] > 60 else alt.X("x:Q", title=unit, axis=alt.Axis(tickMinStep=1, format="d"))
+    x = (
+        long
+        if steps[-1] > 60
+        else alt.X(
+            "x:Q",
+            title=unit,
+            axis=alt.Axis(values=list(range(0, descent.steps + 1, descent.steps // 12 + 1)), format="d"),
+        )
+    )
     line = layer({"x": steps, "y": costs}).mark_line(color=BLUE, point=len(steps) <= 60)
-    outcome = f"{'Converged in' if descent.converged else 'Not converged after'} {descent.steps:,} {unit.lower()}s."
+    outcome = (
+        f"{'Converged in' if descent.converged else 'Not converged after'} {counted(descent.steps, unit.lower())}."
+    )
     return titled(
         line.encode(x=x, y=axis(alt.Y, "y", "Cost J" + " (log scale)" * bool(log), log=bool(log))),
         f"Cost by {unit.lower()}",

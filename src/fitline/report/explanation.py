@@ -84,8 +84,10 @@ def explained(direct: Estimate, observations: Observations, solver: GradientDesc
     sections = _one_predictor(direct, first) if simple else _several_predictors(direct)
     symbols = ["c", "m"][1 - layout.intercept :] if simple else list(direct.design.names)
     meaning = Section("What it means", [*words.meanings(direct), *words.notes(direct)])
-    sections += [_residuals(direct, first), meaning, _descent(direct, solver or GradientDescent(), symbols)]
-    picture = partial(playground, direct, observations, solver or GradientDescent())
+    # A round bowl takes one step at the automatic rate, which would show nothing. Half that rate shows the way.
+    solver = solver or (GradientDescent(0.5, standardize=True) if simple and not direct.weights else GradientDescent())
+    sections += [_residuals(direct, first), meaning, _descent(direct, solver, symbols)]
+    picture = partial(playground, direct, observations, solver)
     return Explanation(f"How {direct.design.text} is fitted", sections, picture, direct.inputs)
 
 

@@ -27,7 +27,7 @@ def playground(direct: Estimate, observations: Observations, settings: Iteration
     bowl = Bowl(direct.moments, layout, direct.solution, direct.tally.n, settings.standardizes)
     start, limit = start_point(settings, bowl, design.names), 2 / bowl.steepest
     rates = {label: float(f"{share * limit:.3g}") for label, share in _RATES.items()}
-    rates |= {"yours": settings.learning_rate} if settings.learning_rate else {}
+    rates |= {"as below": settings.learning_rate} if settings.learning_rate else {}
     rows = extract(Geometry(direct), observations)["row"]
     columns, observed = _columns_at(observations, rows[:: -(-len(rows) // _POINTS)], bowl.layout.columns)
     simple = len(bowl.hessian) - layout.intercept == 1
@@ -41,7 +41,7 @@ def playground(direct: Estimate, observations: Observations, settings: Iteration
         runs.append(
             {
                 "label": f"α = {number(rate, 3)} ({label})",
-                "chosen": label == ("yours" if settings.learning_rate else "good"),
+                "chosen": label == ("as below" if settings.learning_rate else "good"),
                 "points": [(step.anchor.high + step.move)[:2].tolist() for step in steps],
                 "costs": [max(step.cost, 0.0) for step in steps],
                 "estimates": estimates[:, :6].tolist(),

@@ -73,6 +73,12 @@ def notes(estimate: Estimate) -> list[str]:
             f"The penalty is alpha {chosen.alpha:.4g}{mix}{how}, "
             f"on {'standardised' if chosen.standardize else 'raw'} columns."
         )
+        if chosen.gap is not None:
+            slopes = estimate.solution.estimates[design.layout.intercept :]
+            found.append(
+                f"{np.count_nonzero(slopes):,} of {len(slopes):,} slopes are not 0. "
+                f"The duality gap is {chosen.gap:.0e}."
+            )
     if reason := estimate.why_no_inference:
         found.append(f"There are no p-values: {reason}.")
     elif estimate.df_resid <= 0:
@@ -81,10 +87,8 @@ def notes(estimate: Estimate) -> list[str]:
         found.append("The fit is exact, so the standard errors are 0 and there are no tests.")
     if estimate.error:
         digits = max(int(-math.log10(min(estimate.error, 1))), 0)
-        found.append(
-            f"The design is so ill-conditioned that only {counted(digits, 'digit')} can be vouched for. "
-            "Try poly() or center()."
-        )
+        cause = "The columns are so nearly dependent, or the fit so nearly exact,"
+        found.append(f"{cause} that only {counted(digits, 'digit')} can be vouched for.")
     return [*found, *(level_notes(design) if isinstance(design, NamedDesign) else []), *estimate.notes]
 
 
@@ -139,6 +143,8 @@ def meanings(estimate: Estimate) -> list[str]:
     if design.layout.intercept and np.isfinite(estimates[0]):
         where = "every term is 0" + " and each category is at its baseline" * bool(design.layout.sparse and named)
         where = f"{terms[0].label} is 0" if len(estimates) == 2 and not design.layout.sparse else where
+        if isinstance(design, NamedDesign) and any(reading.kind == DATE for reading in design.readings.values()):
+            where += " (for a date, 1970-01-01)"
         sentences.append(
             f"The intercept, {number(estimates[0])}, is the fitted {design.response} where {where}, "
             "which may be far from any row."

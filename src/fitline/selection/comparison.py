@@ -22,12 +22,12 @@ from .validation import Scheme, cross_validate
 def compare_jobs(jobs: Sequence[Job], source: Source, scheme: Scheme) -> Table:
     fitted = [job.observations(source) for job in jobs]
     estimates = [job._replace(errors="classical").fit(observations) for job, observations in zip(jobs, fitted)]
-    validations = [cross_validate(job, source, scheme) for job in jobs]
+    validations = cross_validate(jobs, source, scheme)
     summaries = [goodness(estimate) for estimate in estimates]
     responses = [estimate.design.response for estimate in estimates]
     rmse = np.array([validation.rmse for validation in validations])
-    # Errors compare only on one scale, and over the same held-out rows.
-    comparable = len(set(responses)) == 1 and len({validation.n for validation in validations}) == 1
+    rivals = np.equal.outer(scales := np.array(responses), scales)  # errors compare only on one scale
+    ranks = np.where(rivals.sum(axis=1) > (len(jobs) > 1), 1.0 + (rivals & (rmse < rmse[:, None])).sum(axis=1), np.nan)
     tests = [_nested_test(index, estimates, fitted) for index in range(len(jobs))]
     notes = []
     for response, validation in zip(responses, validations):
@@ -38,7 +38,7 @@ def compare_jobs(jobs: Sequence[Job], source: Source, scheme: Scheme) -> Table:
             "formula": [estimate.design.text for estimate in estimates],
             "response": responses,
             "n": [estimate.tally.n for estimate in estimates],
-            "rank": rmse.argsort(kind="stable").argsort() + 1.0 if comparable else np.full(len(jobs), np.nan),
+            "rank": ranks,
             "rmse": rmse,
             "rmse_spread": [validation.rmse_spread for validation in validations],
             **{

@@ -26,6 +26,10 @@ class Scores(NamedTuple):
     def joined(parts: Sequence[Scores]) -> Scores:
         return Scores(*map(np.concatenate, zip(*parts)))
 
+    @staticmethod
+    def pending(folds: int) -> Scores:
+        return Scores(*(np.full(folds, float(name == "unscored")) for name in Scores._fields))
+
     def summed(self) -> Scores:
         """All the folds as one."""
         weight = self.weight.sum()

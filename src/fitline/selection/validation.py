@@ -6,6 +6,7 @@ Every fold is fitted and scored from one pass's moments, unless only a real refi
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,15 +16,14 @@ import numpy as np
 from .. import limits
 from ..display import counted, number, printable
 from ..errors import DataError
-from ..estimate import Estimate
 from ..extended import ALL_SLICES
 from ..fitting.folds import Folds, fold_by, held_out_errors, seeded_folds
 from ..fitting.keys import Keys
 from ..fitting.learning import sort_labels
 from ..fitting.observations import Observations, Sample, Screen
-from ..fitting.penalties import penalised
+from ..fitting.penalties import described, penalised
 from ..fitting.precision import PROMISE, worst_error
-from ..formula import Formula
+from ..formula import Design, Formula
 from ..inference.geometry import Geometry
 from ..inference.influence import row_measures
 from ..inference.prediction import Predictor
@@ -102,22 +102,33 @@ class Scheme(NamedTuple):
         return cls(Folds(len(keys), lambda batch: ranks[keys.codes(batch)]), np.array(labels, object))
 
 
-def cross_validate(job: Job, source: Source, scheme: Scheme) -> CrossValidation:
-    job = job._replace(errors="classical")
-    observations = job.observations(source.numbered())
-    design, penalty, labels = observations.plan.design, job.method.penalty, scheme.labels
-    refit = job.method.solver is not None or (penalty is not None and penalty.alpha is None) or _leaks(job)
-    if scheme.folds is None and not refit and not penalty:
-        labels, scores = _leave_one_out(job, observations)
-    elif scheme.folds is None:
-        labels = np.concatenate([sample.used()[1] for sample in observations.samples()])
-        scores = Scores.joined([_refitted(job, source, partial(_is_row, row)) for row in labels])
-    else:
-        folds = scheme.folds
-        known = [None] * folds.number if refit else _from_moments(job, observations, folds)
-        scores = Scores.joined(
-            [found or _refitted(job, source, partial(_in_fold, folds, fold)) for fold, found in enumerate(known)]
-        )
+def cross_validate(jobs: Sequence[Job], source: Source, scheme: Scheme) -> list[CrossValidation]:
+    """The jobs are scored on the same rows: those that every one of them can predict."""
+    jobs, source, folds = [job._replace(errors="classical") for job in jobs], source.numbered(), scheme.folds
+    fitted = [job.observations(source) for job in jobs]
+    labels = (
+        scheme.labels if folds else np.concatenate(fitted[0].reduce(lambda sample: [sample.used()[1]], list.__add__))
+    )
+    scores = [_without_refits(job, observations, folds, len(labels)) for job, observations in zip(jobs, fitted)]
+    for place in np.flatnonzero(np.any([each.unscored for each in scores], axis=0)).tolist():
+        held_out = partial(_in_fold, folds, place) if folds else partial(_is_row, labels[place])
+        for each, found in zip(scores, _refitted(jobs, source, held_out)):
+            for column, value in zip(each, found):
+                column[place] = value[0]
+    return [_pooled(observations.plan.design, labels, each) for observations, each in zip(fitted, scores)]
+
+
+def _without_refits(job: Job, observations: Observations, folds: Folds | None, count: int) -> Scores:
+    """A fold that only a real refit can score is marked as unscored."""
+    penalty = job.method.penalty
+    if job.method.solver or (penalty and (penalty.alpha is None or not folds)) or _leaks(job):
+        return Scores.pending(count)
+    if folds:
+        return Scores.joined([found or Scores.pending(1) for found in _from_moments(job, observations, folds)])
+    return _leave_one_out(job, observations)
+
+
+def _pooled(design: Design, labels: np.ndarray, scores: Scores) -> CrossValidation:
     if not scores.weight.any():
         raise DataError("No held-out row could be predicted from the others. Use fewer terms, or more rows.")
     rmse, explained = scores.pooled()
@@ -160,7 +171,9 @@ def _from_moments(job: Job, observations: Observations, folds: Folds) -> list[Sc
             raise DataError("Cross-validation needs rows in at least two folds.")
         whole, trainings = folded.trainings()
         overall = None if penalty else solve(Problem.of(whole, layout))
-        if penalty or worst_error(overall, folded.tally.n) <= PROMISE:
+        if penalty:
+            rss = penalised(described(penalty, penalty.alpha or 0.0), whole, layout, folded.tally.n)[1].rss
+        if rss > 1e-5 * whole.bulk[layout.response] if penalty else worst_error(overall, folded.tally.n) <= PROMISE:
             break
     found: list[Scores | None] = []
     for held_out, training, n in zip(folded.moments, trainings, folded.counts):
@@ -171,7 +184,7 @@ def _from_moments(job: Job, observations: Observations, folds: Folds) -> list[Sc
             found.append(scores_of(held_out, layout, 0.0, 0))
             continue
         if penalty and present:
-            solution = penalised(penalty, penalty.alpha or 0.0, training, layout, folded.tally.n - n)[1]
+            solution = penalised(described(penalty, penalty.alpha or 0.0), training, layout, folded.tally.n - n)[1]
         elif present and overall:
             solution = solve(Problem.of(training, layout))  # type: ignore[assignment]
             present = worst_error(solution, folded.tally.n - n) <= PROMISE and bool(
@@ -182,46 +195,39 @@ def _from_moments(job: Job, observations: Observations, folds: Folds) -> list[Sc
     return found
 
 
-def _leave_one_out(job: Job, observations: Observations) -> tuple[np.ndarray, Scores]:
+def _leave_one_out(job: Job, observations: Observations) -> Scores:
     """Without a row, its error is its residual over one minus its leverage."""
-    geometry = Geometry(estimate := job.fit(observations))
-    frequencies = bool(estimate.weights and estimate.weights.frequencies)
+    geometry = Geometry(job.fit(observations))
+    frequencies = bool(job.weights and job.weights.frequencies)
 
-    def errors(sample: Sample) -> list[tuple[np.ndarray, Scores]]:
+    def errors(sample: Sample) -> list[Scores]:
         view, measures = row_measures(geometry, sample)
         weights = np.ones(view.block.size) if view.block.weights is None else view.block.weights
         remaining = 1 - measures["leverage"] * (weights if frequencies else 1)
+        # Near leverage 1 the division magnifies rounding, so those few rows are left to be refitted.
         held_out = view.residuals / np.where(remaining > 1e-4, remaining, np.nan)
-        return [(measures["row"], scores_of_rows(measures["fitted"] + view.residuals, held_out, weights, frequencies))]
+        return [scores_of_rows(measures["fitted"] + view.residuals, held_out, weights, frequencies)]
 
-    parts = observations.reduce(errors, list.__add__, geometry.precise, geometry.most_rows)
-    rows, scores = np.concatenate([rows for rows, _ in parts]), Scores.joined([scores for _, scores in parts])
-    # Near leverage 1 that division magnifies rounding. There are at most as many such rows as terms, so they are
-    # refitted.
-    for place in np.flatnonzero(scores.unscored):
-        for column, value in zip(scores, _refitted(job, observations.source, partial(_is_row, rows[place]))):
-            column[place] = value[0]
-    return rows, scores
+    parts: list[Scores] = observations.reduce(errors, list.__add__, geometry.precise, geometry.most_rows)
+    return Scores.joined(parts)
 
 
-def _refitted(job: Job, source: Source, held_out: Any) -> Scores:
-    estimate: Estimate = job.fit(job.observations(source, lambda batch: ~held_out(batch)))
-    predictor, screen = Predictor(Geometry(estimate), unseen="missing"), Screen(job.weights, job.required, held_out)
-    frequencies = bool(job.weights and job.weights.frequencies)
+def _refitted(jobs: Sequence[Job], source: Source, held_out: Any) -> list[Scores]:
+    estimates = [job.fit(job.observations(source, lambda batch: ~held_out(batch))) for job in jobs]
+    predictors = [Predictor(Geometry(estimate), unseen="missing") for estimate in estimates]
+    screen, design = Screen(jobs[0].weights, jobs[0].required, held_out), estimates[0].design
+    frequencies = bool(screen.weights and screen.weights.frequencies)
 
-    def score(batch: Batch) -> Scores:
-        keep, weights, _ = screen.apply(batch, estimate.design.missing(batch, True))
-        rows = np.flatnonzero(keep)  # type: ignore[arg-type]
-        part = batch.take(rows)
-        observed: Any = estimate.design.block(part, None, skip_unseen=True).response
-        errors = predictor.residuals(part)["residual"]
-        return scores_of_rows(
-            observed, errors, np.ones(len(rows)) if weights is None else weights[rows], frequencies
-        ).summed()
+    def score(batch: Batch) -> list[Scores]:
+        keep: Any
+        keep, weights, _ = screen.apply(batch, design.missing(batch, True))
+        part, weights = batch.take(np.flatnonzero(keep)), np.ones(keep.sum()) if weights is None else weights[keep]
+        errors = np.array([predictor.residuals(part)["residual"] for predictor in predictors])
+        errors[:, np.isnan(errors).any(axis=0)] = np.nan
+        observed: Any = (estimate.design.block(part, None, skip_unseen=True).response for estimate in estimates)
+        return [scores_of_rows(*pair, weights, frequencies).summed() for pair in zip(observed, errors)]
 
-    return source.reduce(
-        score, lambda first, second: Scores.joined([first, second]).summed(), estimate.design.batch_rows
-    )
+    return source.reduce(score, lambda *both: [Scores.joined(pair).summed() for pair in zip(*both)], design.batch_rows)
 
 
 def _in_fold(folds: Folds, fold: int, batch: Batch) -> np.ndarray:

@@ -86,7 +86,12 @@ class Slopes:
             sizes = self.curvature.diagonal() if len(self.free) else np.ones(1)
             return np.geomspace(1e3 * sizes.max(), 1e-6 * sizes.min(), PATH_LENGTH)
         top = np.abs(self.pull).max(initial=0) / l1_ratio or 1.0
-        return top * np.geomspace(1, 1e-4 if rows > len(self.free) else 1e-2, PATH_LENGTH)
+        if rows <= len(self.free) or not len(self.free):
+            return np.geomspace(top, 1e-2 * top * l1_ratio, PATH_LENGTH)
+        # The end must be slight even for the column with the least spread, in both parts of the penalty.
+        least = float(self.curvature.diagonal().min())
+        bottom = min(1e-4 * (least * self.total) ** 0.5, 1e-4 * top, 1e-4 * least / max(1 - l1_ratio, 1e-300))
+        return np.geomspace(top, bottom or top, PATH_LENGTH)
 
     def path(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
         """The slopes at each alpha, each found from the one before."""

@@ -46,13 +46,19 @@ def array_source(matrix: Any, vectors: dict[str, Any], labels: dict[str, Any]) -
             vector = vector.reshape(-1)
         values[name] = vector if distributed else np.asarray(vector)
     for name, vector in (*values.items(), *labels.items()):
-        if name != "X" and matrix.shape[0] == matrix.shape[0] and len(vector) != matrix.shape[0]:
-            raise DataError(f"The lengths differ: X has {matrix.shape[0]:,} rows and {name} has {len(vector):,}.")
+        if name != "X" and matrix.shape[0] == matrix.shape[0] and (length := _length(vector)) != matrix.shape[0]:
+            remedy = "Give each one value a row" if length == length else "Call its compute_chunk_sizes()"
+            raise DataError(f"The lengths differ: X has {matrix.shape[0]:,} rows and {name} has {length:,}. {remedy}.")
     if distributed:
         from .cluster import ArrayClusterSource
 
         return ArrayClusterSource(values, labels, _in_memory)
     return _in_memory(values, labels, 0)
+
+
+def _length(vector: Any) -> float:
+    """NaN for a Dask array whose chunks are of unknown size."""
+    return vector.shape[0] if hasattr(vector, "compute_chunk_sizes") else len(vector)
 
 
 def _in_memory(values: dict[str, Any], labels: dict[str, Any], start: int) -> MemorySource:

@@ -38,7 +38,13 @@ class DaskFramePart(Part):
         self._frame, self.names = frame, list(map(str, frame.columns))
 
     def partitions(self, positions: Sequence[int]) -> list[Any]:
-        return list(self._frame[[self._frame.columns[position] for position in positions or [0]]].to_delayed())
+        frame = self._frame[[self._frame.columns[position] for position in positions or [0]]]
+        # Unknown categories differ from one partition to the next, so they declare no order.
+        unknown = [name for name, dtype in frame.dtypes.items() if dtype == "category" and not frame[name].cat.known]
+        return [
+            partition.astype(dict.fromkeys(unknown, "string")) if unknown else partition
+            for partition in frame.to_delayed()
+        ]
 
     def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
         """The first rows of each partition come by themselves, so that a peek fetches no more than those."""

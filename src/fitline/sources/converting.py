@@ -106,9 +106,9 @@ def _merged(codes: np.ndarray, labels: list[str | None]) -> Categories:
 
 
 def _plain_number(label: str, decimal: str) -> str:
-    """ "6.0" and "6" are one level, but "007" and a long id keep every digit."""
+    """ "6.0" and "6" are one level, but "007", "1.10" and a long id keep every digit."""
     if decimal in label and _DECIMAL.fullmatch(pointed := label.replace(decimal, ".")):
-        return pointed.rstrip("0").rstrip(".")
+        return re.sub(r"\.0+$", "", pointed)
     return label
 
 
@@ -128,11 +128,12 @@ def _native(raw: Any) -> np.ndarray:
     return arrow.values(array, np.nan, None if pa.types.is_floating(array.type) else float)
 
 
-def _without_codes(values: np.ndarray, options: File) -> np.ndarray:
+def _without_codes(values: np.ndarray, options: File, decimal: str | None = None) -> np.ndarray:
     """With NaN for the numbers that were declared to mean missing, such as -999."""
     if not options.missing:
         return values
-    codes = [float(word) for word in options.missing_words if _DECIMAL.fullmatch(word)]
+    swapped = str.maketrans(",.", ".,") if decimal == "," else {}
+    codes = [float(text) for word in options.missing_words if _DECIMAL.fullmatch(text := word.translate(swapped))]
     return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
@@ -144,9 +145,11 @@ def _parsed(raw: Any, reading: Reading, options: File) -> Column:
 
     raw = arrow.whole(raw if arrow.is_text(raw.type) else raw.cast(pa.large_string()))
     if reading.kind == NUMBER and reading.unit != "%":
-        plain = numbers.read_plain(raw.cast(pa.large_string()), reading.decimal)
+        plain = numbers.read_plain(
+            raw.cast(pa.large_string()) if pa.types.is_string_view(raw.type) else raw, reading.decimal
+        )
         if plain is not None:
-            return _without_codes(plain, options)
+            return _without_codes(plain, options, reading.decimal)
     codes, texts = Words.of(raw)
     missing = numbers.is_missing(texts, options.missing_words)
     values = read_as(reading.kind, reading.decimal or reading.date_format, texts, options)
@@ -160,4 +163,4 @@ def _parsed(raw: Any, reading: Reading, options: File) -> Column:
         undecided = reading.decimal is None and arrow.matches(texts, ".*,.*")[~missing].any()
         if undecided or not allowed.issuperset(numbers.units(texts, values)):
             raise Unsettled
-    return _without_codes(np.append(values, np.nan)[codes], options)
+    return _without_codes(np.append(values, np.nan)[codes], options, reading.decimal)

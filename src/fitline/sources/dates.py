@@ -17,9 +17,19 @@ _MONTHS = {name[:length]: month for month, name in enumerate(_NAMES.split(), 1) 
 _PARTS = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
     r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/., ]{1,2})(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?([-/., ]{1,2})(\d{1,4})"
-    r"(?:(?:t|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? *([ap]m)? *(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?)?",
+    r"(?:(?:t|,? +(?:at )?)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? *([ap]m)?"
+    r" *(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?)?",
     re.ASCII,
 )
+# A month stands for its first day, and SAS writes 25DEC2025.
+_SHORTHANDS = [
+    (re.compile(pattern, re.ASCII), spelled_out)
+    for pattern, spelled_out in [
+        (r"^((?:19|20)\d\d-\d\d)$", r"\1-01"),
+        (r"^([a-z]{3,9}[- ]\d{4})$", r"1 \1"),
+        (r"^(\d\d)([a-z]{3})(\d{4})\b", r"\1 \2 \3"),
+    ]
+]
 
 
 def read_dates(texts: Any, date_format: str | None) -> np.ndarray:
@@ -36,7 +46,10 @@ def _read(text: str, date_format: str | None) -> datetime | None:
         with suppress(ValueError, OverflowError, re.error):
             moment = datetime.strptime(text, date_format)
             return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-    match = _PARTS.fullmatch(text.lower())
+    text = text.lower()
+    for shorthand, spelled_out in _SHORTHANDS:
+        text = shorthand.sub(spelled_out, text)
+    match = _PARTS.fullmatch(text)
     if not match:
         return None
     first, mark, second, other_mark, third, hour, minute, seconds, fraction, half, sign, *zone = match.groups("")
@@ -48,6 +61,8 @@ def _read(text: str, date_format: str | None) -> datetime | None:
         order = "year"
     elif date_format in ("day", "month"):
         order = date_format
+    elif first.isdigit() and second.isdigit() and int(first) == int(second):
+        order = "day"
     else:
         return None
     year, month, day = {"year": (first, second, third), "month": (third, first, second), "day": (third, second, first)}[

@@ -28,6 +28,9 @@ class ExcelPart(FilePart):
     def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
         yield [self._columns[position] for position in positions]
 
+    def last_cells(self) -> list[str]:
+        return [cell for column in self._columns for cell in column[-3:].to_pylist() if isinstance(cell, str)]
+
     def places(self, rows: Sequence[int]) -> list[str]:
         return [f"{self.label}, row {self._header + row + 2} (data row {row + 1})" for row in rows]
 
@@ -55,7 +58,7 @@ class ExcelPart(FilePart):
         self.names = [name.strip() for name in names]
         # As text a number is cut to nine decimals, so each cell that is a number is taken from a second reading.
         texts, numbers = (cells(sheet, kind, self._header) for kind in ("string", "float"))
-        self._columns = [_exact_text(text[1:], number[1:]) for text, number in zip(texts, numbers)]
+        self._columns = [_cells(text[1:], number[1:]) for text, number in zip(texts, numbers)]
 
     def _candidates(self, sheets: list[str], chosen: str | int | None) -> list[str]:
         if chosen is None or chosen in sheets:
@@ -65,6 +68,11 @@ class ExcelPart(FilePart):
         raise DataError(f"There is no sheet {quote(chosen)} in {self.label}. {suggestion(str(chosen), sheets)}")
 
 
-def _exact_text(text: Any, number: Any) -> Any:
-    rounded = pc.match_substring_regex(text, r"^-?(\d+\.\d{9}|0|\d+\.\d*[1-9]|[1-9]\d{0,14})$")
-    return pc.coalesce(pc.if_else(rounded, number.cast(pa.string()), text), text)
+def _cells(text: Any, number: Any) -> Any:
+    """A column of number cells as numbers, and any other as text in which those cells keep every digit."""
+    numeric = pc.and_(pc.match_substring_regex(text, r"^-?(0|[1-9]\d*)(\.\d*[1-9])?$"), number.is_valid())
+    if numeric.null_count < len(text) and pc.all(numeric).as_py() and pc.max(pc.abs(number)).as_py() < 1e15:
+        return number
+    # The extra 0 keeps a number such as 1.125 from passing for a thousand among text with decimal commas.
+    exact = pc.replace_substring_regex(number.cast(pa.string()), r"(\.\d{3})$", r"\10")
+    return pc.if_else(pc.and_(numeric, pc.match_substring_regex(text, r"\.|^-?0$")), exact, text)

@@ -1,7 +1,7 @@
 """Tables that are already in Python: dicts, data frames, and the lazy kinds that can be run again."""
 
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from functools import cache
 from typing import Any
 
@@ -104,15 +104,26 @@ def _part_for(data_type: type) -> Any:
 def raw_column(name: str, values: Any) -> Any:
     """A NumPy array of numbers, booleans or moments, or else an Arrow array. Numbers are not copied."""
     dtype = getattr(values, "dtype", None)
+    if isinstance(values, (Mapping, Set, Iterator)):
+        raise DataError(f"Column {quote(name)} must be a list or an array, not a {type(values).__name__}. Convert it.")
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan) if values.dtype.kind in "fiub" else values.tolist()
     elif hasattr(dtype, "is_float"):  # Polars
         if (dtype.is_float() or dtype.is_integer()) and not values.has_nulls():  # type: ignore[union-attr]
-            return values.to_numpy()
+            return (values.cast(float) if str(dtype).endswith("128") else values).to_numpy()
     elif isinstance(dtype, np.dtype) and not isinstance(values, np.ndarray):  # pandas
         values = np.asarray(values.values if hasattr(values, "iloc") else values)
-    elif isinstance(values, list | tuple | range) and all(type(value) in (int, float) for value in values):
+    elif isinstance(values, list | tuple | range) and all(
+        type(value) in (int, float, np.datetime64) for value in values
+    ):
         values = np.array(values)
+        values = values.astype(float) if values.dtype == object and type(values[0]) in (int, float) else values
+    elif str(dtype).startswith("period") and hasattr(values, "dt"):
+        values = values.dt.to_timestamp().to_numpy()
+    elif getattr(dtype, "name", None) == "category" and str(values.dtype.categories.dtype).startswith(
+        ("interval", "period")
+    ):
+        values = getattr(values, "cat", values).rename_categories(str)
     if isinstance(values, np.ndarray):
         if values.ndim != 1 or values.dtype.kind == "c":
             found = f"an array of {values.dtype} with shape {values.shape}"
@@ -147,7 +158,7 @@ def _in_declared_order(array: Any) -> Any:
 
 
 def _is_scalar(value: Any) -> bool:
-    return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+    return isinstance(value, str | bytes) or not hasattr(value, "__iter__") or getattr(value, "ndim", 1) == 0
 
 
 def _is_null(value: Any) -> bool:

@@ -5,22 +5,28 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from .delimited import SMALL_BYTES
+from ..errors import DataError
 from .duck import sql_text, stream
 from .part import FilePart
+from .text import SMALL_BYTES
 
 _OBJECTS = "read_ndjson_objects(getvariable('path'), hive_partitioning=false)"
 
 
 class JsonLinesPart(FilePart):
     typed = False
+    decimal = "."
 
-    def __init__(self, path: str, label: str, wanted: Collection[str]) -> None:
+    def __init__(self, path: str, label: str) -> None:
         super().__init__(path, label)
         self.small = self.size < SMALL_BYTES
-        self.names = self._keys("LIMIT 2000")
-        if not set(wanted) <= set(self.names):  # a key may be left out wherever its value is missing
-            self.names = self._keys("")
+        # Every row is looked at, because a key may be left out wherever its value is missing.
+        batches = self._query(f"SELECT json_keys(json) FROM {_OBJECTS}", 1)
+        self.names = list(dict.fromkeys(key for (keys,) in batches for key in keys.flatten().unique().to_pylist()))
+        if not self.names:
+            raise DataError(
+                f"{self.label} is not JSON Lines. Write one object on each line, with no array around them."
+            )
 
     def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
         pointers = ("/" + self.names[i].replace("~", "~0").replace("/", "~1") for i in positions)
@@ -36,10 +42,6 @@ class JsonLinesPart(FilePart):
             numbers = islice((number for number, line in enumerate(file, 1) if line.strip()), max(rows) + 1)
             lines = {row: number for row, number in enumerate(numbers) if row in wanted}
         return [f"{self.label}, line {lines[row]} (data row {row + 1})" for row in rows]
-
-    def _keys(self, limit: str) -> list[str]:
-        batches = self._query(f"SELECT json_keys(json) FROM {_OBJECTS} {limit}", 1)
-        return list(dict.fromkeys(key for (keys,) in batches for key in keys.flatten().unique().to_pylist()))
 
     def _query(self, select: str, columns: int) -> Iterator[list[Any]]:
         try:

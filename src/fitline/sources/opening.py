@@ -75,7 +75,10 @@ def open_table(data: Any, wanted: Collection[str], inherited: File = NO_OPTIONS)
     marks_given = file.decimal or file.thousands
     names = [name for name in INHERITED[2 if marks_given else 0 :] if getattr(file, name) is None]
     options = replace(file, **{name: getattr(inherited, name) for name in names})
-    return OpenTable([_file_part(path, options, wanted) for path in file.paths()], options)
+    parts = [_file_part(path, options, wanted) for path in file.paths()]
+    if parts[0].decimal:
+        options = replace(options, decimal=parts[0].decimal, thousands=None)
+    return OpenTable(parts, options)
 
 
 def is_dask(data: Any) -> bool:
@@ -113,7 +116,7 @@ def _format(path: str, label: str, options: File, wanted: Collection[str], is_pa
     if name.endswith(_JSON_LINES):
         from .json_lines import JsonLinesPart
 
-        return JsonLinesPart(path, label, wanted)
+        return JsonLinesPart(path, label)
     if name.endswith(_UNREAD):
         raise DataError(
             f"{quote(label)} is in a format that fitline does not read. Unpack it, or save it as CSV or Parquet."

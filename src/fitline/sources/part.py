@@ -29,6 +29,7 @@ class Part:
     small = False  # whether to read it once and keep it
     typed = True  # whether the format tells numbers from text
     separator: str | None = None
+    decimal: str | None = None  # where the format fixes the mark
     path: str | None = None
     _index: dict[str, list[int]] | None = None
 
@@ -42,6 +43,10 @@ class Part:
 
     def places(self, rows: Sequence[int]) -> list[str]:
         return [f"{self.label}, {place}" if self.path else place for place in data_rows(rows)]
+
+    def last_cells(self) -> list[str]:
+        """The text in the last few rows, where a spreadsheet would label its totals."""
+        return []
 
     def check_unchanged(self) -> None:
         """Refuse a file that is no longer what the first pass read."""

@@ -10,7 +10,7 @@ _QUIET_SECONDS = 1.0
 
 
 @contextmanager
-def progress(total_rows: int | None) -> Iterator[Any]:
+def progress(total_rows: int | None, shown: bool = True) -> Iterator[Any]:
     """Yields a function to call with each batch's number of rows."""
     started, done = time.monotonic(), 0
     bar: Any = None
@@ -18,7 +18,7 @@ def progress(total_rows: int | None) -> Iterator[Any]:
     def advance(rows: int) -> None:
         nonlocal bar, done
         done += rows
-        if bar is None and time.monotonic() - started > _QUIET_SECONDS and sys.stderr and sys.stderr.isatty():
+        if shown and bar is None and time.monotonic() - started > _QUIET_SECONDS and sys.stderr and sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TimeElapsedColumn
 

@@ -61,6 +61,8 @@ def settle(
             if complete or not survey.possible():
                 raise
             raise Unsettled from None
+        if earlier and survey.kind == earlier.kind:
+            survey.require_like(earlier, reading, locate)
         if survey.kind is not None or name not in readings:
             readings[name] = reading
     return {name: readings.get(name) or known.get(name) or Reading(NUMBER) for name in names}
@@ -69,12 +71,19 @@ def settle(
 def _likelier_mark(survey: Any, marks: set[str], separator: str | None, earlier: str | None) -> str | None:
     """The decimal mark for a column such as 1.234 or 1,234, if the rest of the file or the fitted rows give it."""
     others = marks.copy().pop() if len(marks) == 1 else None
+    text = survey.first_ambiguous.text if survey.first_ambiguous else ""
     if earlier and others in (None, earlier):
-        return earlier
+        return None if (earlier, separator) == (",", ",") and "." in text else earlier
     if separator == ";" or (others == "," and separator in ("\t", "|")):
         return others
-    # Outside files from decimal-comma countries, 1.234 is just a number.
-    return "." if survey.first_ambiguous and "." in survey.first_ambiguous.text else None
+    # Outside files from decimal-comma countries, a bare 1.234 is just a number. Money seldom has three decimals.
+    return (
+        "."
+        if "." in text and not text.strip("+-−(). %0123456789")
+        else others
+        if others == "." and "." in text
+        else None
+    )
 
 
 def reading_notes(readings: dict[str, Reading], request: Request) -> list[str]:

@@ -10,7 +10,7 @@ from ..threads import merge_in_order, ordered_map, serial_blas
 from .columns import NUMBER, Batch, Places, Reading
 from .converting import Unsettled, to_labels, to_values
 from .file import File
-from .part import Part, ReadAgain
+from .part import FilePart, Part, ReadAgain
 from .progress import progress
 from .settling import reading_notes, settle
 from .source import Request, Source
@@ -76,7 +76,8 @@ class StreamSource(Source):
         self._rows = None if any(part.rows is None for part in parts) else sum(part.rows or 0 for part in parts)
         self._surveyed = self._confirmed = False
         self._total_notes: list[str] = []
-        compiled = (self._rows or 0) * len(self._names) >= _COMPILED_VALUES
+        text_values = sum(part.size for part in parts if isinstance(part, FilePart) and part.separator) // 10
+        compiled = max((self._rows or 0) * len(self._names), text_values) >= _COMPILED_VALUES
         self.converter = Converter(request, {}, options, compiled)
         self.retrying(self._peek)
 
@@ -164,6 +165,12 @@ class StreamSource(Source):
             complete=complete,
             kinds=self.readings,
         )
+        mixed = len({part.separator for part in self.parts} - {None}) > 1 and not self.options.decimal_mark
+        if mixed and (commas := [name for name, reading in readings.items() if reading.decimal == ","]):
+            raise DataError(
+                f"Column {commas[0]} has decimal commas, and the files have different separators, so they may not all "
+                "spell numbers alike. Pass --decimal if they do, or save them in one way."
+            )
         self.converter = self.converter._replace(readings=readings, plain=not complete)
 
     def _reach(self, index: int, start: int) -> None:
@@ -183,7 +190,7 @@ class StreamSource(Source):
                     start += batch.size
                     yield batch
                     advance(batch.size)
-                notes += [note] if totals and (note := totals.note(self._starts[index])) else []
+                notes += [note] if totals and (note := totals.note(self._starts[index], part.last_cells())) else []
         self._total_notes = self._total_notes or notes
 
     def _together(

@@ -104,7 +104,7 @@ class Survey:
             raise self._stray(locate)
         spelling = possible[0] if len(possible) == 1 else preferred if preferred in possible else None
         if spelling is None and self.first_ambiguous:
-            if self.kind != NUMBER or not any(sign in self.first_ambiguous.text for sign in "$£¥₹"):
+            if self.kind != NUMBER or not self.first_of_unit.keys() & set("$£¥₹"):
                 raise self._ambiguous(possible, locate)
             spelling = "."
         if self.kind != NUMBER:
@@ -117,6 +117,27 @@ class Survey:
                 f"{quote(second.text)} at {locate([second.row])[0]}. Write every value in one unit."
             )
         return Reading(NUMBER, spelling, found[0][1] if found else "")
+
+    def require_like(self, fitted: Reading, reading: Reading, locate: Places) -> None:
+        """Refuse new rows whose values would not mean what the fitted ones did."""
+        units = {fitted.unit, reading.unit}
+        if self.first_of_unit and len(units) > 1 and ("%" in units or "" not in units):
+            (row, text), how = (
+                min(self.first_of_unit.values()),
+                f"in {fitted.unit}" if fitted.unit else "without a unit",
+            )
+            remedy = "Write them in the same way"
+        elif self.first_ambiguous and fitted.date_format in ORDERS and reading.date_format != fitted.date_format:
+            if self.options.date_format or fitted.date_format not in self.first_failure:
+                return
+            (row, text), how = self.first_failure[fitted.date_format], f"{fitted.date_format} first"
+            remedy = "Correct it, or pass --date-format"
+        else:
+            return
+        raise DataError(
+            f"Column {quote(self.name)} has {quote(text)} at {locate([row])[0]}, "
+            f"but the fitted rows were written {how}. {remedy}."
+        )
 
     def _spellings(self, kind: str | None) -> list[str | None]:
         if kind == NUMBER:

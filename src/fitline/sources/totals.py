@@ -5,11 +5,12 @@ import re
 
 import numpy as np
 
+from ..display import quote
 from ..errors import DataError
-from .columns import Batch, Categories
+from .columns import Batch
 
 _WATCHED = 3
-_LABEL = re.compile(r"(grand |sub)?(totals?|sum|all)\b.*", re.IGNORECASE)
+_LABEL = re.compile(r"(grand |sub)?(totals?|sum|average|mean)(:| \(.*\))?", re.IGNORECASE)
 
 
 class Totals:
@@ -30,17 +31,18 @@ class Totals:
         if numeric and len(present := np.flatnonzero(~np.isnan(numeric[0][1]))):
             self._last = batch.slice(present[-1], present[-1] + 1)
 
-    def note(self, first_row: int) -> str | None:
+    def note(self, first_row: int, last_cells: list[str]) -> str | None:
         """Refuse a row that is surely a total, and say so of one that may be."""
-        if self._last is None or (others := self._last.start - first_row) < 3:
+        if self._last is None or (others := self._last.start - first_row) < 2:
             return None
         last = {name: float(self._last.values[name][0]) for name in self._sums}
-        matches = [name for name, value in last.items() if abs(self._sums[name] - 2 * value) < 1e-4 * abs(value)]
-        if next(iter(last)) not in matches or any(map(math.isnan, last.values())):
+        matches = [name for name, value in last.items() if abs(self._sums[name] - 2 * value) < 1e-3 * abs(value)]
+        label = next((cell.strip() for cell in last_cells if _LABEL.fullmatch(cell.strip())), None)
+        if any(map(math.isnan, last.values())) or not (label or (others > 2 and next(iter(last)) in matches)):
             return None
-        columns = [*self._last.values.values(), *self._last.labels.values()]
-        labels = [c.texts(c.codes)[0] for c in columns if isinstance(c, Categories) and c.codes[0] >= 0]
-        found = f"The last row, {self._last.places([0])[0]}, has the total of the rows above it in {', '.join(matches)}"
-        if any(map(_LABEL.fullmatch, labels)) or (len(matches) > 1 and others >= 8):
+        place = self._last.places([0])[0]
+        found = f"The last row, {place}, has the total of the rows above it in {', '.join(matches)}"
+        if matches and (label or (len(matches) > 1 and others >= 8)):
             raise DataError(f"{found}. A total is not an observation: delete that row.")
+        found = found if matches else f"A row at or just before {place} says {quote(label)}"
         return f"{found}. If it is a total and not an observation, delete it and fit again."

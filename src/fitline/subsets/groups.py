@@ -10,6 +10,7 @@ from ..display import listing
 from ..errors import FitlineError
 from ..fitting.observations import Observations
 from ..fitting.precision import PROMISE
+from ..formula import Design, NamedDesign
 from ..inference.statistics import r_squared, reference_df, std_errors, t_tests
 from ..job import Job
 from ..solvers.many import ERROR, RANK, RSS, TOTAL
@@ -34,7 +35,7 @@ class _Results:
     n: np.ndarray
     df: np.ndarray
     r_squared: np.ndarray
-    failures: dict[int, str]
+    reasons: dict[int, str]
 
 
 def fit_each_group(job: Job, source: Source, by: Sequence[str]) -> Table:
@@ -52,7 +53,7 @@ def fit_each_group(job: Job, source: Source, by: Sequence[str]) -> Table:
         try:
             estimate = job.fit(job.observations(rows, only))
         except FitlineError as error:
-            results.failures[group] = str(error)
+            results.reasons[group] = str(error)
             continue
         results.estimates[group] = by_name(names, estimate, estimate.solution.estimates)
         if not estimate.why_no_inference:
@@ -63,9 +64,13 @@ def fit_each_group(job: Job, source: Source, by: Sequence[str]) -> Table:
             r_squared(estimate),
         )
         if estimate.descent and not estimate.descent.converged:
-            results.failures[group] = estimate.descent.note
+            results.reasons[group] = estimate.descent.note
+        elif changed := _baselines(estimate.design).items() - _baselines(observations.plan.design).items():
+            results.reasons[group] = "has its own baseline: " + listing(
+                f"{name} = {level}" for name, level in sorted(changed)
+            )
         elif estimate.error:
-            results.failures[group] = f"vouched to only {max(int(-np.log10(estimate.error)), 0)} digits"
+            results.reasons[group] = f"vouched to only {max(int(-np.log10(estimate.error)), 0)} digits"
     return _table(results, names, grouping, np.flatnonzero(sizes), job)
 
 
@@ -140,6 +145,10 @@ def _gathered(
             yield group, MemorySource(whole.take(rows), source.readings), None
 
 
+def _baselines(design: Design) -> dict[str, str]:
+    return design.baselines() if isinstance(design, NamedDesign) else {}
+
+
 def _is_member(grouping: Grouping, group: int, batch: Batch) -> np.ndarray:
     return grouping.codes(batch) == group
 
@@ -159,7 +168,7 @@ def _table(results: _Results, names: tuple[str, ...], grouping: Grouping, groups
         reasons = np.array([[f"no estimate for {text}: {cause}" for cause in causes] for text in terms], object)
         status[deficient] = reasons[members.ravel(), (results.n[deficient] < len(names)).astype(int)]
     status[results.n == 0] = "no complete rows"
-    for group, message in results.failures.items():
+    for group, message in results.reasons.items():
         status[group] = message
     columns = {name: labels.repeat(len(names)) for name, labels in grouping.labels(groups).items()}
     by_term = {"estimate": estimates, "std_error": errors, "t": t, "p": p}

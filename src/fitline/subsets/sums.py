@@ -8,7 +8,7 @@ import numpy as np
 
 from ..block import Block
 from ..estimate import Estimate
-from ..extended import ROUNDOFF, Extended, rounded
+from ..extended import Extended, rounded, running_roundoff
 from ..fitting.observations import Plan
 from ..formula import NamedDesign
 from ..jit import Loop, helper
@@ -64,7 +64,7 @@ class Sums(NamedTuple):
             np.empty((subsets, height - 1)),
             np.empty((subsets, 5)),
         )
-        roundoffs = ROUNDOFF * (np.full(subsets, 4.0) + terms / 8)
+        roundoffs = running_roundoff(np.zeros(subsets) + terms)
         with np.errstate(all="ignore"):
             solve_many(
                 steps or subsets * height**3,
