@@ -69,7 +69,7 @@ def descent():
         peers,
         2,
         None,
-        lambda: f"{epochs} epochs",
+        lambda: f"epochs needed: {epochs}",
     )
     yield Case(
         "stochastic descent, 1M × 100k, to convergence",

@@ -94,7 +94,7 @@ def test_errors(arguments, status, words):
 def test_the_other_commands():
     assert "Breusch-Pagan" in command("check", "price ~ area", HOUSES).stdout
     assert "Σ (x − x̄)(y − ȳ) / Σ (x − x̄)²" in command("explain", "price ~ area", HOUSES).stdout
-    assert "F against" in command("compare", HOUSES, "-f", "price ~ area", "-f", "price ~ area + built").stdout
+    assert "F vs" in command("compare", HOUSES, "-f", "price ~ area", "-f", "price ~ area + built").stdout
     assert len(command("fit", "price ~ area", HOUSES, "--rolling", "50").stdout.splitlines()) == 2931
 
 
@@ -108,6 +108,18 @@ def test_text_stays_text(tmp_path):
         "-5",
         "'=1+1",
     ]
+
+
+def test_progress_shows_only_on_a_terminal():
+    code = (
+        "import fitline.sources.progress as p; p._QUIET_SECONDS = -1; import fitline; "
+        f"fitline.fit('price ~ area', {HOUSES!r})"
+    )
+    assert not subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr
+    screen, terminal = os.openpty()
+    subprocess.run([sys.executable, "-c", code], stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
+    os.set_blocking(screen, False)
+    assert b"Reading" in os.read(screen, 9999)
 
 
 def start(*arguments, **options):

@@ -65,9 +65,9 @@ def p_value(value: float | None) -> str:
 
 def on_the_point(cells: Sequence[str]) -> list[str]:
     """Formatted numbers, padded on the right so that their decimal points line up when right-aligned."""
-    tails = [len(cell) - match.start() if (match := re.search("[.e]", cell)) else 0 for cell in cells]
+    tails = [len(cell) - match.start() if (match := re.search(r"(?<=\d)[.e]", cell)) else 0 for cell in cells]
     longest = max(tails, default=0)
-    return [cell + " " * (longest - tail) for cell, tail in zip(cells, tails)]
+    return [cell + " " * (longest - tail) * (not cell.isalpha()) for cell, tail in zip(cells, tails)]
 
 
 def grid(columns: Sequence[Sequence[str]], left: Sequence[bool]) -> list[str]:

@@ -37,5 +37,5 @@ def require_between(name: str, value: Any, low: float, high: float = math.inf, *
 
 
 def require_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
-    if not isinstance(value, str | Integral) or value not in choices:
+    if not isinstance(value, (str, Integral)) or value not in choices:
         raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

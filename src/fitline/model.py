@@ -167,6 +167,8 @@ class Model:
         refused, or with `unseen="missing"` is NaN too.
         """
         predictor = Predictor(self._geometry, unseen, back_transform)
+        if (values := predictor.at_once(data)) is not None:
+            return values
         parts = self._per_row(predictor.columns, predictor, data)
         return parts[0]["prediction"] if len(parts) == 1 else joined(parts)["prediction"]
 

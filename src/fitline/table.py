@@ -112,7 +112,10 @@ class Table:
             [column[0], *(column[1:] if is_left else display.on_the_point(column[1:]))]
             for column, is_left in zip(cells, left)
         ]
-        return "\n".join(display.grid(aligned, left) + self._footer(most_rows))
+        lines = display.grid(aligned, left)
+        if max(map(display.width, lines)) > display.LINE:  # lining up the points takes room
+            lines = display.grid(cells, left)
+        return "\n".join(lines + self._footer(most_rows))
 
     def __repr__(self) -> str:
         return self.to_text()

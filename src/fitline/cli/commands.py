@@ -121,7 +121,7 @@ def fit(
 def predict(
     model_path: Annotated[str, typer.Argument(help="A model from fit --save.", metavar="MODEL")],
     inputs: Annotated[
-        list[str], typer.Argument(help="Files of new rows, or one row as name=value pairs.", metavar="FILE...")
+        list[str], typer.Argument(help="Files of new rows, or one row as name=value pairs.", metavar="FILE")
     ],
     *,
     interval: Annotated[str | None, flag("KIND", "Add low and high: prediction or confidence.")] = None,

@@ -15,7 +15,7 @@ from ..errors import OptionError
 
 Formula = Annotated[str, Argument(help='Such as "log(price) ~ area + neighborhood".', metavar="FORMULA")]
 Files = Annotated[
-    list[str], Argument(help="CSV, Parquet, Excel or JSON Lines files; - is standard input.", metavar="FILE...")
+    list[str], Argument(help="CSV, Parquet, Excel or JSON Lines files; - is standard input.", metavar="FILE")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
 

@@ -1,6 +1,7 @@
 """Results on standard output."""
 
 import json
+import re
 import sys
 from typing import Any
 
@@ -20,7 +21,10 @@ def print_table(table: Any, as_json: bool, output: str | None) -> None:
     elif output or not sys.stdout.isatty():
         table.write(output or sys.stdout.buffer)
     else:
-        print(table.to_text(200))
+        columns = {name: table[name] for name in table}
+        if "status" in columns and set(columns["status"]) == {"ok"}:
+            del columns["status"]
+        print(fitline.Table(columns).to_text(200))
         if len(table) > 200:
             print("For every row, write a file with -o.")
 
@@ -30,20 +34,21 @@ def print_comparison(table: Any) -> None:
     rows = table.to_dicts()
     for index, row in enumerate(rows, 1):
         print(*wrapped(row["formula"], f"{index}: ", "   "), sep="\n")
-    print(f"\nAll on the same {rows[0]['n']:,} rows. RMSE is on held-out rows, and spread is its sd over folds.\n")
+    print(f"\nFitted to the same {rows[0]['n']:,} rows. RMSE is on held-out rows, with its sd over folds.\n")
     headings = {
         "rank": "rank",
         "rmse": "RMSE",
-        "rmse_spread": "spread",
+        "rmse_spread": "sd",
         "adj_r_squared": "adj R²",
         "aic": "AIC",
         "bic": "BIC",
     }
-    headings |= {"against": "F against", "f": "F", "p": "p"}
+    headings |= {"against": "F vs", "f": "F", "p": "p"}
     columns = {heading: table[name] for name, heading in headings.items() if any(row[name] is not None for row in rows)}
     print(fitline.Table({"model": range(1, len(rows) + 1)} | columns).to_text(None))
-    notes = [
-        line for index, row in enumerate(rows, 1) if row["note"] for line in wrapped(row["note"], f"{index}: ", "   ")
-    ]
-    if notes:
-        print("", *notes, sep="\n")
+    notes: dict[str, list[str]] = {}
+    for index, row in enumerate(rows, 1):
+        for sentence in filter(None, re.split(r"(?<=\.) ", row["note"])):
+            notes.setdefault(sentence, []).append(str(index))
+    for place, (sentence, models) in enumerate(notes.items()):
+        print(*[""] * (place == 0), *wrapped(sentence, f"{', '.join(models)}: ", "   "), sep="\n")

@@ -61,6 +61,21 @@ class Geometry:
         line[0], line[self._layout.response] = line[0] + shift[-1], 0
         return times(block, shift, line)
 
+    @cached_property
+    def plain_line(self) -> tuple[np.ndarray, float] | None:
+        """The slopes and intercept, if the columns are so near 0 that predicting needs no shift, and all count."""
+        layout, estimates = self._layout, self._solution.estimates
+        slopes = estimates[layout.intercept :]
+        offsets = np.abs(self._line[: layout.response]) @ np.abs(self._solution.shift[:-1])
+        if (
+            layout.sparse
+            or self.precise_predictions
+            or not (np.abs(slopes) > 0).all()
+            or offsets > 100 * self._sizes[layout.response]
+        ):
+            return None
+        return slopes.copy(), float(estimates[0]) if layout.intercept else 0.0
+
     def residuals(self, block: Block) -> np.ndarray:
         line = residual_line(self._layout, self._solution, True) if self.precise_residuals else self._line
         return rounded(times(block, self._solution.shift, line))

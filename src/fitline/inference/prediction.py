@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ..errors import DataError, OptionError
 from ..estimate import Estimate
 from ..extended import rounded
 from ..fitting.observations import Screen
-from ..formula import NamedDesign
+from ..formula import MatrixDesign, NamedDesign
 from ..limits import require_between, require_choice
 from ..solvers.solution import uncentred
 from ..sources import Batch
@@ -86,6 +87,22 @@ class Predictor:
     @property
     def rows(self) -> int:
         return self.geometry.most_rows if self.kind else self.geometry.estimate.design.batch_rows
+
+    def at_once(self, data: Any) -> np.ndarray | None:
+        """The predictions in one BLAS call, if the data are a clean float64 matrix that needs nothing more."""
+        if (
+            type(data) is not np.ndarray
+            or self.back_transform
+            or not isinstance(self.geometry.estimate.design, MatrixDesign)
+        ):
+            return None
+        line = self.geometry.plain_line
+        if line is None or data.shape[1:] != line[0].shape or data.dtype != float or not data.flags.forc:
+            return None
+        with np.errstate(all="ignore"):
+            values = data.dot(line[0])
+            values += line[1]
+            return values if math.isfinite(values.dot(values)) else None
 
     def columns(self, batch: Batch) -> dict[str, np.ndarray]:
         geometry, estimate = self.geometry, self.geometry.estimate

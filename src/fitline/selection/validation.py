@@ -55,7 +55,7 @@ class CrossValidation:
 
     @property
     def notes(self) -> list[str]:
-        cause = "a level, or a combination of values, that their training rows lacked"
+        cause = "want of a level or combination of values among the training rows"
         return [f"{counted(self.unscored, 'held-out row')} could not be scored, for {cause}."] if self.unscored else []
 
     def __repr__(self) -> str:

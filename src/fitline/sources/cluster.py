@@ -17,8 +17,6 @@ from .streams import Converter, StreamSource
 
 Result = TypeVar("Result")
 
-_PEEK_ROWS = 2048
-
 
 def reduce_tasks(tasks: Sequence[Any], merge: Callable[[Result, Result], Result]) -> Result:
     root = merge_in_order(tasks, dask.delayed(merge, name="fitline-merge", pure=False))
@@ -47,11 +45,13 @@ class DaskFramePart(Part):
         ]
 
     def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
-        """The first rows of each partition come by themselves, so that a peek fetches no more than those."""
         for partition in self.partitions(positions):
-            for rows in (slice(_PEEK_ROWS), slice(_PEEK_ROWS, None)):
-                if len(frame := partition.iloc[rows].compute()):
-                    yield from FramePart(frame).read(range(len(positions)))
+            if len(frame := partition.compute()):
+                yield from FramePart(frame).read(range(len(positions)))
+
+    def peek(self, positions: Sequence[int], rows: int) -> list[Any]:
+        heads = (partition.head(rows).compute() for partition in self.partitions(positions))
+        return next((next(FramePart(head).read(range(len(positions)))) for head in heads if len(head)), [])
 
 
 def frame_parts(data: Any) -> list[Part]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ..display import listing, printable, quote, suggestion
 from ..errors import DataError
 from .file import File
-from .header import PEEK_ROWS, find_header, require_header
+from .header import HEADER_ROWS, find_header, require_header
 from .part import FilePart
 
 
@@ -40,7 +40,7 @@ class ExcelPart(FilePart):
 
         skip, headers = options.skip or 0, {}
         for sheet in self._candidates(book.sheet_names, options.sheet):
-            columns = cells(sheet, "string", 0, skip + PEEK_ROWS)
+            columns = cells(sheet, "string", 0, skip + HEADER_ROWS)
             rows = [[cell or "" for cell in row] for row in zip(*(column.to_pylist() for column in columns))][skip:]
             if rows:
                 header, found = find_header(rows, wanted)

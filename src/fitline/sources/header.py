@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from ..errors import DataError
 from .part import loose
 
-PEEK_ROWS = 100
+HEADER_ROWS = 100
 _NUMBER = re.compile(r"[-+$€£]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?%?")
 
 

@@ -12,7 +12,7 @@ from .columns import NUMBER
 from .converting import Unsettled
 from .file import NO_OPTIONS, PARQUET, File, is_path
 from .frames import MemoryPart, frame_part
-from .part import Part
+from .part import PEEK_ROWS, Part
 from .settling import reading_notes, settle
 from .source import MemorySource, Request, Source
 from .streams import Converter, StreamSource
@@ -22,7 +22,6 @@ _JSON_LINES = (".jsonl", ".ndjson", ".json")
 _UNREAD = (".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".feather", ".arrow", ".dta", ".sav", ".rds", ".pkl", ".npy")
 # How the fitted file was read carries over to new files. Its layout does not: each file's own header shows that.
 INHERITED = ("decimal", "thousands", "encoding", "missing", "date_format")
-_PEEK_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -139,8 +138,8 @@ def _in_memory(part: Part, request: Request) -> MemorySource:
             nulls |= {} if marks is None else {name: marks}
 
     def convert(complete: bool) -> MemorySource:
-        whole = complete or len(columns[0]) <= _PEEK_ROWS
-        seen = columns if whole else [column[:_PEEK_ROWS] for column in columns]
+        whole = complete or len(columns[0]) <= PEEK_ROWS
+        seen = columns if whole else [column[:PEEK_ROWS] for column in columns]
         readings = settle(names, [seen], request, part, NO_OPTIONS, part.places, complete=whole)
         source = MemorySource(Converter(request, readings, NO_OPTIONS).batch(columns, 0, part.places), readings)
         source.whole.nulls = nulls

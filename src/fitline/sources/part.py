@@ -12,6 +12,7 @@ from ..errors import DataError
 from .columns import data_rows
 
 BATCH_ROWS = 2**16
+PEEK_ROWS = 2048  # the rows that decide what kind of values a column holds
 
 
 class ReadAgain(Exception):
@@ -36,6 +37,10 @@ class Part:
     def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
         """Batches of the columns at `positions`. Those in `numeric` may come as numbers even from a text format."""
         raise NotImplementedError
+
+    def peek(self, positions: Sequence[int], rows: int) -> list[Any]:
+        """The first rows of those columns, or an empty list if there are none."""
+        return [column[:rows] for column in next(self.read(positions), [])]
 
     def pieces(self) -> Sequence[Part]:
         """Parts that can be read at the same time, and that hold this one's rows in order."""

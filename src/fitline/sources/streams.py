@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import DataError
@@ -10,7 +9,7 @@ from ..threads import merge_in_order, ordered_map, serial_blas
 from .columns import NUMBER, Batch, Places, Reading
 from .converting import Unsettled, to_labels, to_values
 from .file import File
-from .part import FilePart, Part, ReadAgain
+from .part import PEEK_ROWS, Part, ReadAgain
 from .progress import progress
 from .settling import reading_notes, settle
 from .source import Request, Source
@@ -18,7 +17,6 @@ from .totals import Totals
 
 Result = TypeVar("Result")
 
-_PEEK_ROWS = 2048
 # Below this many values, reading a file takes less time than loading Numba would save.
 _COMPILED_VALUES = 10**8
 
@@ -76,8 +74,7 @@ class StreamSource(Source):
         self._rows = None if any(part.rows is None for part in parts) else sum(part.rows or 0 for part in parts)
         self._surveyed = self._confirmed = False
         self._total_notes: list[str] = []
-        text_values = sum(part.size for part in parts if isinstance(part, FilePart) and part.separator) // 10
-        compiled = max((self._rows or 0) * len(self._names), text_values) >= _COMPILED_VALUES
+        compiled = (self._rows or 0) * len(self._names) >= _COMPILED_VALUES
         self.converter = Converter(request, {}, options, compiled)
         self.retrying(self._peek)
 
@@ -138,8 +135,8 @@ class StreamSource(Source):
 
     def _peek(self) -> None:
         if not self._surveyed:
-            first = islice(raw_batches(self.parts[0], self._positions[0]), 1)
-            self._settle(([column[:_PEEK_ROWS] for column in columns] for columns in first), complete=False)
+            first = self.parts[0].peek(self._positions[0] or [0], PEEK_ROWS)
+            self._settle(iter([first] if first else []), complete=False)
 
     def _survey(self) -> None:
         def everything() -> Iterator[list[Any]]:

@@ -152,6 +152,9 @@ class Survey:
             return TEXT
         if arrow.matches(texts, "true|false", ignore_case=True)[present].all():
             return BOOLEAN
+        worded = arrow.matches(texts, r"\D*") & present
+        if 2 * counts[worded].sum() > counts.sum() and 2 * worded.sum() >= present.sum():
+            return TEXT
         for kind in (DATE, NUMBER) if self.options.date_format else (NUMBER, DATE):
             readable = np.zeros(len(texts), bool)
             for spelling in self._spellings(kind):

@@ -13,7 +13,7 @@ from typing import IO, Any
 from ..display import quote
 from ..errors import DataError
 from .file import File
-from .header import PEEK_ROWS, filled, find_header, require_header
+from .header import HEADER_ROWS, filled, find_header, require_header
 from .part import FilePart
 from .spool import Spool
 
@@ -33,7 +33,7 @@ class TextPart(FilePart):
         self._tidied: Spool | None = None
         self.small = self.size * (8 if self._compressed else 1) < SMALL_BYTES
         with self._text() as text:
-            lines = list(islice(iter(lambda: text.readline(LONGEST_LINE), ""), (options.skip or 0) + PEEK_ROWS))
+            lines = list(islice(iter(lambda: text.readline(LONGEST_LINE), ""), (options.skip or 0) + HEADER_ROWS))
         if any("\0" in line for line in lines):
             raise self._wrong_encoding(next(number for number, line in enumerate(lines, 1) if "\0" in line), "NUL")
         if any(len(line) >= LONGEST_LINE for line in lines):
