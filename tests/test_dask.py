@@ -87,6 +87,7 @@ def test_files_from_the_command_line(client, parts, tmp_path):
         client.scheduler.address,
         cwd=tmp_path,
     )
+    assert done.returncode == 0, done.stderr
     expected = fitline.fit("y ~ x + g", parts[0], se=fitline.Cluster("firm"))
     close([row["std_error"] for row in json.loads(done.stdout)["coefficients"]], expected.std_errors)
     parts[1][4].assign(w=-1).to_csv(tmp_path / "4.csv", index=False)

@@ -211,6 +211,10 @@ def test_words_in_a_text_column_are_levels(save, repeats):
     assert '"DE"/"de"' in str(model.notes) and "--missing" in str(model.notes)
 
 
+def test_an_empty_first_file_decides_nothing(save):
+    assert fitline.fit("y ~ g", [save("y,g\n", "a.csv"), save("y,g\n1,a\n2,b\n", "b.csv")]).names[1] == "g[T.b]"
+
+
 def test_long_ids_stay_apart(save):
     model = fitline.fit("y ~ C(g)", save("y,g\n1,9007199254740993\n2,9007199254740992\n4,007\n5,7\n6,7.0\n"))
     assert model.names[1:] == ["C(g)[T.7]", "C(g)[T.9007199254740992]", "C(g)[T.9007199254740993]"]

@@ -121,12 +121,12 @@ class Block:
             return [self]
         return [self.take(slice(start, start + length)) for start in range(0, self.size, length)]
 
-    def stacked(self, precise: bool = False, *, with_sparse: bool = False) -> Numbers:
-        """A new matrix with a row per slot. An absent response is a row of zeros."""
+    def stacked(self, precise: bool = False, *, with_sparse: bool = False, less: np.ndarray | None = None) -> Numbers:
+        """A new matrix with a row per slot. An absent response is a row of zeros. `less` shifts a float64 one."""
         sparse = self.sparse if with_sparse else None
         values = sparse.values if sparse else None
         if not precise:
-            return self._stack(1.0, sparse, rounded(values), *map(rounded, self.pieces))
+            return self._stack(1.0, sparse, rounded(values), *map(rounded, self.pieces), less=less)
         return rearranged(
             lambda one, *rest: self._stack(one, sparse, *rest),
             extend(1.0),
@@ -134,7 +134,9 @@ class Block:
             *self.pieces,
         )
 
-    def _stack(self, one: float, sparse: Sparse | None, values: Any, *pieces: np.ndarray) -> np.ndarray:
+    def _stack(
+        self, one: float, sparse: Sparse | None, values: Any, *pieces: np.ndarray, less: np.ndarray | None = None
+    ) -> np.ndarray:
         height, slot = self.height, 1
         # Transposing a wide matrix is slow, so the copy keeps such a one's order in memory.
         row_major = height > 24 and pieces[0].ndim == 2 and abs(pieces[0].strides[0]) > abs(pieces[0].strides[1])
@@ -142,7 +144,10 @@ class Block:
         matrix[0] = one
         for piece in pieces:
             count = 1 if piece.ndim == 1 else piece.shape[1]
-            matrix[slot : slot + count] = piece.T
+            if less is None:
+                matrix[slot : slot + count] = piece.T
+            else:
+                np.subtract(piece.T, less[slot : slot + count, None], out=matrix[slot : slot + count])
             slot += count
         if slot < len(matrix):
             matrix[slot:] = 0

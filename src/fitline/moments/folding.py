@@ -78,18 +78,20 @@ def _fold_compiled(block: Block, single: bool) -> Moments:
 def _fold_dense(block: Block, slices: int) -> Moments:
     height = block.height
     slots = height + (block.sparse.width if block.sparse else 0)
-    runs = block.runs(max(_RUN_VALUES // slots, 2048))
+    runs = block.runs(max(_RUN_VALUES // slots, 2048, min(3 * slots, 4096)))
     shift = _shift(block.take(np.arange(0, block.size, block.size // 128))) if len(runs) > 1 else None
     roundoff = SLICED_ROUNDOFF[slices] if slices else _BLAS_ROUNDOFF
 
     def products(run: Block) -> Numbers:
         nonlocal shift, roundoff
-        matrix = run.stacked(slices > 0 and _needs_low_part(run), with_sparse=True)
+        less = None if slices else shift
+        matrix = run.stacked(slices > 0 and _needs_low_part(run), with_sparse=True, less=less)
         if shift is None:
             shift = _shift(run, rounded(matrix)[:height])
         if slices:
             return gram(_shifted_exactly(matrix, shift, run.weights), slices)
-        matrix[:height] -= shift[:, None]
+        if less is None:
+            matrix[:height] -= shift[:, None]
         if run.weights is not None:
             matrix *= np.sqrt(run.weights, dtype=float)
         if roundoff == _BLAS_ROUNDOFF and _repeats(matrix[1:height, :: run.size // 32 or 1]):

@@ -11,7 +11,7 @@ from ..threads import serial_blas
 from .solution import Problem, Sensitivity, Solution, origins, uncentred
 
 _LEAF = 32
-_SERIAL = range(48, 600)  # the sizes at which BLAS would start threads, and gain less than they cost
+_SERIAL = range(48, 2000)  # the sizes at which BLAS would start threads, and gain less than they cost
 _LEAST_BULK, _MOST_BULK = SMALLEST_VALUE**2, LARGEST_VALUE**2
 _WIDEST_NUMPY = 128  # NumPy has no triangular inverse, and up to here its general one beats importing SciPy's
 # A column is aliased if what remains of it is within this share of the values that it is made from...

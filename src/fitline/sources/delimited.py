@@ -52,7 +52,9 @@ class DelimitedPart(TextPart):
             f"columns={{{', '.join(types)}}}) {limit}"
         )
         try:
-            yield from stream(query, self._tidied.path if self._tidied else self.path, len(positions))
+            yield from stream(
+                query, self._tidied.path if self._tidied else self.path, len(positions), compression == "none"
+            )
         except OSError as error:
             self.check_unchanged()
             if numeric and "Conversion Error" in str(error):

@@ -136,7 +136,9 @@ class StreamSource(Source):
     def _peek(self) -> None:
         if not self._surveyed:
             first = self.parts[0].peek(self._positions[0] or [0], PEEK_ROWS)
-            self._settle(iter([first] if first else []), complete=False)
+            if not first:
+                raise Unsettled
+            self._settle(iter([first]), complete=False)
 
     def _survey(self) -> None:
         def everything() -> Iterator[list[Any]]:
