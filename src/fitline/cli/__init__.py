@@ -1,6 +1,5 @@
 """The command line. It fits and predicts through fitline's public names only."""
 
-import atexit
 import gc
 import os
 import signal
@@ -14,7 +13,6 @@ BAD_DATA, BAD_USAGE = 1, 2
 def main() -> None:
     # Most of a short command's time is imports, whose objects last: searching them for garbage only costs.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     from .commands import app
 
     # Ending by an exception lets temporary files be removed.
