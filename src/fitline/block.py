@@ -19,9 +19,8 @@ class Layout(NamedTuple):
     sparse: int
     columns: np.ndarray  # the slot of each coefficient
     inexact: tuple[int, ...] = ()  # the slots whose values were computed, and so rounded, in float64
-    families: tuple[
-        tuple[int, ...], ...
-    ] = ()  # sets of slots that are all arithmetic on one column, such as its powers
+    # Sets of slots that are all arithmetic on one column, such as its powers.
+    families: tuple[tuple[int, ...], ...] = ()
 
     @property
     def response(self) -> int:

@@ -81,6 +81,10 @@ class Estimate(NamedTuple):
         return self.tally.n - self.rank
 
     @property
+    def has_frequencies(self) -> bool:
+        return bool(self.weights and self.weights.frequencies)
+
+    @property
     def has_all_moments(self) -> bool:
         return self.moments.sparse_width == self.design.layout.sparse
 

@@ -39,7 +39,7 @@ def check(geometry: Geometry, observations: Observations) -> Findings:
         names = curvature.NAME, variance.NAME, normality.NAME, correlation.NAME, influential.NAME
         *first, last = (skipped(name, reason, **blank) for name in names)
         return Findings((*first, collinearity.finding(estimate), last))
-    frequencies = bool(estimate.weights and estimate.weights.frequencies)
+    frequencies = estimate.has_frequencies
 
     def derive(sample: Sample) -> tuple[Block, Block, np.ndarray, dict[str, np.ndarray]]:
         view, measures = row_measures(geometry, sample)

@@ -32,7 +32,7 @@ class Steps(NamedTuple):
 
 
 def finding(estimate: Estimate, steps: Steps, squares: float) -> Finding:
-    if estimate.weights and estimate.weights.frequencies:
+    if estimate.has_frequencies:
         return skipped(NAME, "frequencies give the observations no order", durbin_watson=None)
     statistic = float(steps.squares / squares)
     if estimate.df_resid < 8:

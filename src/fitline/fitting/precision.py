@@ -99,8 +99,7 @@ def _polished(
 
     def products(block: Block) -> np.ndarray:
         block = block.kept()
-        rows = block.stacked(with_sparse=True)
-        rows[: len(shift)] -= shift[:, None]
+        rows = block.stacked(with_sparse=True, less=shift)
         rows[layout.response] = residuals = line.dot(rows)
         return rows.dot(residuals if block.weights is None else residuals * block.weights)
 

@@ -22,7 +22,7 @@ def leverages(view: View, frequencies: bool) -> np.ndarray:
 
 def row_measures(geometry: Geometry, sample: Sample) -> tuple[View, dict[str, np.ndarray]]:
     estimate = geometry.estimate
-    frequencies, df = bool(estimate.weights and estimate.weights.frequencies), estimate.df_resid
+    frequencies, df = estimate.has_frequencies, estimate.df_resid
     block, rows = sample.used()
     view = geometry.view(block)
     leverage = leverages(view, frequencies)

@@ -75,7 +75,7 @@ def with_robust_errors(estimate: Estimate, observations: Observations, se: str |
         meat, note = _repaired(estimate, meat) if len(counts) > 1 else (meat, None)
         notes += [note] if note else []
     elif isinstance(se, NeweyWest):
-        if estimate.weights and estimate.weights.frequencies:
+        if estimate.has_frequencies:
             raise OptionError("Newey-West errors need each observation's place in time, which frequencies do not give.")
         if se.lags >= estimate.tally.rows:
             raise DataError(f"There are {estimate.tally.rows:,} rows, too few for {se.lags:,} lags. Use fewer lags.")
@@ -112,7 +112,7 @@ def _heteroskedastic(
 ) -> tuple[np.ndarray, np.ndarray, list[int]]:
     """The meat is the moments of the rows, weighted by their squared residuals."""
     estimate, power = geometry.estimate, {"hc2": 1, "hc3": 2}.get(kind, 0)
-    frequencies = bool(estimate.weights and estimate.weights.frequencies)
+    frequencies = estimate.has_frequencies
 
     def scores(sample: Sample) -> _Scores:
         view = geometry.view(sample.block.kept(), distances=power > 0)

@@ -58,7 +58,7 @@ def sums_by_code(block: Block, shift: np.ndarray, codes: np.ndarray, count: int,
 
         members = Sparse(np.arange(block.size + 1), codes.astype(np.int32), multipliers, count)
         return Tiles(block).scatter(shift, members, single=True)[0].T
-    rows = (block.stacked() - shift[:, None]) * multipliers
+    rows = block.stacked(less=shift) * multipliers
     return np.column_stack([np.bincount(codes, row, count) for row in rows])
 
 

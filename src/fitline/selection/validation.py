@@ -173,7 +173,10 @@ def _from_moments(job: Job, observations: Observations, folds: Folds) -> list[Sc
         overall = None if penalty else solve(Problem.of(whole, layout))
         if penalty:
             rss = penalised(described(penalty, penalty.alpha or 0.0), whole, layout, folded.tally.n)[1].rss
-        if rss > 1e-5 * whole.bulk[layout.response] if penalty else worst_error(overall, folded.tally.n) <= PROMISE:
+            fine_enough = rss > 1e-5 * whole.bulk[layout.response]
+        else:
+            fine_enough = worst_error(overall, folded.tally.n) <= PROMISE
+        if fine_enough:
             break
     found: list[Scores | None] = []
     for held_out, training, n in zip(folded.moments, trainings, folded.counts):

@@ -77,13 +77,8 @@ def _likelier_mark(survey: Any, marks: set[str], separator: str | None, earlier:
     if separator == ";" or (others == "," and separator in ("\t", "|")):
         return others
     # Outside files from decimal-comma countries, a bare 1.234 is just a number. Money seldom has three decimals.
-    return (
-        "."
-        if "." in text and not text.strip("+-−(). %0123456789")
-        else others
-        if others == "." and "." in text
-        else None
-    )
+    bare = not text.strip("+-−(). %0123456789")
+    return "." if "." in text and (bare or others == ".") else None
 
 
 def reading_notes(readings: dict[str, Reading], request: Request) -> list[str]:
