@@ -12,7 +12,7 @@ from scipy import sparse
 import fitline
 from fitline.block import Block, Sparse
 from fitline.extended import rounded
-from fitline.moments import Moments, fold
+from fitline.moments import Moments, moments_of
 
 
 def wild(seed, rows):
@@ -143,8 +143,8 @@ def test_merging_is_folding_the_rows_together(width, slices, compiled):
     X, y, weights = rng.normal(5, 1, (3000, 2)), rng.normal(size=3000), rng.uniform(0, 2, 3000)
     extra = sparse.random_array((3000, max(width, 1)), density=0.02, rng=rng, format="csr")[:, :width]
     block = Block(3000, [X], y, Sparse.of(extra) if width else None, weights, rng.random(3000) < 0.9, compiled)
-    parts = [fold(block.take(slice(*bounds)), slices) for bounds in ((0, 1), (1, 1), (1, 700), (700, 3000))]
+    parts = [moments_of(block.take(slice(*bounds)), slices) for bounds in ((0, 1), (1, 1), (1, 700), (700, 3000))]
     rows = np.column_stack([np.ones(3000), X, y, extra.toarray()])
-    for moments in (fold(block, slices), reduce(Moments.merge, parts)):
+    for moments in (moments_of(block, slices), reduce(Moments.merge, parts)):
         gram = rounded(moments.about(np.zeros(4)).gram(np.arange(4 + width)))
         close(gram, rows.T * (weights * block.keep) @ rows, 1e-12, 1e-11)

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fitline
-import fitline.job
+import fitline.specification
 from fitline import File
 
 FILES = DATA / "files"
@@ -235,14 +235,14 @@ def test_totals_and_identifiers(save):
 
 def test_a_file_that_changes_between_passes(save, monkeypatch):
     path = save("y,g\n" + "1.25,a\n2.125,b\n" * LONG)
-    learn = fitline.job.learn
+    learn = fitline.specification.learn
 
     def learn_then_append(*arguments):
         design = learn(*arguments)
         path.write_text(path.read_text() + "3,a\n")
         return design
 
-    monkeypatch.setattr(fitline.job, "learn", learn_then_append)
+    monkeypatch.setattr(fitline.specification, "learn", learn_then_append)
     with pytest.raises(fitline.DataError, match="changed"):
         fitline.fit("y ~ g", path)
 

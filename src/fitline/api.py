@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from .errors import OptionError
 from .fitting.fit import Method
 from .inference.robust import Cluster, NeweyWest
-from .job import array_job, formula_jobs
 from .limits import require_whole
 from .model import Model
 from .solvers.descent import GradientDescent
 from .solvers.penalised import Penalty
 from .solvers.progress import Iteration
+from .specification import specify, specify_arrays
 from .table import Table
 
 if TYPE_CHECKING:
@@ -42,10 +42,10 @@ def fit(
         solver: `GradientDescent(...)` or `StochasticGradientDescent(...)`. Left out, the solution is direct.
         penalty: `Ridge(...)`, `Lasso(...)` or `ElasticNet(...)`.
     """
-    (job,), source = formula_jobs(
+    (specification,), source = specify(
         [formula], data, weights=weights, frequencies=frequencies, se=se, solver=solver, penalty=penalty
     )
-    return Model(job.fit(job.observations(source)))
+    return Model(specification.fit(specification.observations(source)))
 
 
 def fit_arrays(
@@ -63,8 +63,8 @@ def fit_arrays(
 
     The options are `fit`'s, with arrays in place of column names. Rows with a NaN are dropped, and the notes say so.
     """
-    job, source = array_job(X, y, intercept, weights, frequencies, se, Method(solver, penalty).checked())
-    return Model(job.fit(job.observations(source)))
+    specification, source = specify_arrays(X, y, intercept, weights, frequencies, se, Method(solver, penalty).checked())
+    return Model(specification.fit(specification.observations(source)))
 
 
 def load(path: Any) -> Model:
@@ -83,8 +83,8 @@ def fit_groups(formula: str, data: Any, by: str | Sequence[str], **options: Any)
 
     if not (columns := _columns(by)):
         raise OptionError("by must name at least one column.")
-    (job,), source = formula_jobs([formula], data, columns, **options)
-    return fit_each_group(job, source, columns)
+    (specification,), source = specify([formula], data, columns, **options)
+    return fit_each_group(specification, source, columns)
 
 
 def fit_rolling(
@@ -101,8 +101,8 @@ def fit_rolling(
         require_whole('window, unless it is "expanding",', length, 1)
     if options.get("se", "classical") != "classical":
         raise OptionError("A rolling fit gives estimates only, so it has no use for robust errors. Leave them out.")
-    (job,), source = formula_jobs([formula], data, _columns(by), **options)
-    return fit_each_window(job, source, length and int(length), _columns(by))
+    (specification,), source = specify([formula], data, _columns(by), **options)
+    return fit_each_window(specification, source, length and int(length), _columns(by))
 
 
 def cross_validate(formula: str, data: Any, folds: int | str = 10, seed: int = 0, **options: Any) -> CrossValidation:
@@ -113,19 +113,19 @@ def cross_validate(formula: str, data: Any, folds: int | str = 10, seed: int = 0
     from .selection import validation
 
     columns = validation.Scheme.columns(folds, seed)
-    (job,), source = formula_jobs([formula], data, columns, require_labels=True, **options)
-    return validation.cross_validate([job], source, validation.Scheme.of(folds, seed, source))[0]
+    (specification,), source = specify([formula], data, columns, require_labels=True, **options)
+    return validation.cross_validate([specification], source, validation.Scheme.of(folds, seed, source))[0]
 
 
 def compare(formulas: Sequence[str], data: Any, folds: int | str = 10, seed: int = 0, **options: Any) -> Table:
     """A row for each formula, all fitted to the rows that every one can use. Takes `cross_validate`'s options."""
-    from .selection.comparison import compare_jobs
+    from .selection.comparison import compare_specifications
     from .selection.validation import Scheme
 
     if isinstance(formulas, str) or not (texts := list(formulas)):
         raise OptionError('compare takes a list of formulas, such as ["y ~ x", "y ~ x + z"].')
-    jobs, source = formula_jobs(texts, data, Scheme.columns(folds, seed), require_labels=True, **options)
-    return compare_jobs(jobs, source, Scheme.of(folds, seed, source))
+    specifications, source = specify(texts, data, Scheme.columns(folds, seed), require_labels=True, **options)
+    return compare_specifications(specifications, source, Scheme.of(folds, seed, source))
 
 
 def explain(
@@ -141,9 +141,9 @@ def explain(
 
     if solver is not None and not isinstance(solver, GradientDescent):
         raise OptionError(f"explain shows gradient descent, so solver must be GradientDescent(...), not {solver!r}.")
-    (job,), source = formula_jobs([formula], data, weights=weights, frequencies=frequencies)
-    observations = job.observations(source)
-    return explained(job.fit(observations), observations, solver)
+    (specification,), source = specify([formula], data, weights=weights, frequencies=frequencies)
+    observations = specification.observations(source)
+    return explained(specification.fit(observations), observations, solver)
 
 
 def _columns(by: Any) -> list[str]:

@@ -35,7 +35,7 @@ class Tally(NamedTuple):
         return Tally(*(mine + theirs for mine, theirs in zip(self, other)))  # type: ignore[operator]
 
 
-class Robust(NamedTuple):
+class Sandwich(NamedTuple):
     """Robust errors, as the covariance of the effects: with T the solution's factor, that of the estimates is σ² T meat
     T'.
     """
@@ -67,7 +67,7 @@ class Estimate(NamedTuple):
     inputs: Sequence[str] = ()  # the files fitted, which saving must not replace; they are not saved themselves
     error: float = 0.0  # how far off an estimate or standard error may be, where that is beyond the promise
     required: tuple[str, ...] = ()  # the cluster columns, without which a row was not used
-    robust: Robust | None = None
+    robust: Sandwich | None = None
     descent: Descent | None = None
     penalised: Penalised | None = None
 

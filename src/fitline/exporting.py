@@ -11,18 +11,18 @@ import pyarrow as pa
 from .errors import DataError
 from .formula import NamedDesign
 from .inference.prediction import Predictor
-from .job import request_for
 from .output import as_text, is_replaceable, write_batches
 from .sources import Batch, open_table
 from .sources.arrow import from_floats, whole
 from .sources.part import Part
 from .sources.progress import progress
 from .sources.streams import StreamSource, raw_batches
+from .specification import request_for
 from .table import unused_name
 
 
 def write_predictions(predictor: Predictor, data: Any, destination: Any) -> None:
-    estimate = predictor.geometry.estimate
+    estimate = predictor.projection.estimate
     request = request_for(estimate, response=False, weights=predictor.needs_weights)
     table = open_table(data, [*request.values, *request.labels], estimate.options)
     source, first = StreamSource(table.parts, request, table.options), table.parts[0]
@@ -59,7 +59,7 @@ def write_predictions(predictor: Predictor, data: Any, destination: Any) -> None
 
 def _for_design(predictor: Predictor, batch: Batch) -> Batch:
     """A model of arrays finds its matrix in the columns x0, x1, ..."""
-    design = predictor.geometry.estimate.design
+    design = predictor.projection.estimate.design
     if not isinstance(design, NamedDesign):
         batch.values["X"] = np.column_stack([batch.values[name] for name in design.names[design.layout.intercept :]])
     return batch

@@ -11,10 +11,10 @@ import numpy as np
 from .errors import FitlineError
 from .estimate import Estimate
 from .inference import statistics
-from .inference.geometry import Geometry
 from .inference.influence import influence_table, joined
 from .inference.prediction import Predictor
-from .job import fitted_rows, open_rows
+from .inference.projection import Projection
+from .specification import fitted_rows, open_rows
 from .table import Names, Table, unused_name
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ class Model:
         It is NaN where an input is missing. A row that the model cannot score, such as one with a new level, is
         refused, or with `unseen="missing"` is NaN too.
         """
-        predictor = Predictor(self._geometry, unseen, back_transform)
+        predictor = Predictor(self._projection, unseen, back_transform)
         if (values := predictor.at_once(data)) is not None:
             return values
         parts = self._per_row(predictor.columns, predictor, data)
@@ -183,7 +183,7 @@ class Model:
     ) -> Table:
         """`prediction`, `low` and `high`: for a new row, or with `kind="confidence"` for the mean of such rows."""
         self._require_inference("intervals")
-        predictor = Predictor(self._geometry, unseen, back_transform, str(kind), level)
+        predictor = Predictor(self._projection, unseen, back_transform, str(kind), level)
         return joined(self._per_row(predictor.columns, predictor, data))
 
     def write_predictions(
@@ -201,11 +201,11 @@ class Model:
 
         if interval:
             self._require_inference("intervals")
-        write_predictions(Predictor(self._geometry, unseen, back_transform, interval, level), data, destination)
+        write_predictions(Predictor(self._projection, unseen, back_transform, interval, level), data, destination)
 
     def residuals(self, data: Any, y: Any = None, *, unseen: str = "error") -> np.ndarray:
         """Observed less fitted, for each row."""
-        predictor = Predictor(self._geometry, unseen)
+        predictor = Predictor(self._projection, unseen)
         return joined(self._per_row(predictor.residuals, predictor, _paired(data, y), response=True))["residual"]
 
     def cost(self, coef: Mapping[str, float] | None = None) -> float:
@@ -215,7 +215,7 @@ class Model:
     def influence(self, data: Any, y: Any = None) -> Table:
         """Leverage, Cook's distance and scaled residuals, for each row that the fit used."""
         self._require_inference("influence measures")
-        return influence_table(self._geometry, fitted_rows(self._estimate, _paired(data, y)))
+        return influence_table(self._projection, fitted_rows(self._estimate, _paired(data, y)))
 
     def anova(self, kind: int = 2) -> Table:
         """Type II sums of squares, or with `kind=1` sequential ones. The F tests are classical."""
@@ -243,7 +243,7 @@ class Model:
         from .diagnostics.check import check
 
         self._require_inference("checks")
-        return check(self._geometry, fitted_rows(self._estimate, _paired(data, y)))
+        return check(self._projection, fitted_rows(self._estimate, _paired(data, y)))
 
     def update(self, data: Any, y: Any = None) -> Model:
         """A new model, equal to one fit on the old rows and these."""
@@ -256,13 +256,13 @@ class Model:
         """An Altair chart of the fit, with the cost by step after descent, or the path after choosing alpha."""
         from .report.charts import plot
 
-        return plot(self._geometry, fitted_rows(self._estimate, _paired(data, y)))
+        return plot(self._projection, fitted_rows(self._estimate, _paired(data, y)))
 
     def report(self, data: Any, path: Any) -> None:
         """Write one offline HTML page about the fit. It holds up to a few thousand rows of the data."""
         from .report.document import write_report
 
-        write_report(self._geometry, fitted_rows(self._estimate, data), self._summary(), self.coefficients(), path)
+        write_report(self._projection, fitted_rows(self._estimate, data), self._summary(), self.coefficients(), path)
 
     def save(self, path: Any) -> None:
         from .store import save
@@ -282,8 +282,8 @@ class Model:
         return statistics.goodness(self._estimate)
 
     @cached_property
-    def _geometry(self) -> Geometry:
-        return Geometry(self._estimate)
+    def _projection(self) -> Projection:
+        return Projection(self._estimate)
 
     def _summary(self) -> Summary:
         from .report.summary import Summary

@@ -15,12 +15,12 @@ from .errors import DataError, OptionError
 from .estimate import Estimate, Weights
 from .extended import rounded
 from .fitting.fit import Method
-from .job import array_job
 from .limits import require_between
 from .model import Model
 from .solvers import penalised
 from .solvers.descent import GradientDescent
 from .solvers.solution import uncentred
+from .specification import specify_arrays
 
 # The fit finds a NaN for nothing, where scikit-learn's validation would take a pass.
 _UNSCANNED: dict[str, Any] = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
@@ -76,8 +76,8 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             and not method.precise
         ):
             return _least_norm_of_few_rows(X, y, weights, self.fit_intercept)
-        job, source = array_job(X, y, self.fit_intercept, weights, None, "classical", method)
-        return Model(job.fit(job.observations(source)))
+        specification, source = specify_arrays(X, y, self.fit_intercept, weights, None, "classical", method)
+        return Model(specification.fit(specification.observations(source)))
 
     def _adopt(self, fits: list[Any], y: np.ndarray) -> Any:
         if missing := [name for fit in fits if isinstance(fit, Model) for name in fit._estimate.tally.missing]:

@@ -17,7 +17,7 @@ import numpy as np
 from . import limits
 from .display import quote
 from .errors import FitlineError, ModelFileError
-from .estimate import Estimate, Penalised, Robust, Tally, Weights
+from .estimate import Estimate, Penalised, Sandwich, Tally, Weights
 from .extended import Extended, Numbers
 from .formula import Design, Formula, MatrixDesign, NamedDesign
 from .formula.functions import Spread
@@ -195,7 +195,7 @@ def _estimate(content: Any) -> Estimate:
         options=File("", **content["reading"]),
         error=float(content["error"]),
         required=tuple(content["required"]),
-        robust=record(Robust, "robust", meat=(rank, rank), blind=(None, rank)),
+        robust=record(Sandwich, "robust", meat=(rank, rank), blind=(None, rank)),
         descent=record(Descent, "descent", trace=(None, None)),
         penalised=record(Penalised, "penalised", path=(None, count + 3)),
     )

@@ -11,11 +11,11 @@ from ..block import Block
 from ..errors import DataError
 from ..estimate import Estimate
 from ..fitting.fit import derived_fit
-from ..fitting.observations import Observations, Sample
-from ..inference.geometry import Geometry
+from ..fitting.observations import Chunk, Observations
 from ..inference.influence import row_measures
+from ..inference.projection import Projection
 from ..inference.statistics import residual_variance, total_squares
-from ..moments import Moments, fold
+from ..moments import Moments, moments_of
 from . import collinearity, correlation, curvature, influential, normality, variance
 from .finding import Findings, skipped
 
@@ -31,8 +31,8 @@ class _Evidence(NamedTuple):
         return _Evidence(*(a + b if isinstance(a, np.ndarray) else a.merge(b) for a, b in zip(self, other)))  # type: ignore[attr-defined]
 
 
-def check(geometry: Geometry, observations: Observations) -> Findings:
-    estimate, observations = geometry.estimate, observations.numbered()
+def check(projection: Projection, observations: Observations) -> Findings:
+    estimate, observations = projection.estimate, observations.numbered()
     if estimate.df_resid <= 0 or estimate.solution.rss <= 1e-26 * total_squares(estimate):
         reason = "the fit is exact, so there are no residuals to examine"
         blank = {"durbin_watson": None, "breusch_pagan": None}
@@ -41,8 +41,8 @@ def check(geometry: Geometry, observations: Observations) -> Findings:
         return Findings((*first, collinearity.finding(estimate), last))
     frequencies = estimate.has_frequencies
 
-    def derive(sample: Sample) -> tuple[Block, Block, np.ndarray, dict[str, np.ndarray]]:
-        view, measures = row_measures(geometry, sample)
+    def derive(chunk: Chunk) -> tuple[Block, Block, np.ndarray, dict[str, np.ndarray]]:
+        view, measures = row_measures(projection, chunk)
         weights = 1 if frequencies or view.block.weights is None else view.block.weights
         scaled = view.residuals * np.sqrt(weights / residual_variance(estimate))
         return (
@@ -52,25 +52,25 @@ def check(geometry: Geometry, observations: Observations) -> Findings:
             measures,
         )
 
-    def gather(sample: Sample) -> _Evidence:
-        curved, squared, scaled, measures = derive(sample)
+    def gather(chunk: Chunk) -> _Evidence:
+        curved, squared, scaled, measures = derive(chunk)
         powers = normality.power_sums(scaled, np.ones(len(scaled)) if squared.weights is None else squared.weights)
         return _Evidence(
-            fold(curved),
-            fold(squared),
+            moments_of(curved),
+            moments_of(squared),
             powers,
             correlation.Steps.of(scaled),
             influential.Suspects.of(estimate, measures),
         )
 
-    found = observations.reduce(gather, _Evidence.merge, geometry.precise, geometry.most_rows)
+    found = observations.reduce(gather, _Evidence.merge, projection.precise, projection.most_rows)
     _require_same_rows(estimate, found.powers)
-    working, tally = geometry.layout, estimate.tally
+    working, tally = projection.layout, estimate.tally
     curved = derived_fit(
-        observations, lambda sample: derive(sample)[0], curvature.derived_layout(working), tally, found.curvature
+        observations, lambda chunk: derive(chunk)[0], curvature.derived_layout(working), tally, found.curvature
     )
     squared = derived_fit(
-        observations, lambda sample: derive(sample)[1], variance.derived_layout(working), tally, found.variance
+        observations, lambda chunk: derive(chunk)[1], variance.derived_layout(working), tally, found.variance
     )
     return Findings(
         (

@@ -11,7 +11,7 @@ from ..estimate import Estimate
 from ..extended import rounded
 from ..fitting.precision import Solved
 from ..inference.distributions import f_p_value
-from ..inference.geometry import View
+from ..inference.projection import ProjectedRows
 from ..inference.statistics import total_squares
 from ..solvers.solution import Problem
 from .finding import SIGNIFICANT, Finding, judged, log_advice, p_text, skipped
@@ -20,7 +20,7 @@ NAME = "curvature"
 _LEAST_SHARE = 0.01  # of the residual variance
 
 
-def derived_block(estimate: Estimate, view: View, fitted: np.ndarray) -> Block:
+def derived_block(estimate: Estimate, view: ProjectedRows, fitted: np.ndarray) -> Block:
     layout, moments = estimate.design.layout, estimate.moments
     centre = moments.means()[layout.response] if layout.intercept else 0.0
     scaled = (fitted - centre) / (math.sqrt(total_squares(estimate) / moments.weight) or 1.0)

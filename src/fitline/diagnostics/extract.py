@@ -9,10 +9,10 @@ import numpy as np
 from ..errors import DataError
 from ..extended import rounded
 from ..fitting.folds import scramble
-from ..fitting.observations import Observations, Sample
+from ..fitting.observations import Chunk, Observations
 from ..formula import Design, NamedDesign
-from ..inference.geometry import Geometry
 from ..inference.influence import row_measures
+from ..inference.projection import Projection
 from ..sources import Times
 from ..sources.columns import DATE, NUMBER
 
@@ -30,26 +30,28 @@ def sole_predictor(design: Design) -> str | None:
     return values[0] if len(values) == 1 and not labels and design.readings[values[0]].kind in (NUMBER, DATE) else None
 
 
-def points(geometry: Geometry, sample: Sample, measured: bool = False) -> Columns:
+def points(projection: Projection, chunk: Chunk, measured: bool = False) -> Columns:
     """The used rows' observed and fitted values, their sole predictor `x` if any, and if `measured` their influence."""
-    block, rows = sample.used()
-    found = row_measures(geometry, sample)[1] if measured else {"row": rows, "residual": geometry.residuals(block)}
+    block, rows = chunk.used()
+    found = row_measures(projection, chunk)[1] if measured else {"row": rows, "residual": projection.residuals(block)}
     found["observed"] = rounded(block.response).astype(float)
     found["fitted"] = found["observed"] - found["residual"]
-    if name := sole_predictor(geometry.estimate.design):
-        column = sample.batch.values[name]
-        found["x"] = (column.days() if isinstance(column, Times) else column.ravel())[rows - sample.batch.start].astype(
+    if name := sole_predictor(projection.estimate.design):
+        column = chunk.batch.values[name]
+        found["x"] = (column.days() if isinstance(column, Times) else column.ravel())[rows - chunk.batch.start].astype(
             float
         )
     return found
 
 
-def extract(geometry: Geometry, observations: Observations, measured: bool = False) -> Columns:
+def extract(projection: Projection, observations: Observations, measured: bool = False) -> Columns:
     """Every row if there are few. `sampled` is False for a row that is there only for being extreme."""
-    precise, most_rows = (geometry.precise, geometry.most_rows) if measured else (geometry.precise_residuals, None)
+    precise, most_rows = (
+        (projection.precise, projection.most_rows) if measured else (projection.precise_residuals, None)
+    )
 
-    def part(sample: Sample) -> Columns:
-        found = points(geometry, sample, measured)
+    def part(chunk: Chunk) -> Columns:
+        found = points(projection, chunk, measured)
         return _thinned(found | {"lot": scramble(found["row"], 0).astype(float)})
 
     def merge(first: Columns, second: Columns) -> Columns:
@@ -62,17 +64,17 @@ def extract(geometry: Geometry, observations: Observations, measured: bool = Fal
     return found
 
 
-def grid_counts(geometry: Geometry, observations: Observations, across: str, edges: list[np.ndarray]) -> np.ndarray:
+def grid_counts(projection: Projection, observations: Observations, across: str, edges: list[np.ndarray]) -> np.ndarray:
     """How many rows fall in each cell of a grid of `across` by the observed response."""
 
-    def count(sample: Sample) -> np.ndarray:
-        found, cells = points(geometry, sample), 0
+    def count(chunk: Chunk) -> np.ndarray:
+        found, cells = points(projection, chunk), 0
         for values, bounds in zip((found[across], found["observed"]), edges):
             scaled = (values - bounds[0]) * ((len(bounds) - 1) / (bounds[-1] - bounds[0]))
             cells = cells * (len(bounds) - 1) + np.clip(scaled.astype(np.int64), 0, len(bounds) - 2)
         return np.bincount(cells, minlength=(len(edges[0]) - 1) * (len(edges[1]) - 1)).reshape(len(edges[0]) - 1, -1)
 
-    return observations.reduce(count, np.add, geometry.precise_residuals)
+    return observations.reduce(count, np.add, projection.precise_residuals)
 
 
 def _thinned(columns: Columns) -> Columns:

@@ -10,14 +10,14 @@ from ..display import number
 from ..estimate import Estimate
 from ..fitting.precision import Solved
 from ..inference.distributions import chi_squared_p_value
-from ..inference.geometry import View
+from ..inference.projection import ProjectedRows
 from .finding import SIGNIFICANT, Finding, judged, log_advice, p_text, skipped
 
 NAME = "unequal_variance"
 _LEAST_VARIATION = 0.25  # the fitted variance's standard deviation, over its mean
 
 
-def derived_block(view: View, scaled: np.ndarray, frequencies: bool) -> Block:
+def derived_block(view: ProjectedRows, scaled: np.ndarray, frequencies: bool) -> Block:
     return replace(view.block, response=scaled * scaled, weights=view.block.weights if frequencies else None)
 
 

@@ -20,7 +20,7 @@ from ..solvers.stochastic import Rows, StochasticGradientDescent, descend_stocha
 from ..sources import MemorySource
 from ..threads import merge_in_order
 from .folds import fold_by, seeded_folds
-from .observations import Observations, Sample
+from .observations import Chunk, Observations
 from .penalties import ALPHA_FOLDS, choose_alpha, described, penalised
 from .precision import PROMISE, Passes, Solved, least_squares, promise, require_range
 
@@ -53,7 +53,7 @@ class Method(NamedTuple):
 
 
 def fit_observations(observations: Observations, method: Method) -> Estimate:
-    design, solver = observations.plan.design, method.solver
+    design, solver = observations.recipe.design, method.solver
     if method.penalty:
         return _penalised(observations, method.penalty, method.positive)
     if isinstance(solver, StochasticGradientDescent) and len(design.layout.columns) > _STOCHASTIC_MOMENTS:
@@ -88,12 +88,12 @@ def too_few_rows(columns: int, n: float) -> str:
 
 
 def passes_over(observations: Observations) -> Passes:
-    return lambda function, merge: observations.reduce(lambda sample: function(sample.block), merge, precise=True)
+    return lambda function, merge: observations.reduce(lambda chunk: function(chunk.block), merge, precise=True)
 
 
 def derived_fit(
     observations: Observations,
-    derive: Callable[[Sample], Block],
+    derive: Callable[[Chunk], Block],
     layout: Layout,
     tally: Tally,
     moments: Moments,
@@ -101,7 +101,7 @@ def derived_fit(
     """Least squares on blocks made from the observations' own. `moments` are theirs, in float64."""
 
     def passes(function: Callable[[Block], Any], merge: Callable[[Any, Any], Any]) -> Any:
-        return observations.reduce(lambda sample: function(derive(sample)), merge, precise=True, most_rows=2**14)
+        return observations.reduce(lambda chunk: function(derive(chunk)), merge, precise=True, most_rows=2**14)
 
     return least_squares(passes, layout, moments, tally, PROMISE, lambda slot: "a derived column")
 
@@ -112,11 +112,11 @@ def slot_label(design: Design, slot: int) -> str:
 
 
 def _estimate(observations: Observations, tally: Tally, solved: Solved) -> Estimate:
-    plan, source = observations.plan, observations.source
+    recipe, source = observations.recipe, observations.source
     notes = tuple(source.notes)
     return Estimate(
-        plan.design,
-        plan.screen.weights,
+        recipe.design,
+        recipe.selection.weights,
         tally,
         solved.moments,
         solved.solution,
@@ -124,7 +124,7 @@ def _estimate(observations: Observations, tally: Tally, solved: Solved) -> Estim
         source.options,
         source.paths,
         solved.error,
-        plan.screen.required,
+        recipe.selection.required,
     )
 
 
@@ -135,19 +135,19 @@ def _descended(direct: Estimate, reached: Solution, descent: Descent) -> Estimat
 
 
 def _stochastic(observations: Observations, solver: StochasticGradientDescent, direct: Estimate | None) -> Estimate:
-    design = observations.plan.design
+    design = observations.recipe.design
     # A sparse matrix in memory is one block, so that nothing is copied and the shuffle covers every row.
     whole = isinstance(observations.source, MemorySource) and not design.layout.dense
-    samples = list(observations.samples(2**62)) if whole else None
+    chunks = list(observations.chunks(2**62)) if whole else None
     if direct:
         tally = direct.tally
     else:
-        tally = merge_in_order((sample.tally for sample in samples or observations.samples()), Tally.merge)
+        tally = merge_in_order((chunk.tally for chunk in chunks or observations.chunks()), Tally.merge)
         observations.counted(tally)
-    held = [sample.block.kept() for sample in samples or ()]
+    held = [chunk.block.kept() for chunk in chunks or ()]
 
     def blocks() -> Iterable[Block]:
-        return held or (sample.block.kept() for sample in observations.samples())
+        return held or (chunk.block.kept() for chunk in observations.chunks())
 
     rows = Rows(blocks, design.layout)
     reached, descent = descend_stochastically(
@@ -159,7 +159,7 @@ def _stochastic(observations: Observations, solver: StochasticGradientDescent, d
 
 
 def _penalised(observations: Observations, penalty: Penalty, positive: bool) -> Estimate:
-    design, passes = observations.plan.design, passes_over(observations)
+    design, passes = observations.recipe.design, passes_over(observations)
     check_range = partial(require_range, passes, label=partial(slot_label, design))
     if penalty.alpha is None:
         folded = fold_by(observations.numbered(), seeded_folds(ALPHA_FOLDS, 0))

@@ -12,10 +12,10 @@ import numpy as np
 from ..block import Layout
 from ..estimate import Tally
 from ..extended import Numbers, like, rounded
-from ..moments import Moments, fold
+from ..moments import Moments, moments_of
 from ..solvers.solution import Problem
 from ..sources import Batch
-from .observations import Observations, Plan, Scan
+from .observations import Observations, Recipe, Scan
 
 
 class Folds(NamedTuple):
@@ -65,27 +65,29 @@ class Folded(NamedTuple):
 
 
 def fold_by(observations: Observations, folds: Folds, slices: int = 0) -> Folded:
-    plan = observations.plan
-    rows = plan.design.batch_rows
-    folded = observations.source.reduce(partial(_fold_batch, plan, folds, slices), Folded.merge, rows)
+    recipe = observations.recipe
+    rows = recipe.design.batch_rows
+    folded = observations.source.reduce(partial(_fold_batch, recipe, folds, slices), Folded.merge, rows)
     observations.counted(folded.tally)
     return folded
 
 
-def _fold_batch(plan: Plan, folds: Folds, slices: int, batch: Batch) -> Folded:
-    return plan.optimistically(batch, partial(_fold_each, plan, folds, slices, batch), lambda folded: folded.moments)
+def _fold_batch(recipe: Recipe, folds: Folds, slices: int, batch: Batch) -> Folded:
+    return recipe.optimistically(
+        batch, partial(_fold_each, recipe, folds, slices, batch), lambda folded: folded.moments
+    )
 
 
-def _fold_each(plan: Plan, folds: Folds, slices: int, batch: Batch, scan: Scan) -> Folded:
-    block, _, tally = plan.sample(batch, slices > 0, scan)
+def _fold_each(recipe: Recipe, folds: Folds, slices: int, batch: Batch, scan: Scan) -> Folded:
+    block, _, tally = recipe.chunk(batch, slices > 0, scan)
     codes = folds.of(batch).astype(np.int16, copy=False)
     if block.keep is not None:
         codes, block.keep = np.where(block.keep, codes, np.int16(folds.number)), None
     order = np.argsort(codes, kind="stable")
     bounds = codes[order].searchsorted(np.arange(folds.number + 1))
     block = block.take(order)
-    moments = [fold(block.take(slice(start, stop)), slices) for start, stop in pairwise(bounds)]
-    repeated = plan.screen.weights and plan.screen.weights.frequencies
+    moments = [moments_of(block.take(slice(start, stop)), slices) for start, stop in pairwise(bounds)]
+    repeated = recipe.selection.weights and recipe.selection.weights.frequencies
     return Folded(moments, np.rint([each.weight for each in moments]) if repeated else np.diff(bounds), tally)
 
 

@@ -22,10 +22,10 @@ from ..formula.functions import Evaluator, Spread, passes_needed
 from ..formula.named import categories, is_category, missing_inputs
 from ..formula.syntax import Node
 from ..limits import COLUMNS
-from ..moments import Moments, fold
+from ..moments import Moments, moments_of
 from ..sources import Batch, Reading, Source
 from ..sources.columns import TEXT
-from .observations import Screen, require_rows
+from .observations import RowSelection, require_rows
 
 _BATCH_ROWS = 2**18
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?|-?inf")
@@ -49,7 +49,7 @@ class Found(NamedTuple):
 
 
 def learn(
-    formula: Formula, source: Source, screen: Screen, most: int = COLUMNS, earlier: NamedDesign | None = None
+    formula: Formula, source: Source, selection: RowSelection, most: int = COLUMNS, earlier: NamedDesign | None = None
 ) -> NamedDesign:
     """With an `earlier` design, keep its constants and add to its levels."""
     readings = source.readings
@@ -73,7 +73,7 @@ def learn(
         functions = [node for node in formula.learners if unlearnt(node) and ready(node)]
         if not factors and not functions:
             return NamedDesign(formula, earlier.readings if earlier else readings, levels, constants, most)
-        look = partial(_look, formula, screen, dict(constants), factors, functions, most)
+        look = partial(_look, formula, selection, dict(constants), factors, functions, most)
         found = source.reduce(look, partial(Found.merge, most=most), _BATCH_ROWS)
         if not earlier:
             require_rows(found.tally, source)
@@ -133,26 +133,26 @@ def _as_number(label: str) -> float:
 
 def _look(
     formula: Formula,
-    screen: Screen,
+    selection: RowSelection,
     constants: Mapping[str, Sequence[Spread]],
     factors: list[Node],
     functions: list[Node],
     most: int,
     batch: Batch,
 ) -> Found:
-    keep, weights, tally = screen.apply(batch, missing_inputs(formula, batch, True))
+    keep, weights, tally = selection.apply(batch, missing_inputs(formula, batch, True))
     evaluator, found = Evaluator(batch, constants, keep), Found(tally, {}, {})
     for factor in factors:
         column = categories(factor, evaluator)
         found.levels[factor.text] = set(column.texts(_few_enough(factor.text, column.occurring(keep), most)))
     for node in functions:
         # As in R, precision weights play no part in these constants. Frequencies do, since they stand for rows.
-        mass = weights if screen.weights and screen.weights.frequencies else None
+        mass = weights if selection.weights and selection.weights.frequencies else None
         argument = evaluator.columns(node.parts[0])[0]
         if node.is_call("poly"):
             with np.errstate(all="ignore"):
                 mass = rounded(evaluator.polynomials(node)[-1]) ** 2 * (1 if mass is None else mass)
-        found.spreads[node.text] = fold(Block(batch.size, [], argument, None, mass, keep, batch.compiled))
+        found.spreads[node.text] = moments_of(Block(batch.size, [], argument, None, mass, keep, batch.compiled))
     return found
 
 

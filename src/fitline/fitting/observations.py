@@ -15,14 +15,14 @@ from ..display import listing, number
 from ..errors import DataError
 from ..estimate import Tally, Weights
 from ..formula import Design
-from ..moments import Moments, fold
+from ..moments import Moments, moments_of
 from ..sources import Batch, Source
 from ..threads import merge_in_order
 
 Result = TypeVar("Result")
 
 
-class Screen(NamedTuple):
+class RowSelection(NamedTuple):
     """What decides whether a row is used, besides the design's own columns."""
 
     weights: Weights | None = None
@@ -81,7 +81,7 @@ class Screen(NamedTuple):
         return weights, used
 
 
-class Sample(NamedTuple):
+class Chunk(NamedTuple):
     block: Block
     batch: Batch
     tally: Tally
@@ -102,36 +102,36 @@ class Scan(IntEnum):
     EVERYTHING = 2  # infinities too
 
 
-class Plan(NamedTuple):
+class Recipe(NamedTuple):
     """How to make a sample of a batch. It holds no data, so it can be sent to another machine."""
 
     design: Design
-    screen: Screen
+    selection: RowSelection
     clean: bool = False  # whether an earlier pass found nothing missing or infinite
 
-    def sample(self, batch: Batch, precise: bool = False, scan: Scan = Scan.EVERYTHING) -> Sample:
+    def chunk(self, batch: Batch, precise: bool = False, scan: Scan = Scan.EVERYTHING) -> Chunk:
         scan = Scan.NOTHING if self.clean else scan
-        keep, weights, tally = self.screen.apply(batch, self.design.missing(batch, True) if scan else {})
+        keep, weights, tally = self.selection.apply(batch, self.design.missing(batch, True) if scan else {})
         if not (scan or self.clean) and keep is not None:  # a row left out would hide its missing values from the sums
-            return self.sample(batch, precise, Scan.MISSING)
+            return self.chunk(batch, precise, Scan.MISSING)
         block = self.design.block(batch, keep, precise=precise, checked=scan == Scan.EVERYTHING)
         block.weights = weights
-        return Sample(block, batch, tally)
+        return Chunk(block, batch, tally)
 
     def fold(self, batch: Batch) -> tuple[Moments, Tally]:
         def attempt(scan: Scan) -> tuple[Moments, Tally]:
-            block, _, tally = self.sample(batch, scan=scan)
-            return fold(block), tally
+            block, _, tally = self.chunk(batch, scan=scan)
+            return moments_of(block), tally
 
         return self.optimistically(batch, attempt, lambda found: found[:1])
 
     def optimistically(
-        self, batch: Batch, attempt: Callable[[Scan], Result], moments_of: Callable[[Result], Iterable[Moments]]
+        self, batch: Batch, attempt: Callable[[Scan], Result], moments_in: Callable[[Result], Iterable[Moments]]
     ) -> Result:
         """Clean data needs no scan where a fault would show in the sums, so each scan waits until one does."""
         for scan in (Scan.NOTHING, Scan.MISSING)[bool(batch.nulls) :] if self.design.shows_faults else ():
             found = attempt(scan)
-            if all(moments.finite for moments in moments_of(found)):
+            if all(moments.finite for moments in moments_in(found)):
                 return found
         return attempt(Scan.EVERYTHING)
 
@@ -139,36 +139,36 @@ class Plan(NamedTuple):
 @dataclass(slots=True)
 class Observations:
     source: Source
-    plan: Plan
+    recipe: Recipe
 
     def reduce(
         self,
-        function: Callable[[Sample], Result],
+        function: Callable[[Chunk], Result],
         merge: Callable[[Result, Result], Result],
         precise: bool = False,
         most_rows: int | None = None,
     ) -> Result:
-        plan = self.plan
-        rows = most_rows or plan.design.batch_rows
+        recipe = self.recipe
+        rows = most_rows or recipe.design.batch_rows
 
         def on_batch(batch: Batch) -> Result:
-            return merge_in_order((function(plan.sample(run, precise)) for run in batch.runs(rows)), merge)
+            return merge_in_order((function(recipe.chunk(run, precise)) for run in batch.runs(rows)), merge)
 
         return self.source.reduce(on_batch, merge, rows)
 
-    def samples(self, rows: int | None = None) -> Iterator[Sample]:
-        return map(self.plan.sample, self.source.batches(rows or self.plan.design.batch_rows))
+    def chunks(self, rows: int | None = None) -> Iterator[Chunk]:
+        return map(self.recipe.chunk, self.source.batches(rows or self.recipe.design.batch_rows))
 
     def first_fold(self) -> tuple[Moments, Tally]:
-        moments, tally = self.source.reduce(self.plan.fold, merge_folds, self.plan.design.batch_rows)
+        moments, tally = self.source.reduce(self.recipe.fold, merge_folds, self.recipe.design.batch_rows)
         self.counted(tally)
         return moments, tally
 
     def counted(self, tally: Tally) -> None:
         """Take note of a pass over all the rows."""
         require_rows(tally, self.source)
-        if not tally.incomplete and not self.plan.screen.only:
-            self.plan = Plan(self.plan.design, self.plan.screen, True)
+        if not tally.incomplete and not self.recipe.selection.only:
+            self.recipe = Recipe(self.recipe.design, self.recipe.selection, True)
 
     def numbered(self) -> Observations:
         return replace(self, source=self.source.numbered())

@@ -8,7 +8,7 @@ from ..block import Layout
 from ..errors import DataError
 from ..estimate import Penalised
 from ..extended import ALL_SLICES, extend
-from ..moments import Moments, fold
+from ..moments import Moments, moments_of
 from ..solvers.direct import solve
 from ..solvers.penalised import Penalty, Slopes
 from ..solvers.solution import Solution, uncentred
@@ -29,7 +29,7 @@ def penalised(
     ridge = solve(slopes.ridged(chosen.alpha))
     # With more columns than rows the residuals may have no degrees of freedom, and only the estimates matter.
     if not moments.precise and worst_error(ridge, len(layout.columns) + n, 0.0) > PROMISE:
-        moments = passes(partial(fold, slices=ALL_SLICES), Moments.merge) if passes else moments.extended()
+        moments = passes(partial(moments_of, slices=ALL_SLICES), Moments.merge) if passes else moments.extended()
         return penalised(chosen, moments, layout, n)
     assert ridge
     return moments, slopes.solution(extend(ridge.centred)), chosen

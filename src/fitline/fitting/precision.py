@@ -14,7 +14,7 @@ from ..errors import DataError
 from ..estimate import Tally
 from ..extended import ALL_SLICES, ROUNDOFF, SLICED_ROUNDOFF, extend, like, rounded
 from ..limits import LARGEST_VALUE, SMALLEST_VALUE
-from ..moments import Moments, fold
+from ..moments import Moments, moments_of
 from ..moments.products import times
 from ..solvers.direct import solve
 from ..solvers.solution import Problem, Sensitivity, Solution, estimate_error, origins, standard_error_error, uncentred
@@ -56,7 +56,7 @@ def least_squares(
     require_range(passes, moments, label)
     one_may_do = goal == PROMISE and error < 0.01 and error * SLICED_ROUNDOFF[1] / moments.roundoff < goal / 2
     for slices in (1, ALL_SLICES) if one_may_do else (ALL_SLICES,):
-        moments = passes(partial(fold, slices=slices), Moments.merge)
+        moments = passes(partial(moments_of, slices=slices), Moments.merge)
         solution = solve(problem := Problem.of(moments, layout))
         assert solution
         if worst_error(solution, tally.n) <= goal and is_settled(problem, solution):

@@ -6,7 +6,7 @@ from ..errors import DataError, OptionError
 from ..estimate import Estimate
 from ..extended import ALL_SLICES, Numbers, extend
 from ..formula import Design, NamedDesign
-from ..moments import Moments, fold
+from ..moments import Moments, moments_of
 from ..solvers.direct import solve
 from ..solvers.solution import Problem, Solution, origins
 from .fit import passes_over, slot_label
@@ -30,11 +30,11 @@ def require_updatable(estimate: Estimate) -> None:
 
 def update(estimate: Estimate, observations: Observations) -> Estimate:
     if isinstance(old := estimate.design, NamedDesign) and old.levels:
-        wider = learn(old.formula, observations.source, observations.plan.screen, earlier=old)
-        observations = Observations(observations.source, observations.plan._replace(design=wider))
-    design, passes = observations.plan.design, passes_over(observations)
+        wider = learn(old.formula, observations.source, observations.recipe.selection, earlier=old)
+        observations = Observations(observations.source, observations.recipe._replace(design=wider))
+    design, passes = observations.recipe.design, passes_over(observations)
     layout, kept = design.layout, _widened(estimate.moments, estimate.design, design)
-    added, tally = observations.source.reduce(observations.plan.fold, merge_folds, design.batch_rows)
+    added, tally = observations.source.reduce(observations.recipe.fold, merge_folds, design.batch_rows)
     if added.weight:
         require_range(passes, added, lambda slot: slot_label(design, slot))
     tally = estimate.tally.merge(tally)
@@ -47,7 +47,7 @@ def update(estimate: Estimate, observations: Observations) -> Estimate:
         if solution and worst_error(solution, tally.n) <= PROMISE:
             return updated._replace(moments=moments, solution=solution)
     kept = kept.extended()
-    moments = kept.merge(added := passes(lambda block: fold(block, ALL_SLICES), Moments.merge))
+    moments = kept.merge(added := passes(lambda block: moments_of(block, ALL_SLICES), Moments.merge))
     if estimate.penalised:
         moments, solution, chosen = penalised(estimate.penalised, moments, layout, tally.n)
         return updated._replace(moments=moments, solution=solution, penalised=chosen)

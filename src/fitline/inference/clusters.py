@@ -10,11 +10,11 @@ import numpy as np
 from ..errors import DataError
 from ..extended import rounded
 from ..fitting.keys import Keys
-from ..fitting.observations import Observations, Sample
+from ..fitting.observations import Chunk, Observations
 from ..moments import KeyedSums
 from ..moments.products import sums_by_code
 from ..sources import Categories
-from .geometry import Geometry, View
+from .projection import ProjectedRows, Projection
 
 
 class _Scores(NamedTuple):
@@ -37,38 +37,38 @@ class _Scores(NamedTuple):
 
 
 def cluster_meat(
-    geometry: Geometry, observations: Observations, names: Sequence[str], scale: float
+    projection: Projection, observations: Observations, names: Sequence[str], scale: float
 ) -> tuple[np.ndarray, list[int]]:
     """The meat, and the number of clusters in each column. Two-way, it is each one's meat less their intersection's."""
     keys = [Keys(observations.source, name) for name in names]
 
-    def scores(sample: Sample) -> list[_Scores]:
-        view, keep = geometry.view(sample.block.kept(), distances=False), sample.block.keep
-        codes = [key.codes(sample.batch)[slice(None) if keep is None else keep] for key in keys]
+    def scores(chunk: Chunk) -> list[_Scores]:
+        view, keep = projection.view(chunk.block.kept(), distances=False), chunk.block.keep
+        codes = [key.codes(chunk.batch)[slice(None) if keep is None else keep] for key in keys]
         if len(codes) == 2:
             codes.append(codes[0].astype(np.int64) * len(keys[1]) + codes[1])
-        return [_summed(geometry, view, each, view.scores(scale)) for each in codes]
+        return [_summed(projection, view, each, view.scores(scale)) for each in codes]
 
     found = observations.reduce(
-        scores, lambda a, b: list(map(_Scores.merge, a, b)), geometry.precise, geometry.most_rows
+        scores, lambda a, b: list(map(_Scores.merge, a, b)), projection.precise, projection.most_rows
     )
-    counts, estimate = [len(each.dense.keys) for each in found], geometry.estimate
+    counts, estimate = [len(each.dense.keys) for each in found], projection.estimate
     for name, count in zip(names, counts):
         if count < 2:
             raise DataError(
                 f"Column {name} has one cluster among the rows used, and clustered errors need several. Choose another."
             )
-    width = geometry.layout.sparse
+    width = projection.layout.sparse
     meat = sum(
         sign * count / (count - 1) * each.products(width) for sign, count, each in zip((1, 1, -1), counts, found)
     )
     adjustment = (estimate.tally.n - 1) / max(estimate.df_resid, 1)
-    return geometry.factor.T @ meat @ geometry.factor * adjustment, counts[: len(names)]
+    return projection.factor.T @ meat @ projection.factor * adjustment, counts[: len(names)]
 
 
-def _summed(geometry: Geometry, view: View, codes: np.ndarray, multipliers: np.ndarray) -> _Scores:
+def _summed(projection: Projection, view: ProjectedRows, codes: np.ndarray, multipliers: np.ndarray) -> _Scores:
     clusters, sparse = Categories.of(codes), view.block.sparse
-    sums = sums_by_code(view.block, geometry.shift, clusters.codes, len(clusters.labels), multipliers)
+    sums = sums_by_code(view.block, projection.shift, clusters.codes, len(clusters.labels), multipliers)
     dense = KeyedSums(clusters.labels.astype(np.int64), sums)
     if not sparse:
         return _Scores(dense, None)

@@ -5,26 +5,26 @@ import math
 import numpy as np
 
 from ..extended import rounded
-from ..fitting.observations import Observations, Sample
+from ..fitting.observations import Chunk, Observations
 from ..table import Table
-from .geometry import Geometry, View
+from .projection import ProjectedRows, Projection
 from .statistics import residual_variance
 
 # A leverage within this of 1 is 1: the residual there is rounding, and dividing by the difference would magnify it.
 LEVERAGE_ONE = 1e-9
 
 
-def leverages(view: View, frequencies: bool) -> np.ndarray:
+def leverages(view: ProjectedRows, frequencies: bool) -> np.ndarray:
     """With frequencies, of one of the observations that a row stands for."""
     assert view.distances is not None
     return view.distances if frequencies or view.block.weights is None else view.distances * view.block.weights
 
 
-def row_measures(geometry: Geometry, sample: Sample) -> tuple[View, dict[str, np.ndarray]]:
-    estimate = geometry.estimate
+def row_measures(projection: Projection, chunk: Chunk) -> tuple[ProjectedRows, dict[str, np.ndarray]]:
+    estimate = projection.estimate
     frequencies, df = estimate.has_frequencies, estimate.df_resid
-    block, rows = sample.used()
-    view = geometry.view(block)
+    block, rows = chunk.used()
+    view = projection.view(block)
     leverage = leverages(view, frequencies)
     remaining = 1 - leverage
     if len(fixed := np.flatnonzero(remaining < LEVERAGE_ONE)):
@@ -47,11 +47,11 @@ def row_measures(geometry: Geometry, sample: Sample) -> tuple[View, dict[str, np
         }
 
 
-def influence_table(geometry: Geometry, observations: Observations) -> Table:
-    def measured(sample: Sample) -> list[dict[str, np.ndarray]]:
-        return [row_measures(geometry, sample)[1]]
+def influence_table(projection: Projection, observations: Observations) -> Table:
+    def measured(chunk: Chunk) -> list[dict[str, np.ndarray]]:
+        return [row_measures(projection, chunk)[1]]
 
-    return joined(observations.numbered().reduce(measured, list.__add__, geometry.precise, geometry.most_rows))
+    return joined(observations.numbered().reduce(measured, list.__add__, projection.precise, projection.most_rows))
 
 
 def joined(parts: list[dict[str, np.ndarray]]) -> Table:

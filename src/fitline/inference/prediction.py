@@ -13,13 +13,13 @@ from ..display import listing, number
 from ..errors import DataError, OptionError
 from ..estimate import Estimate
 from ..extended import rounded
-from ..fitting.observations import Screen
+from ..fitting.observations import RowSelection
 from ..formula import MatrixDesign, NamedDesign
 from ..limits import require_between, require_choice
 from ..solvers.solution import uncentred
 from ..sources import Batch
 from .distributions import t_critical
-from .geometry import Geometry
+from .projection import Projection
 from .statistics import VANISHING, reference_df, residual_variance
 
 _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
@@ -61,7 +61,7 @@ def linear_text(parts: list[tuple[float, str]], intercept: bool, digits: int = 5
 class Predictor:
     """The options of one call, as a function of a batch."""
 
-    geometry: Geometry
+    projection: Projection
     unseen: str = "error"
     back_transform: bool = False
     kind: str | None = None  # of interval
@@ -69,8 +69,8 @@ class Predictor:
 
     def __post_init__(self) -> None:
         require_choice("unseen", self.unseen, ("error", "missing"))
-        if self.back_transform and not logarithm(self.geometry.estimate):
-            response = self.geometry.estimate.design.response
+        if self.back_transform and not logarithm(self.projection.estimate):
+            response = self.projection.estimate.design.response
             raise OptionError(
                 f"back_transform undoes a logarithm, and the response {response} is not one. Leave it out."
             )
@@ -81,22 +81,22 @@ class Predictor:
     @property
     def needs_weights(self) -> bool:
         """Whether the answer depends on each new row's own error variance."""
-        weights = self.geometry.estimate.weights
+        weights = self.projection.estimate.weights
         return bool(weights and not weights.frequencies and (self.kind == "prediction" or self.back_transform))
 
     @property
     def rows(self) -> int:
-        return self.geometry.most_rows if self.kind else self.geometry.estimate.design.batch_rows
+        return self.projection.most_rows if self.kind else self.projection.estimate.design.batch_rows
 
     def at_once(self, data: Any) -> np.ndarray | None:
         """The predictions in one BLAS call, if the data are a clean float64 matrix that needs nothing more."""
         if (
             type(data) is not np.ndarray
             or self.back_transform
-            or not isinstance(self.geometry.estimate.design, MatrixDesign)
+            or not isinstance(self.projection.estimate.design, MatrixDesign)
         ):
             return None
-        line = self.geometry.plain_line
+        line = self.projection.plain_line
         if line is None or data.shape[1:] != line[0].shape or data.dtype != float or not data.flags.forc:
             return None
         with np.errstate(all="ignore"):
@@ -105,13 +105,13 @@ class Predictor:
             return values if math.isfinite(values.dot(values)) else None
 
     def columns(self, batch: Batch) -> dict[str, np.ndarray]:
-        geometry, estimate = self.geometry, self.geometry.estimate
+        projection, estimate = self.projection, self.projection.estimate
         if not (self.kind or self.back_transform):
             return {"prediction": self._predictions(batch)}
-        precise = geometry.precise_predictions or (self.kind is not None and geometry.precise)
+        precise = projection.precise_predictions or (self.kind is not None and projection.precise)
         block = self._block(batch, False, precise)
         with np.errstate(all="ignore"):
-            centre = self._usable(block, geometry.predictions(block, geometry.precise_predictions))
+            centre = self._usable(block, projection.predictions(block, projection.precise_predictions))
             variance = (
                 estimate.solution.rss / estimate.tally.n if estimate.why_no_inference else residual_variance(estimate)
             )
@@ -133,33 +133,33 @@ class Predictor:
             }
 
     def residuals(self, batch: Batch) -> dict[str, np.ndarray]:
-        block = self._block(batch, True, self.geometry.precise_residuals)
+        block = self._block(batch, True, self.projection.precise_residuals)
         with np.errstate(all="ignore"):
-            return {"residual": self._usable(block, self.geometry.residuals(block))}
+            return {"residual": self._usable(block, self.projection.residuals(block))}
 
     def _predictions(self, batch: Batch) -> np.ndarray:
-        geometry, estimate = self.geometry, self.geometry.estimate
-        precise = geometry.precise_predictions
+        projection, estimate = self.projection, self.projection.estimate
+        precise = projection.precise_predictions
         with np.errstate(all="ignore"):
             if estimate.design.shows_faults and not batch.nulls and estimate.solution.dependencies is None:
-                values = geometry.predictions(
+                values = projection.predictions(
                     estimate.design.block(batch, None, response=False, checked=False), precise
                 )
                 if math.isfinite(values.sum()):
                     return values
             block = self._block(batch, False, precise)
-            return self._usable(block, geometry.predictions(block, precise))
+            return self._usable(block, projection.predictions(block, precise))
 
     def _block(self, batch: Batch, response: bool, precise: bool) -> Block:
-        estimate = self.geometry.estimate
+        estimate = self.projection.estimate
         design, skip = estimate.design, self.unseen == "missing"
-        keep = Screen().apply(batch, design.missing(batch, response))[0]
+        keep = RowSelection().apply(batch, design.missing(batch, response))[0]
         block = design.block(batch, keep, response=response, precise=precise, skip_unseen=skip)
         if self.needs_weights:
-            block.weights = Screen(estimate.weights).apply(batch, {})[1]
+            block.weights = RowSelection(estimate.weights).apply(batch, {})[1]
         if estimate.solution.dependencies is not None:
             with np.errstate(all="ignore"):
-                broken = self.geometry.breaks_dependency(block)
+                broken = self.projection.breaks_dependency(block)
             rows = np.logical_and(broken.any(axis=1), True if block.keep is None else block.keep)
             if rows.any() and not skip:
                 row = int(np.argmax(rows))
@@ -174,12 +174,12 @@ class Predictor:
         return block
 
     def _fitted_variances(self, block: Block) -> np.ndarray:
-        geometry, robust = self.geometry, self.geometry.estimate.robust
-        working = geometry.working(block)
-        variances = geometry.variances(working, robust=robust is not None)
-        if robust and geometry.estimate.solution.rss:
-            least = VANISHING * geometry.variances(working)
-            exposure = np.sum(geometry.in_effects(working, robust.blind) ** 2, axis=1) if len(robust.blind) else 0
+        projection, robust = self.projection, self.projection.estimate.robust
+        working = projection.working(block)
+        variances = projection.variances(working, robust=robust is not None)
+        if robust and projection.estimate.solution.rss:
+            least = VANISHING * projection.variances(working)
+            exposure = np.sum(projection.in_effects(working, robust.blind) ** 2, axis=1) if len(robust.blind) else 0
             variances[(exposure > least) | (variances < least)] = np.nan
         return variances
 

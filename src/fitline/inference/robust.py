@@ -1,4 +1,4 @@
-"""Robust standard errors, from one more pass. docs/inference.md states each small-sample convention."""
+"""Sandwich standard errors, from one more pass. docs/inference.md states each small-sample convention."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ import numpy as np
 from .. import limits
 from ..display import listing
 from ..errors import DataError, OptionError
-from ..estimate import Estimate, Robust
+from ..estimate import Estimate, Sandwich
 from ..extended import rounded
-from ..fitting.observations import Observations, Sample
-from ..moments import Moments, fold
+from ..fitting.observations import Chunk, Observations
+from ..moments import Moments, moments_of
 from .clusters import cluster_meat
-from .geometry import Geometry
 from .influence import LEVERAGE_ONE, leverages
+from .projection import Projection
 from .serial import newey_west_meat
 from .statistics import plain_factor, residual_variance, undefined
 
@@ -58,12 +58,12 @@ def checked_errors(se: Any) -> str | Cluster | NeweyWest:
 def with_robust_errors(estimate: Estimate, observations: Observations, se: str | Cluster | NeweyWest) -> Estimate:
     if reason := estimate.why_no_inference:
         raise OptionError(f"There can be no robust errors: {reason}.")
-    geometry, df, notes = Geometry(estimate), estimate.df_resid, []
+    projection, df, notes = Projection(estimate), estimate.df_resid, []
     blind = np.empty((0, estimate.rank))
     # The residuals are divided by sigma, so that the meat is near the identity in any units.
     scale = 1 / math.sqrt(variance) if (variance := residual_variance(estimate)) > 0 else 0.0
     if isinstance(se, Cluster):
-        meat, counts = cluster_meat(geometry, observations, se.columns, scale)
+        meat, counts = cluster_meat(projection, observations, se.columns, scale)
         df, label = (
             min(counts) - 1,
             f"clustered by {listing(f'{name} ({count:,} clusters)' for name, count in zip(se.columns, counts))}",
@@ -79,9 +79,9 @@ def with_robust_errors(estimate: Estimate, observations: Observations, se: str |
             raise OptionError("Newey-West errors need each observation's place in time, which frequencies do not give.")
         if se.lags >= estimate.tally.rows:
             raise DataError(f"There are {estimate.tally.rows:,} rows, too few for {se.lags:,} lags. Use fewer lags.")
-        meat, label = newey_west_meat(geometry, observations, se.lags, scale), f"Newey-West, {se.lags} lags"
+        meat, label = newey_west_meat(projection, observations, se.lags, scale), f"Newey-West, {se.lags} lags"
     else:
-        meat, blind, rows = _heteroskedastic(geometry, observations, se, scale)
+        meat, blind, rows = _heteroskedastic(projection, observations, se, scale)
         label = f"{se.upper()}, robust to unequal variance"
         if rows and df > 0:
             places = listing(observations.source.short_places(rows[:6]) + [""] * (len(rows) - 6))
@@ -89,7 +89,7 @@ def with_robust_errors(estimate: Estimate, observations: Observations, se: str |
                 f"Leverage 1 at {places}: the fit passes through such a row, "
                 f"so a term that it determines has no {se.upper()} error."
             )
-    estimate = estimate._replace(robust=Robust(label, (meat + meat.T) / 2, df, blind))
+    estimate = estimate._replace(robust=Sandwich(label, (meat + meat.T) / 2, df, blind))
     if not len(blind) and len(lost := np.flatnonzero(undefined(estimate, rounded(plain_factor(estimate))))):
         notes.append(
             f"There is no robust error for {listing(estimate.design.names[i] for i in lost)}: it would be 0 whatever "
@@ -108,14 +108,14 @@ class _Scores(NamedTuple):
 
 
 def _heteroskedastic(
-    geometry: Geometry, observations: Observations, kind: str, scale: float
+    projection: Projection, observations: Observations, kind: str, scale: float
 ) -> tuple[np.ndarray, np.ndarray, list[int]]:
     """The meat is the moments of the rows, weighted by their squared residuals."""
-    estimate, power = geometry.estimate, {"hc2": 1, "hc3": 2}.get(kind, 0)
+    estimate, power = projection.estimate, {"hc2": 1, "hc3": 2}.get(kind, 0)
     frequencies = estimate.has_frequencies
 
-    def scores(sample: Sample) -> _Scores:
-        view = geometry.view(sample.block.kept(), distances=power > 0)
+    def scores(chunk: Chunk) -> _Scores:
+        view = projection.view(chunk.block.kept(), distances=power > 0)
         weights, blind, rows = np.square(view.residuals * scale), [], []
         if view.block.weights is not None:
             weights *= view.block.weights if frequencies else view.block.weights**2
@@ -123,15 +123,15 @@ def _heteroskedastic(
             remaining = 1 - leverages(view, frequencies)
             if len(fixed := np.flatnonzero(remaining < LEVERAGE_ONE)):
                 remaining[fixed] = np.inf
-                blind, rows = list(geometry.in_effects(view.block.take(fixed))), sample.used()[1][fixed].tolist()
+                blind, rows = list(projection.in_effects(view.block.take(fixed))), chunk.used()[1][fixed].tolist()
             weights /= remaining if power == 1 else remaining * remaining
-        return _Scores(fold(replace(view.block, weights=weights)), blind, rows)
+        return _Scores(moments_of(replace(view.block, weights=weights)), blind, rows)
 
-    found = observations.reduce(scores, _Scores.merge, geometry.precise, geometry.most_rows)
+    found = observations.reduce(scores, _Scores.merge, projection.precise, projection.most_rows)
     if found.rows and observations.source.renumbers:
-        return _heteroskedastic(geometry, observations.numbered(), kind, scale)
-    slots = np.flatnonzero(geometry.factor.any(axis=1))
-    meat = geometry.factor[slots].T @ found.moments.about(geometry.shift).gram(slots) @ geometry.factor[slots]
+        return _heteroskedastic(projection, observations.numbered(), kind, scale)
+    slots = np.flatnonzero(projection.factor.any(axis=1))
+    meat = projection.factor[slots].T @ found.moments.about(projection.shift).gram(slots) @ projection.factor[slots]
     if kind == "hc1":
         meat *= estimate.tally.n / max(estimate.df_resid, 1)
     blind = np.array([row / np.linalg.norm(row) for row in found.blind]).reshape(len(found.rows), estimate.rank)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..fitting.observations import Observations, Sample
-from .geometry import Geometry
+from ..fitting.observations import Chunk, Observations
+from .projection import Projection
 
 
 class _Run(NamedTuple):
@@ -23,10 +23,10 @@ class _Run(NamedTuple):
         return _Run(self.products + other.products + across, first[: self.lags], _last(last, self.lags), self.lags)
 
 
-def newey_west_meat(geometry: Geometry, observations: Observations, lags: int, scale: float) -> np.ndarray:
-    def run(sample: Sample) -> _Run:
-        view = geometry.view(sample.block.kept(), distances=False)
-        scores: Any = view.block.stacked().T - geometry.shift
+def newey_west_meat(projection: Projection, observations: Observations, lags: int, scale: float) -> np.ndarray:
+    def run(chunk: Chunk) -> _Run:
+        view = projection.view(chunk.block.kept(), distances=False)
+        scores: Any = view.block.stacked().T - projection.shift
         if view.block.sparse:
             from scipy.sparse import csr_array, hstack
 
@@ -39,8 +39,8 @@ def newey_west_meat(geometry: Geometry, observations: Observations, lags: int, s
         parts = products, scores[:lags], _last(scores, lags)
         return _Run(*(part.toarray() if view.block.sparse else part.copy() for part in parts), lags)  # type: ignore[call-arg]
 
-    half = observations.reduce(run, _Run.merge, geometry.precise, geometry.most_rows).products
-    return geometry.factor.T @ (half + half.T) @ geometry.factor
+    half = observations.reduce(run, _Run.merge, projection.precise, projection.most_rows).products
+    return projection.factor.T @ (half + half.T) @ projection.factor
 
 
 def _bartlett(gaps: Any, lags: int) -> Any:

@@ -1,7 +1,7 @@
 """Rows folded into moments, which merge exactly as their rows would."""
 
-from .folding import fold
 from .keyed import KeyedSums
 from .moments import Moments
+from .summing import moments_of
 
-__all__ = ["KeyedSums", "Moments", "fold"]
+__all__ = ["KeyedSums", "Moments", "moments_of"]

@@ -7,7 +7,7 @@ import numpy as np
 from ..block import Block, Sparse
 from ..extended import Extended, Numbers, extend, like, rearranged, rounded
 from ..jit import Loop
-from .folding import worth_expanding
+from .summing import worth_expanding
 
 _RUN_VALUES = 2**16
 _WIDEST_KERNEL = 40  # a triangular factor with more columns than this is quicker through BLAS

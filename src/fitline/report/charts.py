@@ -10,8 +10,8 @@ from ..display import TIE, counted
 from ..estimate import Estimate, Penalised
 from ..fitting.observations import Observations
 from ..formula import NamedDesign
-from ..inference.geometry import Geometry
 from ..inference.prediction import Predictor
+from ..inference.projection import Projection
 from ..solvers.progress import Descent
 from ..sources import Batch, Times
 from ..sources.columns import DATE
@@ -23,8 +23,8 @@ _GRID = 70, 46
 _MOST_PATHS = 12
 
 
-def plot(geometry: Geometry, observations: Observations) -> Any:
-    estimate, rows = geometry.estimate, extract(geometry, observations)
+def plot(projection: Projection, observations: Observations) -> Any:
+    estimate, rows = projection.estimate, extract(projection, observations)
     across, cells = "x" if "x" in rows else "fitted", None
     if len(rows["row"]) > np.count_nonzero(rows["sampled"]):
         spans = [(rows[name].min(), rows[name].max()) for name in (across, "observed")]
@@ -32,8 +32,8 @@ def plot(geometry: Geometry, observations: Observations) -> Any:
             np.linspace(low, high if high > low else low + max(abs(low), 1), bins + 1)
             for (low, high), bins in zip(spans, _GRID)
         ]
-        cells = edges, grid_counts(geometry, observations, across, edges)
-    charts = [fit_chart(geometry, rows, cells), *history_charts(estimate)]
+        cells = edges, grid_counts(projection, observations, across, edges)
+    charts = [fit_chart(projection, rows, cells), *history_charts(estimate)]
     return styled(
         charts[0] if len(charts) == 1 else alt.vconcat(*charts, spacing=30).resolve_scale(color="independent")
     )
@@ -47,9 +47,9 @@ def history_charts(estimate: Estimate) -> list[Any]:
     )
 
 
-def fit_chart(geometry: Geometry, rows: Columns, cells: Any = None, tooltip: Any = alt.Undefined) -> Any:
+def fit_chart(projection: Projection, rows: Columns, cells: Any = None, tooltip: Any = alt.Undefined) -> Any:
     """The line over the points for one predictor, and observed against fitted for several."""
-    design, name = geometry.estimate.design, sole_predictor(geometry.estimate.design)
+    design, name = projection.estimate.design, sole_predictor(projection.estimate.design)
     dates = isinstance(design, NamedDesign) and name is not None and design.readings[name].kind == DATE
     unit, values = _MILLISECONDS if dates else 1, rows["x" if name else "fitted"]
     label = (name if isinstance(design, NamedDesign) else "x0") if name else f"Fitted {design.response}"
@@ -75,7 +75,7 @@ def fit_chart(geometry: Geometry, rows: Columns, cells: Any = None, tooltip: Any
         return titled(
             points + guide(ends, ends), "Observed against fitted", "Points on the dashed line are fitted exactly."
         )
-    curve, bands = _curve(geometry, name, np.linspace(values.min(), values.max(), 120), dates)
+    curve, bands = _curve(projection, name, np.linspace(values.min(), values.max(), 120), dates)
     base = layer(curve | {"x": curve["x"] * unit}).encode(x=x)
     shades = [
         base.mark_area(color=RED, opacity=opacity).encode(
@@ -92,15 +92,17 @@ def fit_chart(geometry: Geometry, rows: Columns, cells: Any = None, tooltip: Any
         "Inner band: 95% confidence for the line. Outer band: 95% of new rows.",
     ]
     chart = alt.layer(*layers, base.mark_line(color=RED, strokeWidth=2).encode(y=y))
-    return titled(chart, words.equation(geometry.estimate).replace(TIE, " "), captions[len(bands) - 1] if bands else "")
+    return titled(
+        chart, words.equation(projection.estimate).replace(TIE, " "), captions[len(bands) - 1] if bands else ""
+    )
 
 
-def _curve(geometry: Geometry, name: str, grid: np.ndarray, dates: bool) -> tuple[Columns, list[str]]:
-    estimate = geometry.estimate
+def _curve(projection: Projection, name: str, grid: np.ndarray, dates: bool) -> tuple[Columns, list[str]]:
+    estimate = projection.estimate
     column: Any = Times((grid * _MILLISECONDS * 1000).astype(np.int64).view("datetime64[us]")) if dates else grid
     batch = Batch(len(grid), {name: column if isinstance(estimate.design, NamedDesign) else grid[:, None]})
-    curve = {"x": grid, "y": Predictor(geometry, "missing").columns(batch)["prediction"]}
-    predictors = [Predictor(geometry, "missing", kind=kind) for kind in ("confidence", "prediction")]
+    curve = {"x": grid, "y": Predictor(projection, "missing").columns(batch)["prediction"]}
+    predictors = [Predictor(projection, "missing", kind=kind) for kind in ("confidence", "prediction")]
     usable = (
         [each for each in predictors if not each.needs_weights]
         if not estimate.why_no_inference and estimate.df_resid > 0

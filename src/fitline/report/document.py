@@ -11,7 +11,7 @@ from ..display import printable
 from ..estimate import Estimate
 from ..fitting.observations import Observations
 from ..inference.distributions import normal_quantile
-from ..inference.geometry import Geometry
+from ..inference.projection import Projection
 from ..output import require_output
 from ..table import Table
 from . import words
@@ -25,19 +25,19 @@ _MOST_COEFFICIENTS = 50
 
 
 def write_report(
-    geometry: Geometry, observations: Observations, summary: Summary, coefficients: Table, path: Any
+    projection: Projection, observations: Observations, summary: Summary, coefficients: Table, path: Any
 ) -> None:
-    inputs = [*observations.source.paths, *geometry.estimate.inputs]
+    inputs = [*observations.source.paths, *projection.estimate.inputs]
     require_output(path, inputs)
-    estimate, observations = geometry.estimate, observations.numbered()
+    estimate, observations = projection.estimate, observations.numbered()
     measured = estimate.why_no_inference is None
-    findings = list(check(geometry, observations) if measured else ())
-    rows = extract(geometry, observations, measured)
+    findings = list(check(projection, observations) if measured else ())
+    rows = extract(projection, observations, measured)
     rows["place"] = np.array(observations.source.short_places(rows["row"].tolist()), object)
     for name in ("observed", "fitted", "residual", "standardized_residual", "leverage", "cooks_distance"):
         if name in rows:
             rows[name] = _shortened(rows[name])
-    charts = {"fit": fit_chart(geometry, rows, tooltip=_TOOLTIP[:1]), "residuals": _residuals(estimate, rows)}
+    charts = {"fit": fit_chart(projection, rows, tooltip=_TOOLTIP[:1]), "residuals": _residuals(estimate, rows)}
     if measured and np.isfinite(rows["standardized_residual"]).any():
         charts |= {
             "qq": _quantiles(estimate, rows),

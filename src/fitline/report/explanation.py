@@ -14,7 +14,7 @@ from ..estimate import Estimate
 from ..extended import rounded
 from ..fitting.fit import by_descent
 from ..fitting.observations import Observations
-from ..inference.geometry import Geometry
+from ..inference.projection import Projection
 from ..inference.statistics import r_squared, total_squares
 from ..solvers.descent import GradientDescent
 from ..solvers.solution import Problem
@@ -92,15 +92,15 @@ def explained(direct: Estimate, observations: Observations, solver: GradientDesc
 
 
 def _first_rows(estimate: Estimate, observations: Observations) -> dict[str, np.ndarray]:
-    geometry = Geometry(estimate)
+    projection = Projection(estimate)
     found: list[tuple[Any, ...]] = []
     for batch in observations.source.batches(4096):
         for run in batch.runs(4096):
-            block, rows = observations.plan.sample(run, geometry.precise_residuals).used()
+            block, rows = observations.recipe.chunk(run, projection.precise_residuals).used()
             block = block.take(slice(0, _SHOWN_ROWS))
             weights = np.ones(block.size) if block.weights is None else block.weights
             x = block.stacked(with_sparse=True)[estimate.design.layout.columns[-1]]
-            found += zip(rows + 1, x, rounded(block.response), weights, geometry.residuals(block))
+            found += zip(rows + 1, x, rounded(block.response), weights, projection.residuals(block))
             if len(found) >= min(_SHOWN_ROWS, estimate.tally.rows):
                 return dict(zip(("row", "x", "y", "w", "residual"), np.array(found[:_SHOWN_ROWS]).T))
     raise DataError("The data changed while they were being read. Use a copy.")

@@ -10,7 +10,7 @@ from ..display import number, printable
 from ..estimate import Estimate
 from ..extended import rounded
 from ..fitting.observations import Observations
-from ..inference.geometry import Geometry
+from ..inference.projection import Projection
 from ..solvers.descent import Bowl, start_point
 from ..solvers.progress import Iteration
 
@@ -28,7 +28,7 @@ def playground(direct: Estimate, observations: Observations, settings: Iteration
     start, limit = start_point(settings, bowl, design.names), 2 / bowl.steepest
     rates = {label: float(f"{share * limit:.3g}") for label, share in _RATES.items()}
     rates |= {"as below": settings.learning_rate} if settings.learning_rate else {}
-    rows = extract(Geometry(direct), observations)["row"]
+    rows = extract(Projection(direct), observations)["row"]
     columns, observed = _columns_at(observations, rows[:: -(-len(rows) // _POINTS)], bowl.layout.columns)
     simple = len(bowl.hessian) - layout.intercept == 1
     names = [printable(name) for name, kept in zip(design.names, bowl.kept) if kept]
@@ -67,8 +67,8 @@ def playground(direct: Estimate, observations: Observations, settings: Iteration
 
 
 def _columns_at(observations: Observations, wanted: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    def part(sample: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-        block, rows = sample.used()
+    def part(chunk: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+        block, rows = chunk.used()
         block = block.take(np.flatnonzero(np.isin(rows, wanted)))
         return [(block.stacked(with_sparse=True)[slots], rounded(block.response).astype(float))]
 

@@ -7,28 +7,33 @@ from dataclasses import replace
 import numpy as np
 
 from ..estimate import Estimate
-from ..fitting.observations import Observations, Sample
+from ..fitting.observations import Chunk, Observations
 from ..inference.distributions import f_p_value
-from ..inference.geometry import Geometry
+from ..inference.projection import Projection
 from ..inference.statistics import goodness, residual_variance
-from ..job import Job
-from ..moments import Moments, fold
+from ..moments import Moments, moments_of
 from ..moments.products import times
 from ..sources import Source
+from ..specification import Specification
 from ..table import Table
 from .validation import Scheme, cross_validate
 
 
-def compare_jobs(jobs: Sequence[Job], source: Source, scheme: Scheme) -> Table:
-    fitted = [job.observations(source) for job in jobs]
-    estimates = [job._replace(errors="classical").fit(observations) for job, observations in zip(jobs, fitted)]
-    validations = cross_validate(jobs, source, scheme)
+def compare_specifications(specifications: Sequence[Specification], source: Source, scheme: Scheme) -> Table:
+    fitted = [specification.observations(source) for specification in specifications]
+    estimates = [
+        specification._replace(errors="classical").fit(observations)
+        for specification, observations in zip(specifications, fitted)
+    ]
+    validations = cross_validate(specifications, source, scheme)
     summaries = [goodness(estimate) for estimate in estimates]
     responses = [estimate.design.response for estimate in estimates]
     rmse = np.array([validation.rmse for validation in validations])
     rivals = np.equal.outer(scales := np.array(responses), scales)  # errors compare only on one scale
-    ranks = np.where(rivals.sum(axis=1) > (len(jobs) > 1), 1.0 + (rivals & (rmse < rmse[:, None])).sum(axis=1), np.nan)
-    tests = [_nested_test(index, estimates, fitted) for index in range(len(jobs))]
+    ranks = np.where(
+        rivals.sum(axis=1) > (len(specifications) > 1), 1.0 + (rivals & (rmse < rmse[:, None])).sum(axis=1), np.nan
+    )
+    tests = [_nested_test(index, estimates, fitted) for index in range(len(specifications))]
     notes = []
     for response, validation in zip(responses, validations):
         scale = [f"On the scale of {response}: compare it only with others that are."] * (len(set(responses)) > 1)
@@ -78,13 +83,13 @@ def _nests(smaller: Estimate, larger: Estimate, observations: Observations) -> b
 
     That finds what the terms' names would miss, such as x within poly(x, 2), or a numeric column within its category.
     """
-    inner, outer = Geometry(smaller), Geometry(larger)
+    inner, outer = Projection(smaller), Projection(larger)
     direction = inner.factor @ np.random.default_rng(0).standard_normal(smaller.rank)
-    plan, precise = observations.plan._replace(design=smaller.design), inner.precise or outer.precise
+    recipe, precise = observations.recipe._replace(design=smaller.design), inner.precise or outer.precise
 
-    def combined(sample: Sample) -> Moments:
-        response = times(inner.working(plan.sample(sample.batch, precise).block.kept()), inner.shift, direction)
-        return fold(replace(outer.working(sample.block.kept()), response=response))
+    def combined(chunk: Chunk) -> Moments:
+        response = times(inner.working(recipe.chunk(chunk.batch, precise).block.kept()), inner.shift, direction)
+        return moments_of(replace(outer.working(chunk.block.kept()), response=response))
 
     moments = observations.reduce(combined, Moments.merge, precise, min(inner.most_rows, outer.most_rows))
     products = moments.about(np.append(outer.shift[:-1], 0)).head[outer.layout.response]

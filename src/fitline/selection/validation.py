@@ -20,17 +20,17 @@ from ..extended import ALL_SLICES
 from ..fitting.folds import Folds, fold_by, held_out_errors, seeded_folds
 from ..fitting.keys import Keys
 from ..fitting.learning import sort_labels
-from ..fitting.observations import Observations, Sample, Screen
+from ..fitting.observations import Chunk, Observations, RowSelection
 from ..fitting.penalties import described, penalised
 from ..fitting.precision import PROMISE, worst_error
 from ..formula import Design, Formula
-from ..inference.geometry import Geometry
 from ..inference.influence import row_measures
 from ..inference.prediction import Predictor
-from ..job import Job
+from ..inference.projection import Projection
 from ..solvers.direct import solve
 from ..solvers.solution import Problem
 from ..sources import Batch, Source
+from ..specification import Specification
 from ..table import Table
 from .scores import Scores, scores_of, scores_of_rows
 
@@ -102,30 +102,39 @@ class Scheme(NamedTuple):
         return cls(Folds(len(keys), lambda batch: ranks[keys.codes(batch)]), np.array(labels, object))
 
 
-def cross_validate(jobs: Sequence[Job], source: Source, scheme: Scheme) -> list[CrossValidation]:
-    """The jobs are scored on the same rows: those that every one of them can predict."""
-    jobs, source, folds = [job._replace(errors="classical") for job in jobs], source.numbered(), scheme.folds
-    fitted = [job.observations(source) for job in jobs]
-    labels = (
-        scheme.labels if folds else np.concatenate(fitted[0].reduce(lambda sample: [sample.used()[1]], list.__add__))
+def cross_validate(specifications: Sequence[Specification], source: Source, scheme: Scheme) -> list[CrossValidation]:
+    """The specifications are scored on the same rows: those that every one of them can predict."""
+    specifications, source, folds = (
+        [specification._replace(errors="classical") for specification in specifications],
+        source.numbered(),
+        scheme.folds,
     )
-    scores = [_without_refits(job, observations, folds, len(labels)) for job, observations in zip(jobs, fitted)]
+    fitted = [specification.observations(source) for specification in specifications]
+    labels = scheme.labels if folds else np.concatenate(fitted[0].reduce(lambda chunk: [chunk.used()[1]], list.__add__))
+    scores = [
+        _without_refits(specification, observations, folds, len(labels))
+        for specification, observations in zip(specifications, fitted)
+    ]
     for place in np.flatnonzero(np.any([each.unscored for each in scores], axis=0)).tolist():
         held_out = partial(_in_fold, folds, place) if folds else partial(_is_row, labels[place])
-        for each, found in zip(scores, _refitted(jobs, source, held_out)):
+        for each, found in zip(scores, _refitted(specifications, source, held_out)):
             for column, value in zip(each, found):
                 column[place] = value[0]
-    return [_pooled(observations.plan.design, labels, each) for observations, each in zip(fitted, scores)]
+    return [_pooled(observations.recipe.design, labels, each) for observations, each in zip(fitted, scores)]
 
 
-def _without_refits(job: Job, observations: Observations, folds: Folds | None, count: int) -> Scores:
+def _without_refits(
+    specification: Specification, observations: Observations, folds: Folds | None, count: int
+) -> Scores:
     """A fold that only a real refit can score is marked as unscored."""
-    penalty = job.method.penalty
-    if job.method.solver or (penalty and (penalty.alpha is None or not folds)) or _leaks(job):
+    penalty = specification.method.penalty
+    if specification.method.solver or (penalty and (penalty.alpha is None or not folds)) or _leaks(specification):
         return Scores.pending(count)
     if folds:
-        return Scores.joined([found or Scores.pending(1) for found in _from_moments(job, observations, folds)])
-    return _leave_one_out(job, observations)
+        return Scores.joined(
+            [found or Scores.pending(1) for found in _from_moments(specification, observations, folds)]
+        )
+    return _leave_one_out(specification, observations)
 
 
 def _pooled(design: Design, labels: np.ndarray, scores: Scores) -> CrossValidation:
@@ -146,25 +155,25 @@ def _pooled(design: Design, labels: np.ndarray, scores: Scores) -> CrossValidati
     )
 
 
-def _leaks(job: Job) -> bool:
+def _leaks(specification: Specification) -> bool:
     """Whether a constant learnt from held-out rows could change their predictions.
 
     It cannot if it only mixes columns that are all in the design, as when x is centred and the intercept is there.
     """
-    formula = job.model
+    formula = specification.model
     if not isinstance(formula, Formula) or not formula.learners:
         return False
     terms = set(map(frozenset, formula.terms + ((),) * formula.intercept))
     nested = {inner for root in (formula.response, *formula.factors) for part in root.parts for inner in part.walk()}
-    return job.method.penalty is not None or any(
+    return specification.method.penalty is not None or any(
         node in nested or node == formula.response or any(node in term and term - {node} not in terms for term in terms)
         for node in formula.learners
     )
 
 
-def _from_moments(job: Job, observations: Observations, folds: Folds) -> list[Scores | None]:
+def _from_moments(specification: Specification, observations: Observations, folds: Folds) -> list[Scores | None]:
     """None for a fold that needs a refit: its training rows lack a level, or its moments are too coarse."""
-    layout, penalty = observations.plan.design.layout, job.method.penalty
+    layout, penalty = observations.recipe.design.layout, specification.method.penalty
     for slices in (0, ALL_SLICES):
         folded = fold_by(observations, folds, slices)
         if np.count_nonzero(folded.counts) < 2:
@@ -198,32 +207,38 @@ def _from_moments(job: Job, observations: Observations, folds: Folds) -> list[Sc
     return found
 
 
-def _leave_one_out(job: Job, observations: Observations) -> Scores:
+def _leave_one_out(specification: Specification, observations: Observations) -> Scores:
     """Without a row, its error is its residual over one minus its leverage."""
-    geometry = Geometry(job.fit(observations))
-    frequencies = bool(job.weights and job.weights.frequencies)
+    projection = Projection(specification.fit(observations))
+    frequencies = bool(specification.weights and specification.weights.frequencies)
 
-    def errors(sample: Sample) -> list[Scores]:
-        view, measures = row_measures(geometry, sample)
+    def errors(chunk: Chunk) -> list[Scores]:
+        view, measures = row_measures(projection, chunk)
         weights = np.ones(view.block.size) if view.block.weights is None else view.block.weights
         remaining = 1 - measures["leverage"] * (weights if frequencies else 1)
         # Near leverage 1 the division magnifies rounding, so those few rows are left to be refitted.
         held_out = view.residuals / np.where(remaining > 1e-4, remaining, np.nan)
         return [scores_of_rows(measures["fitted"] + view.residuals, held_out, weights, frequencies)]
 
-    parts: list[Scores] = observations.reduce(errors, list.__add__, geometry.precise, geometry.most_rows)
+    parts: list[Scores] = observations.reduce(errors, list.__add__, projection.precise, projection.most_rows)
     return Scores.joined(parts)
 
 
-def _refitted(jobs: Sequence[Job], source: Source, held_out: Any) -> list[Scores]:
-    estimates = [job.fit(job.observations(source, lambda batch: ~held_out(batch))) for job in jobs]
-    predictors = [Predictor(Geometry(estimate), unseen="missing") for estimate in estimates]
-    screen, design = Screen(jobs[0].weights, jobs[0].required, held_out), estimates[0].design
-    frequencies = bool(screen.weights and screen.weights.frequencies)
+def _refitted(specifications: Sequence[Specification], source: Source, held_out: Any) -> list[Scores]:
+    estimates = [
+        specification.fit(specification.observations(source, lambda batch: ~held_out(batch)))
+        for specification in specifications
+    ]
+    predictors = [Predictor(Projection(estimate), unseen="missing") for estimate in estimates]
+    selection, design = (
+        RowSelection(specifications[0].weights, specifications[0].required, held_out),
+        estimates[0].design,
+    )
+    frequencies = bool(selection.weights and selection.weights.frequencies)
 
     def score(batch: Batch) -> list[Scores]:
         keep: Any
-        keep, weights, _ = screen.apply(batch, design.missing(batch, True))
+        keep, weights, _ = selection.apply(batch, design.missing(batch, True))
         part, weights = batch.take(np.flatnonzero(keep)), np.ones(keep.sum()) if weights is None else weights[keep]
         errors = np.array([predictor.residuals(part)["residual"] for predictor in predictors])
         errors[:, np.isnan(errors).any(axis=0)] = np.nan

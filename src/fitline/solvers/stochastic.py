@@ -20,7 +20,7 @@ from ..display import counted
 from ..errors import ConvergenceError, DataError, OptionError
 from ..extended import rounded
 from ..jit import Loop
-from ..moments import Moments, fold
+from ..moments import Moments, moments_of
 from ..threads import merge_in_order, ordered_map
 from .progress import Descent, Iteration, Trace, allowed_errors, coefficients_from
 from .solution import Solution, origins, recentred, uncentred
@@ -56,7 +56,7 @@ class Rows:
         self.occurrences, self.squares = np.zeros(layout.slots), np.zeros(layout.slots)
         folded = []
         for block in blocks():
-            folded.append(fold(replace(block, sparse=None)))
+            folded.append(moments_of(replace(block, sparse=None)))
             self.count += block.size
             if block.sparse:
                 tallies = np.zeros((layout.sparse, 2))

@@ -12,10 +12,10 @@ from ..fitting.observations import Observations
 from ..fitting.precision import PROMISE
 from ..formula import Design, NamedDesign
 from ..inference.statistics import r_squared, reference_df, std_errors, t_tests
-from ..job import Job
 from ..solvers.many import ERROR, RANK, RSS, TOTAL
 from ..sources import Batch, MemorySource, Source
 from ..sources.columns import concatenate
+from ..specification import Specification
 from ..table import Table, unused_name
 from ..threads import ordered_map
 from .grouping import Grouping
@@ -38,10 +38,10 @@ class _Results:
     reasons: dict[int, str]
 
 
-def fit_each_group(job: Job, source: Source, by: Sequence[str]) -> Table:
-    observations, grouping = job.observations(source), Grouping(source, by)
-    names = observations.plan.design.names
-    sizes, sums = _sum_groups(observations, grouping, job.is_plain and len(names) <= MOST_COLUMNS)
+def fit_each_group(specification: Specification, source: Source, by: Sequence[str]) -> Table:
+    observations, grouping = specification.observations(source), Grouping(source, by)
+    names = observations.recipe.design.names
+    sizes, sums = _sum_groups(observations, grouping, specification.is_plain and len(names) <= MOST_COLUMNS)
     if sums:
         results, hard = _solved(observations, sums, sizes)
     else:
@@ -51,7 +51,7 @@ def fit_each_group(job: Job, source: Source, by: Sequence[str]) -> Table:
     for group, rows, only in _gathered(source, grouping, np.flatnonzero(hard), sizes):
         results.estimates[group] = results.errors[group] = results.r_squared[group] = np.nan
         try:
-            estimate = job.fit(job.observations(rows, only))
+            estimate = specification.fit(specification.observations(rows, only))
         except FitlineError as error:
             results.reasons[group] = str(error)
             continue
@@ -65,34 +65,34 @@ def fit_each_group(job: Job, source: Source, by: Sequence[str]) -> Table:
         )
         if estimate.descent and not estimate.descent.converged:
             results.reasons[group] = estimate.descent.note
-        elif changed := _baselines(estimate.design).items() - _baselines(observations.plan.design).items():
+        elif changed := _baselines(estimate.design).items() - _baselines(observations.recipe.design).items():
             results.reasons[group] = "has its own baseline: " + listing(
                 f"{name} = {level}" for name, level in sorted(changed)
             )
         elif estimate.error:
             results.reasons[group] = f"vouched to only {max(int(-np.log10(estimate.error)), 0)} digits"
-    return _table(results, names, grouping, np.flatnonzero(sizes), job)
+    return _table(results, names, grouping, np.flatnonzero(sizes), specification)
 
 
 def _sum_groups(
     observations: Observations, grouping: Grouping, batched: bool
 ) -> tuple[np.ndarray, tuple[Sums, bool] | None]:
     """Each group's rows of input; and if `batched`, its sums and whether they were compensated."""
-    plan, source = observations.plan, observations.source
-    sizes, sums = np.zeros(grouping.count, np.int64), Sums.zeros(grouping.count if batched else 0, plan)
+    recipe, source = observations.recipe, observations.source
+    sizes, sums = np.zeros(grouping.count, np.int64), Sums.zeros(grouping.count if batched else 0, recipe)
     compensated = not isinstance(source, MemorySource) or source.whole.size > SHORT_SUM * grouping.count
     lost = np.zeros((len(sums.counts), sums.products.shape[1] * compensated))
 
     def prepared(batch: Batch) -> tuple[np.ndarray, Rows | None]:
         # Making the block finds faults in the data, which are no one group's to bear.
-        codes, block = grouping.codes(batch), plan.sample(batch, has_times(plan)).block
+        codes, block = grouping.codes(batch), recipe.chunk(batch, has_times(recipe)).block
         if batched and grouping.count in _WORTH_SORTING:
             order = np.argsort(codes.astype(np.uint16), kind="stable")
             codes, block = codes.take(order), block.take(order)
-        return codes, Rows.of(plan, block) if batched else None
+        return codes, Rows.of(recipe, block) if batched else None
 
     runs = (run for batch in source.batches(_BATCH_ROWS) for run in batch.runs(_BATCH_ROWS))
-    intercept, room = plan.design.layout.intercept, scratch(sums.shifts.shape[1] if batched else 1)
+    intercept, room = recipe.design.layout.intercept, scratch(sums.shifts.shape[1] if batched else 1)
     for codes, rows in ordered_map(prepared, runs):
         np.add.at(sizes, codes, 1)
         if rows:
@@ -105,13 +105,13 @@ def _sum_groups(
 
 def _solved(observations: Observations, summed: tuple[Sums, bool], sizes: np.ndarray) -> tuple[_Results, np.ndarray]:
     sums, compensated = summed
-    estimates, variances, facts = sums.solve(observations.plan, 0 if compensated else sizes)
+    estimates, variances, facts = sums.solve(observations.recipe, 0 if compensated else sizes)
     df = sums.counts - facts[:, RANK]
     with np.errstate(all="ignore"):
         errors = np.sqrt(variances * (facts[:, RSS] / np.where(df > 0, df, np.nan))[:, None])
         explained = np.where(facts[:, TOTAL] > 0, 1 - facts[:, RSS] / facts[:, TOTAL], np.nan)
     hard = ~(facts[:, ERROR] <= PROMISE)
-    if observations.plan.design.layout.sparse:  # which level is the baseline depends on which the group has
+    if observations.recipe.design.layout.sparse:  # which level is the baseline depends on which the group has
         hard |= df == 0
     return _Results(estimates, errors, sums.counts, df, explained, {}), hard & (sums.counts > 0)
 
@@ -153,11 +153,13 @@ def _is_member(grouping: Grouping, group: int, batch: Batch) -> np.ndarray:
     return grouping.codes(batch) == group
 
 
-def _table(results: _Results, names: tuple[str, ...], grouping: Grouping, groups: np.ndarray, job: Job) -> Table:
+def _table(
+    results: _Results, names: tuple[str, ...], grouping: Grouping, groups: np.ndarray, specification: Specification
+) -> Table:
     estimates, errors, n = results.estimates[groups], results.errors[groups], results.n[groups].astype(np.int64)
     t, p = t_tests(estimates, errors, results.df[groups, None])
     status = np.full(grouping.count, "ok", object)
-    if not job.method.penalty:
+    if not specification.method.penalty:
         status[~(results.df > 0)] = "as many terms as rows, so no standard errors"
     lacking = np.isnan(results.estimates)
     deficient = np.flatnonzero(lacking.any(axis=1))

@@ -9,7 +9,7 @@ import numpy as np
 from ..block import Block
 from ..estimate import Estimate
 from ..extended import Extended, rounded, running_roundoff
-from ..fitting.observations import Plan
+from ..fitting.observations import Recipe
 from ..formula import NamedDesign
 from ..jit import Loop, helper
 from ..solvers.many import room_for, solve_many, triangle
@@ -31,15 +31,15 @@ class Rows(NamedTuple):
     counts: np.ndarray  # the observations that each row stands for
 
     @classmethod
-    def of(cls, plan: Plan, block: Block) -> Rows:
-        layout = plan.design.layout
-        matrix = block.stacked(has_times(plan), with_sparse=True)
+    def of(cls, recipe: Recipe, block: Block) -> Rows:
+        layout = recipe.design.layout
+        matrix = block.stacked(has_times(recipe), with_sparse=True)
         if layout.sparse:
             matrix = matrix[np.array([0, *layout.columns[layout.intercept :], layout.response])]
         weights = np.ones(block.size) if block.weights is None else np.array(block.weights)
         if block.keep is not None:
             weights[~block.keep] = 0
-        counted = plan.screen.weights is None or plan.screen.weights.frequencies
+        counted = recipe.selection.weights is None or recipe.selection.weights.frequencies
         lows = matrix.low if isinstance(matrix, Extended) else _NO_LOWS
         return cls(rounded(matrix), lows, weights, weights if counted else (weights > 0).astype(float))
 
@@ -50,15 +50,17 @@ class Sums(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def zeros(cls, subsets: int, plan: Plan) -> Sums:
-        height = len(plan.design.layout.columns) - plan.design.layout.intercept + 2
+    def zeros(cls, subsets: int, recipe: Recipe) -> Sums:
+        height = len(recipe.design.layout.columns) - recipe.design.layout.intercept + 2
         return cls(np.zeros((subsets, triangle(height))), np.zeros((subsets, height)), np.zeros(subsets))
 
-    def solve(self, plan: Plan, terms: Any, steps: float | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def solve(
+        self, recipe: Recipe, terms: Any, steps: float | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Estimates, their unit variances, and `facts`. `terms` is how many were added without compensation."""
-        layout, (subsets, height) = plan.design.layout, self.shifts.shape
+        layout, (subsets, height) = recipe.design.layout, self.shifts.shape
         slots = [0, *layout.columns[layout.intercept :], layout.response]
-        inexact = np.array([1.0 if slot in layout.inexact and not has_times(plan) else 1e-7 for slot in slots])
+        inexact = np.array([1.0 if slot in layout.inexact and not has_times(recipe) else 1e-7 for slot in slots])
         estimates, variances, facts = (
             np.empty((subsets, height - 1)),
             np.empty((subsets, height - 1)),
@@ -88,9 +90,9 @@ def by_name(names: tuple[str, ...], estimate: Estimate, values: Any) -> np.ndarr
     return np.array([found.get(name, np.nan) for name in names])
 
 
-def has_times(plan: Plan) -> bool:
+def has_times(recipe: Recipe) -> bool:
     """If so, blocks are made in extended precision, since float64 days would blur a short window."""
-    design = plan.design
+    design = recipe.design
     return isinstance(design, NamedDesign) and any(reading.kind == DATE for reading in design.readings.values())
 
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from ..errors import DataError
 from ..extended import ALL_SLICES
-from ..fitting.observations import Plan
+from ..fitting.observations import Recipe
 from ..fitting.precision import PROMISE
-from ..job import Job
-from ..moments import Moments, fold
+from ..moments import Moments, moments_of
 from ..solvers.direct import solve
 from ..solvers.many import ESTIMATE_ERROR, RANK
 from ..solvers.solution import Problem
 from ..sources import Batch, MemorySource, Source
+from ..specification import Specification
 from ..table import Table
 from ..threads import ordered_map
 from .grouping import Grouping
@@ -25,25 +25,25 @@ _RUN_VALUES = 2**18
 _LONG_WINDOW = 1000
 
 
-def fit_each_window(job: Job, source: Source, window: int | None, by: Sequence[str]) -> Table:
+def fit_each_window(specification: Specification, source: Source, window: int | None, by: Sequence[str]) -> Table:
     """`window` is None for an expanding one, which is full once it has a row for each term."""
     source = source.in_memory()
-    plan, whole = job.observations(source).plan, source.whole
-    names, order, begins = plan.design.names, None, np.zeros(whole.size, np.int64)
+    recipe, whole = specification.observations(source).recipe, source.whole
+    names, order, begins = recipe.design.names, None, np.zeros(whole.size, np.int64)
     if by:
         codes = Grouping(source, by).codes(whole)
         order = np.argsort(codes, kind="stable")
         whole, begins = whole.take(order), codes[order].searchsorted(codes[order])
     full = np.arange(whole.size) - begins >= (window or len(names)) - 1
     estimates, hard = np.full((len(names), whole.size), np.nan), full
-    if job.is_plain and len(names) <= MOST_COLUMNS and full.any():
-        hard = _solve_together(plan, whole, window, begins, estimates) & full
+    if specification.is_plain and len(names) <= MOST_COLUMNS and full.any():
+        hard = _solve_together(recipe, whole, window, begins, estimates) & full
         estimates[:, ~full] = np.nan
     else:
-        plan.sample(whole)  # finds faults in the data, which are no one window's to bear
+        recipe.chunk(whole)  # finds faults in the data, which are no one window's to bear
     rows = np.flatnonzero(hard)
     for row, found in zip(
-        rows, _solve_apart(job, plan, whole, source, rows, rows - window + 1 if window else begins[rows])
+        rows, _solve_apart(specification, recipe, whole, source, rows, rows - window + 1 if window else begins[rows])
     ):
         estimates[:, row] = found
     if order is not None:
@@ -52,29 +52,29 @@ def fit_each_window(job: Job, source: Source, window: int | None, by: Sequence[s
 
 
 def _solve_together(
-    plan: Plan, whole: Batch, window: int | None, begins: np.ndarray, estimates: np.ndarray
+    recipe: Recipe, whole: Batch, window: int | None, begins: np.ndarray, estimates: np.ndarray
 ) -> np.ndarray:
     """Fill in the estimates, and return the windows that float64 cannot vouch for."""
-    layout, hard = plan.design.layout, np.zeros(whole.size, bool)
-    carried = Sums.zeros(1, plan)
+    layout, hard = recipe.design.layout, np.zeros(whole.size, bool)
+    carried = Sums.zeros(1, recipe)
     carried_lost, height = np.zeros(carried.products.shape), carried.shifts.shape[1]
     length = -(-_RUN_VALUES // carried_lost.size // (window or 1)) * (window or 1)
     steps = whole.size * height**3
 
     def solve_run(first: int) -> None:
         stop, lead = min(first + length, whole.size), min(first, window or 0)
-        block = plan.sample(whole.slice(first - lead, stop), has_times(plan)).block
-        rows, sums = tuple(Rows.of(plan, block)), Sums.zeros(stop - first, plan)
+        block = recipe.chunk(whole.slice(first - lead, stop), has_times(recipe)).block
+        rows, sums = tuple(Rows.of(recipe, block)), Sums.zeros(stop - first, recipe)
         common = layout.intercept, scratch(height)
         with np.errstate(all="ignore"):
             if window:
                 lost = np.zeros((1, carried_lost.size * (window > SHORT_SUM)))
-                sum_windows(steps, rows, lead, window, *common, tuple(Sums.zeros(1, plan)), lost, tuple(sums))
+                sum_windows(steps, rows, lead, window, *common, tuple(Sums.zeros(1, recipe)), lost, tuple(sums))
             else:
                 sum_expanding(
                     steps, rows, begins[first:stop] - first, *common, tuple(carried), carried_lost, tuple(sums)
                 )
-        found, _, facts = sums.solve(plan, window if window and window <= SHORT_SUM else 0, steps)
+        found, _, facts = sums.solve(recipe, window if window and window <= SHORT_SUM else 0, steps)
         estimates[:, first:stop] = found.T
         hard[first:stop] = ~(facts[:, ESTIMATE_ERROR] <= PROMISE) | (layout.sparse > 0) & (
             facts[:, RANK] == sums.counts
@@ -85,18 +85,18 @@ def _solve_together(
 
 
 def _solve_apart(
-    job: Job, plan: Plan, whole: Batch, source: Source, ends: np.ndarray, begins: np.ndarray
+    specification: Specification, recipe: Recipe, whole: Batch, source: Source, ends: np.ndarray, begins: np.ndarray
 ) -> Iterator[np.ndarray]:
-    names = plan.design.names
+    names = recipe.design.names
     running: Moments | None = None
     begun = reached = -1
     for begin, end in zip(begins.tolist(), ends.tolist()):
-        if job.is_plain and begin == begun and end - begin > _LONG_WINDOW:
-            added = fold(
-                plan.sample(whole.slice(reached if running else begin, end + 1), precise=True).block, ALL_SLICES
+        if specification.is_plain and begin == begun and end - begin > _LONG_WINDOW:
+            added = moments_of(
+                recipe.chunk(whole.slice(reached if running else begin, end + 1), precise=True).block, ALL_SLICES
             )
             running, reached = running.merge(added) if running else added, end + 1
-            solution = solve(Problem.of(running, plan.design.layout))
+            solution = solve(Problem.of(running, recipe.design.layout))
             assert solution
             yield solution.estimates
             continue
@@ -104,6 +104,8 @@ def _solve_apart(
         # The data as a whole were sound, so a refusal here is about this window: it has too few rows, or too little
         # variety.
         with suppress(DataError):
-            estimate = job.fit(job.observations(MemorySource(whole.slice(begin, end + 1), source.readings)))
+            estimate = specification.fit(
+                specification.observations(MemorySource(whole.slice(begin, end + 1), source.readings))
+            )
             found = by_name(names, estimate, estimate.solution.estimates)
         yield found

@@ -22,7 +22,7 @@ _PLAIN_WIDE_INFLATION = 1e6
 _FLOAT_INFLATION = 1e8
 
 
-class View(NamedTuple):
+class ProjectedRows(NamedTuple):
     """Rows in working coordinates, where float64 is enough: the design's own columns, or else orthonormal ones."""
 
     block: Block
@@ -34,7 +34,7 @@ class View(NamedTuple):
         return self.residuals * (scale if self.block.weights is None else scale * self.block.weights)
 
 
-class Geometry:
+class Projection:
     def __init__(self, estimate: Estimate) -> None:
         self.estimate = estimate
         self._layout, self._solution, moments = estimate.design.layout, estimate.solution, estimate.moments
@@ -136,11 +136,11 @@ class Geometry:
         columns = rounded(times(block, self._solution.shift, factor[:, int(self._layout.intercept) :]))
         return replace(block, dense=[columns], sparse=None)
 
-    def view(self, block: Block, distances: bool = True) -> View:
+    def view(self, block: Block, distances: bool = True) -> ProjectedRows:
         working = self.working(block)
         if distances and not (self.whitened or self.precise_residuals or block.sparse):
-            return View(block, *times_and_squares(block, self.shift, self._line, self.factor))
-        return View(working, self.residuals(block), self.variances(working) if distances else None)
+            return ProjectedRows(block, *times_and_squares(block, self.shift, self._line, self.factor))
+        return ProjectedRows(working, self.residuals(block), self.variances(working) if distances else None)
 
     def variances(self, working: Block, robust: bool = False) -> np.ndarray:
         """The variance of each row's fitted value, in units of σ²."""

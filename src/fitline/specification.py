@@ -12,7 +12,7 @@ from .errors import OptionError
 from .estimate import Estimate, Weights
 from .fitting.fit import Method, fit_observations
 from .fitting.learning import learn
-from .fitting.observations import Observations, Plan, Screen
+from .fitting.observations import Observations, Recipe, RowSelection
 from .formula import Formula, MatrixDesign, NamedDesign
 from .formula.design import require_width
 from .inference.robust import Cluster, NeweyWest, checked_errors, with_robust_errors
@@ -24,7 +24,7 @@ from .sources.opening import OpenTable
 _DIRECT = Method()
 
 
-class Job(NamedTuple):
+class Specification(NamedTuple):
     model: Formula | MatrixDesign
     weights: Weights | None
     errors: str | Cluster | NeweyWest
@@ -32,13 +32,13 @@ class Job(NamedTuple):
     required: tuple[str, ...] = ()
 
     def observations(self, source: Source, only: Callable[[Batch], np.ndarray] | None = None) -> Observations:
-        screen = Screen(self.weights, self.required, only)
+        selection = RowSelection(self.weights, self.required, only)
         design = (
-            learn(self.model, source, screen, self.method.most_columns)
+            learn(self.model, source, selection, self.method.most_columns)
             if isinstance(self.model, Formula)
             else self.model
         )
-        return Observations(source, Plan(design, screen))
+        return Observations(source, Recipe(design, selection))
 
     def fit(self, observations: Observations) -> Estimate:
         estimate = fit_observations(observations, self.method)
@@ -54,7 +54,7 @@ class Job(NamedTuple):
         )
 
 
-def formula_jobs(
+def specify(
     texts: Sequence[str],
     data: Any,
     labels: Sequence[str] = (),
@@ -65,7 +65,7 @@ def formula_jobs(
     se: Any = "classical",
     solver: Any = None,
     penalty: Any = None,
-) -> tuple[list[Job], Source]:
+) -> tuple[list[Specification], Source]:
     """A job for each formula, all on the same rows of one source. `labels` are group or fold columns."""
     errors, method = checked_errors(se), Method(solver, penalty).checked()
     column, clusters = _weight_column(weights, frequencies), errors.columns if isinstance(errors, Cluster) else ()
@@ -90,12 +90,12 @@ def formula_jobs(
         *(_distinct(values, categories) if len(formulas) > 1 else ()),
     )
     described = None if column is None else Weights(column, frequencies is not None)
-    return [Job(formula, described, errors, method, required) for formula in formulas], source
+    return [Specification(formula, described, errors, method, required) for formula in formulas], source
 
 
-def array_job(
+def specify_arrays(
     matrix: Any, response: Any, intercept: bool, weights: Any, frequencies: Any, se: Any, method: Method
-) -> tuple[Job, Source]:
+) -> tuple[Specification, Source]:
     errors, matrix = checked_errors(se), as_matrix(matrix)
     require_width(matrix.shape[1] + 1, method.most_columns)
     if not matrix.shape[1] and not intercept:
@@ -110,7 +110,7 @@ def array_job(
         labels = dict(zip(("cluster", "second cluster"), errors.columns))
         errors = Cluster(*labels)
     design = MatrixDesign.of(matrix.shape[1], bool(intercept), is_sparse(matrix))
-    return Job(design, described, errors, method, tuple(labels)), array_source(matrix, vectors, labels)
+    return Specification(design, described, errors, method, tuple(labels)), array_source(matrix, vectors, labels)
 
 
 def open_rows(estimate: Estimate, data: Any, *, response: bool, weights: bool, required: Sequence[str] = ()) -> Source:
@@ -143,7 +143,9 @@ def fitted_rows(estimate: Estimate, data: Any) -> Observations:
     """The rows as the fit used them."""
     source = open_rows(estimate, data, response=True, weights=True, required=estimate.required)
     given = isinstance(estimate.design, NamedDesign) or len(data) > 2 + bool(estimate.weights)
-    return Observations(source, Plan(estimate.design, Screen(estimate.weights, estimate.required if given else ())))
+    return Observations(
+        source, Recipe(estimate.design, RowSelection(estimate.weights, estimate.required if given else ()))
+    )
 
 
 def _expanded(text: str, columns: list[str], has_dot: bool, roles: list[str], table: OpenTable) -> Formula:

@@ -38,7 +38,7 @@ def worth_expanding(block: Block) -> bool:
     return block.sparse is None or block.sparse.width <= 48 or block.size * block.sparse.width <= 2**19
 
 
-def fold(block: Block, slices: int = 0) -> Moments:
+def moments_of(block: Block, slices: int = 0) -> Moments:
     """The moments of the rows kept: in float64, or in extended precision from that many `slices`."""
     height, sparse = block.height, block.sparse
     with np.errstate(all="ignore"):  # NaN and overflow show in the result, where the caller looks for them
