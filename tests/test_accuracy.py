@@ -142,7 +142,15 @@ def test_merging_is_folding_the_rows_together(width, slices, compiled):
     rng = np.random.default_rng(6)
     X, y, weights = rng.normal(5, 1, (3000, 2)), rng.normal(size=3000), rng.uniform(0, 2, 3000)
     extra = sparse.random_array((3000, max(width, 1)), density=0.02, rng=rng, format="csr")[:, :width]
-    block = Block(3000, [X], y, Sparse.of(extra) if width else None, weights, rng.random(3000) < 0.9, compiled)
+    block = Block(
+        size=3000,
+        predictors=[X],
+        responses=[y],
+        sparse=Sparse.of(extra) if width else None,
+        weights=weights,
+        keep=rng.random(3000) < 0.9,
+        compiled=compiled,
+    )
     parts = [moments_of(block.take(slice(*bounds)), slices) for bounds in ((0, 1), (1, 1), (1, 700), (700, 3000))]
     rows = np.column_stack([np.ones(3000), X, y, extra.toarray()])
     for moments in (moments_of(block, slices), reduce(Moments.merge, parts)):

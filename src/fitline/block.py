@@ -1,41 +1,52 @@
 """Rows of a design as numbers: what the formula layer hands to the numerical ones.
 
-Every numerical array is indexed by *slot*: 0 is a column of ones, then come the dense columns, the response, and the
-sparse columns. A category has a slot for every level, its baseline included, so that new rows can add levels.
+Every numerical array is indexed by *slot*:
+
+    | ones | dense predictors | responses | sparse predictors |
+      0      1 ...                          `Layout.dense` ...
+
+A category has a sparse slot for every level, its baseline included, so that new rows can add levels.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .extended import Numbers, extend, like, rearranged, rounded
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 
 class Layout(NamedTuple):
-    dense: int
+    """Which slots a regression uses, and for what. Any number of layouts can pick from the same moments."""
+
+    dense: int  # how many slots are dense, the ones included
     sparse: int
     columns: np.ndarray  # the slot of each coefficient
+    targets: tuple[int, ...]  # the dense slots that are regressed on those columns, each by itself
     inexact: tuple[int, ...] = ()  # the slots whose values were computed, and so rounded, in float64
-    # Sets of slots that are all arithmetic on one column, such as its powers.
-    families: tuple[tuple[int, ...], ...] = ()
+    families: tuple[tuple[int, ...], ...] = ()  # sets of slots that are all arithmetic on one column, as its powers are
 
     @property
-    def response(self) -> int:
-        return self.dense + 1
+    def target(self) -> int:
+        """The slot being fitted, where there is just one."""
+        (slot,) = self.targets
+        return slot
 
     @property
     def slots(self) -> int:
-        return self.dense + 2 + self.sparse
+        return self.dense + self.sparse
 
     @property
     def intercept(self) -> bool:
         return len(self.columns) > 0 and bool(self.columns[0] == 0)
 
-    def spread(self, values: Numbers) -> Numbers:
-        """Values given by coefficient, placed by slot."""
+    def by_slot(self, values: Numbers) -> Numbers:
+        """Values given by coefficient, placed by slot, with 0 in the other slots."""
         placed = like(values, np.zeros((self.slots, *values.shape[1:])))
         placed[self.columns] = values
         return placed
@@ -44,20 +55,26 @@ class Layout(NamedTuple):
 class Sparse(NamedTuple):
     """Compressed sparse rows. A category is one entry a row."""
 
-    starts: np.ndarray
-    indices: np.ndarray
-    values: Numbers
+    starts: np.ndarray  # (rows + 1,): where each row's entries begin
+    indices: np.ndarray  # (entries,): the column of each
+    values: Numbers  # (entries,)
     width: int
 
     @classmethod
-    def of(cls, matrix: Any) -> Sparse:
-        indices = matrix.indices.astype(np.int32, copy=False)
-        return cls(matrix.indptr.astype(np.int64), indices, matrix.data.astype(float, copy=False), matrix.shape[1])
+    def of(cls, matrix: csr_array) -> Sparse:
+        return cls(
+            starts=matrix.indptr.astype(np.int64),
+            indices=matrix.indices.astype(np.int32, copy=False),
+            values=matrix.data.astype(float, copy=False),
+            width=matrix.shape[1],
+        )
 
-    def matrix(self, values: Any = None) -> Any:
+    def matrix(self, values: np.ndarray | None = None) -> csr_array:
+        """As a SciPy matrix, perhaps with other values in the same places."""
         from scipy.sparse import csr_array
 
-        values = rounded(self.values) if values is None else values
+        if values is None:
+            values = rounded(self.values)
         return csr_array((values, self.indices, self.starts), (len(self.starts) - 1, self.width))
 
     def row_of_entry(self) -> np.ndarray:
@@ -66,90 +83,123 @@ class Sparse(NamedTuple):
     def take(self, rows: slice | np.ndarray) -> Sparse:
         entries: slice | np.ndarray
         if isinstance(rows, slice):
-            starts = self.starts[rows.start : rows.stop + 1]
-            entries, starts = slice(starts[0], starts[-1]), starts - starts[0]
+            old_starts = self.starts[rows.start : rows.stop + 1]
+            starts = old_starts - old_starts[0]
+            entries = slice(old_starts[0], old_starts[-1])
         else:
             lengths = self.starts[rows + 1] - self.starts[rows]
             starts = np.concatenate([[0], np.cumsum(lengths)])
-            entries = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
+            entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
         return Sparse(starts, self.indices[entries], self.values[entries], self.width)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Block:
-    size: int
-    dense: list[Numbers]  # vectors or matrices, of any real type and layout; never copies of the user's arrays
-    response: Numbers | None = None
+    """Some rows of the design matrix and the responses.
+
+    The dense columns come in *pieces*: vectors or matrices of any real type and memory order, which are the user's
+    own arrays wherever they can be.
+    """
+
+    size: int  # rows
+    predictors: list[Numbers]
+    responses: list[Numbers] = field(default_factory=list)  # none, when the rows are only to be predicted
     sparse: Sparse | None = None
     weights: np.ndarray | None = None
-    keep: np.ndarray | None = None  # None keeps every row; the others may hold anything, NaN included
+    keep: np.ndarray | None = None  # None keeps every row; rows not kept may hold anything, NaN included
     compiled: bool = False  # whether the whole job is large enough to repay loading Numba
 
     @property
     def pieces(self) -> list[Numbers]:
-        return self.dense if self.response is None else [*self.dense, self.response]
+        return self.predictors + self.responses
+
+    @property
+    def response(self) -> Numbers:
+        """The response, where there is just one."""
+        (values,) = self.responses
+        return values
 
     @property
     def height(self) -> int:
-        """The slots before the sparse ones, counting the response's even where there is none."""
-        height = 2
-        for piece in self.dense:
-            height += 1 if piece.ndim == 1 else piece.shape[1]
-        return height
+        """How many dense slots it fills, the ones included."""
+        return 1 + sum(map(_column_count, self.pieces))
+
+    def row_weights(self) -> np.ndarray:
+        """The weights, or ones if there are none."""
+        return np.ones(self.size) if self.weights is None else self.weights
 
     def take(self, rows: slice | np.ndarray) -> Block:
         """Some rows, given as a slice with both bounds or as positions."""
-
-        def part(values: Numbers) -> Numbers:
-            if values is None:
-                return None
-            if isinstance(rows, slice) or values.ndim == 1 or not rounded(values).flags.c_contiguous:
-                return values[rows]
-            return rearranged(lambda array: array.take(rows, axis=0), values)
-
-        size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
-        sparse = self.sparse and self.sparse.take(rows)
-        dense = [part(piece) for piece in self.dense]
-        return Block(size, dense, part(self.response), sparse, part(self.weights), part(self.keep), self.compiled)
+        return Block(
+            size=len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows),
+            predictors=[_take(piece, rows) for piece in self.predictors],
+            responses=[_take(piece, rows) for piece in self.responses],
+            sparse=None if self.sparse is None else self.sparse.take(rows),
+            weights=None if self.weights is None else self.weights[rows],
+            keep=None if self.keep is None else self.keep[rows],
+            compiled=self.compiled,
+        )
 
     def kept(self) -> Block:
-        return self if self.keep is None else replace(self, keep=None).take(np.flatnonzero(self.keep))
+        """The rows to keep, and no others."""
+        if self.keep is None:
+            return self
+        return replace(self, keep=None).take(np.flatnonzero(self.keep))
 
     def runs(self, length: int) -> list[Block]:
+        """The same rows, cut into blocks of up to `length`."""
         if self.size <= length:
             return [self]
         return [self.take(slice(start, start + length)) for start in range(0, self.size, length)]
 
     def stacked(self, precise: bool = False, *, with_sparse: bool = False, less: np.ndarray | None = None) -> Numbers:
-        """A new matrix with a row per slot. An absent response is a row of zeros. `less` shifts a float64 one."""
+        """A new matrix of shape (slots, rows). `less` is a shift to subtract from a float64 one."""
         sparse = self.sparse if with_sparse else None
-        values = sparse.values if sparse else None
+        sparse_values = 0.0 if sparse is None else sparse.values
         if not precise:
-            return self._stack(1.0, sparse, rounded(values), *map(rounded, self.pieces), less=less)
-        return rearranged(
-            lambda one, *rest: self._stack(one, sparse, *rest),
-            extend(1.0),
-            0.0 if sparse is None else values,
-            *self.pieces,
-        )
+            return self._stack(1.0, sparse, rounded(sparse_values), *map(rounded, self.pieces), less=less)
+
+        def stack_half(one: float, values: np.ndarray, *pieces: np.ndarray) -> np.ndarray:
+            return self._stack(one, sparse, values, *pieces)
+
+        return rearranged(stack_half, extend(1.0), sparse_values, *self.pieces)
 
     def _stack(
-        self, one: float, sparse: Sparse | None, values: Any, *pieces: np.ndarray, less: np.ndarray | None = None
+        self,
+        one: float,
+        sparse: Sparse | None,
+        sparse_values: np.ndarray,
+        *pieces: np.ndarray,
+        less: np.ndarray | None = None,
     ) -> np.ndarray:
-        height, slot = self.height, 1
+        height = self.height
+        shape = (height + (sparse.width if sparse else 0), self.size)
         # Transposing a wide matrix is slow, so the copy keeps such a one's order in memory.
-        row_major = height > 24 and pieces[0].ndim == 2 and abs(pieces[0].strides[0]) > abs(pieces[0].strides[1])
-        matrix = np.empty((height + (sparse.width if sparse else 0), self.size), order="F" if row_major else "C")
+        matrix = np.empty(shape, order="F" if height > 24 and _is_row_major(pieces[0]) else "C")
         matrix[0] = one
+        start = 1
         for piece in pieces:
-            count = 1 if piece.ndim == 1 else piece.shape[1]
+            stop = start + _column_count(piece)
             if less is None:
-                matrix[slot : slot + count] = piece.T
+                matrix[start:stop] = piece.T
             else:
-                np.subtract(piece.T, less[slot : slot + count, None], out=matrix[slot : slot + count])
-            slot += count
-        if slot < len(matrix):
-            matrix[slot:] = 0
+                np.subtract(piece.T, less[start:stop, None], out=matrix[start:stop])
+            start = stop
         if sparse:
-            matrix[height + sparse.indices, sparse.row_of_entry()] = values
+            matrix[height:] = 0
+            matrix[height + sparse.indices, sparse.row_of_entry()] = sparse_values
         return matrix
+
+
+def _column_count(piece: Numbers) -> int:
+    return 1 if piece.ndim == 1 else piece.shape[1]
+
+
+def _is_row_major(piece: np.ndarray) -> bool:
+    return piece.ndim == 2 and abs(piece.strides[0]) > abs(piece.strides[1])
+
+
+def _take(piece: Numbers, rows: slice | np.ndarray) -> Numbers:
+    if isinstance(rows, slice) or piece.ndim == 1 or not rounded(piece).flags.c_contiguous:
+        return piece[rows]
+    return rearranged(lambda array: array.take(rows, axis=0), piece)  # quicker than indexing, for whole rows

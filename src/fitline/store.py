@@ -40,7 +40,12 @@ def save(estimate: Estimate, path: Any) -> None:
         "design": _design_fields(design),
         "reading": {name: getattr(estimate.options, name) for name in INHERITED}
         | {"missing": estimate.options.missing_words or None},
-        "moments": _fields(estimate.moments._replace(tail=_fields(estimate.moments.tail))),
+        "moments": dict(
+            zip(
+                ("shift", "head", "tail", "bulk", "roundoff"),
+                map(_plain, estimate.moments._replace(sparse_products=_fields(estimate.moments.sparse_products))),
+            )
+        ),
         "solution": {name: _plain(getattr(solution, name)) for name in ("shift", "centred", "estimates", "rss")},
         **{name: _plain(getattr(estimate, name)) for name in ("notes", "error", "required")},
         **{name: _fields(getattr(estimate, name)) for name in ("weights", "tally", "robust", "descent", "penalised")},
@@ -161,7 +166,7 @@ def _design(fields: Any) -> Design:
 
 def _estimate(content: Any) -> Estimate:
     design, sums, saved = _design(content["design"]), content["moments"], content["solution"]
-    layout, height, count = design.layout, design.layout.dense + 2, len(design.layout.columns)
+    layout, height, count = design.layout, design.layout.dense, len(design.layout.columns)
     keys = _array(sums["tail"]["keys"], None).astype(np.int64)
     tail = KeyedSums(keys, _array(sums["tail"]["sums"], len(keys)))
     moments = Moments(

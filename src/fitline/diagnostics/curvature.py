@@ -22,21 +22,28 @@ _LEAST_SHARE = 0.01  # of the residual variance
 
 def derived_block(estimate: Estimate, view: ProjectedRows, fitted: np.ndarray) -> Block:
     layout, moments = estimate.design.layout, estimate.moments
-    centre = moments.means()[layout.response] if layout.intercept else 0.0
+    centre = moments.means()[layout.target] if layout.intercept else 0.0
     scaled = (fitted - centre) / (math.sqrt(total_squares(estimate) / moments.weight) or 1.0)
     squares = scaled * scaled
-    return replace(view.block, dense=[*view.block.dense, squares, squares * scaled], response=view.residuals)
+    return replace(
+        view.block, predictors=[*view.block.predictors, squares, squares * scaled], responses=[view.residuals]
+    )
 
 
 def derived_layout(working: Layout) -> Layout:
-    columns = working.columns + 2 * (working.columns > working.dense)
-    return Layout(working.dense + 2, working.sparse, np.append(columns, [working.dense + 1, working.dense + 2]))
+    columns = working.columns + 2 * (working.columns > working.target)
+    return Layout(
+        working.dense + 2,
+        working.sparse,
+        np.append(columns, [working.target, working.target + 1]),
+        (working.target + 2,),
+    )
 
 
 def finding(estimate: Estimate, layout: Layout, solved: Solved) -> Finding:
     moments, solution = solved.moments, solved.solution
     powers = len(moments.shift) - np.array([3, 2])
-    sizes = np.sqrt(moments.bulk[powers] + moments.weight * moments.shift[powers] ** 2)
+    sizes = np.sqrt(moments.gross_squares[powers] + moments.weight * moments.shift[powers] ** 2)
     # Rounding in the fitted values can leave a trace of a power that is really a combination of the design's columns.
     real = ~solution.aliased[-2:] & (rounded(solution.factor).diagonal()[-2:] * sizes < 1e7)
     gains = rounded(Problem.of(moments, layout).gram[-1, :-1] @ solution.factor)[-2:] ** 2

@@ -25,7 +25,7 @@ EXTREMES = 60
 def sole_predictor(design: Design) -> str | None:
     """The column, if the model is a curve in one number or date."""
     if not isinstance(design, NamedDesign):
-        return "X" if design.layout.dense == 1 else None
+        return "X" if design.layout.dense == 3 else None
     values, labels = design.formula.inputs
     return values[0] if len(values) == 1 and not labels and design.readings[values[0]].kind in (NUMBER, DATE) else None
 

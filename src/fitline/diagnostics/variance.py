@@ -18,7 +18,7 @@ _LEAST_VARIATION = 0.25  # the fitted variance's standard deviation, over its me
 
 
 def derived_block(view: ProjectedRows, scaled: np.ndarray, frequencies: bool) -> Block:
-    return replace(view.block, response=scaled * scaled, weights=view.block.weights if frequencies else None)
+    return replace(view.block, responses=[scaled * scaled], weights=view.block.weights if frequencies else None)
 
 
 def derived_layout(working: Layout) -> Layout:

@@ -108,7 +108,7 @@ def derived_fit(
 
 def slot_label(design: Design, slot: int) -> str:
     names = dict(zip(design.layout.columns.tolist(), design.names))
-    return design.response if slot == design.layout.response else names.get(slot, "a term")
+    return design.response if slot == design.layout.target else names.get(slot, "a term")
 
 
 def _estimate(observations: Observations, tally: Tally, solved: Solved) -> Estimate:
@@ -137,7 +137,7 @@ def _descended(direct: Estimate, reached: Solution, descent: Descent) -> Estimat
 def _stochastic(observations: Observations, solver: StochasticGradientDescent, direct: Estimate | None) -> Estimate:
     design = observations.recipe.design
     # A sparse matrix in memory is one block, so that nothing is copied and the shuffle covers every row.
-    whole = isinstance(observations.source, MemorySource) and not design.layout.dense
+    whole = isinstance(observations.source, MemorySource) and design.layout.dense == 2
     chunks = list(observations.chunks(2**62)) if whole else None
     if direct:
         tally = direct.tally

@@ -152,7 +152,9 @@ def _look(
         if node.is_call("poly"):
             with np.errstate(all="ignore"):
                 mass = rounded(evaluator.polynomials(node)[-1]) ** 2 * (1 if mass is None else mass)
-        found.spreads[node.text] = moments_of(Block(batch.size, [], argument, None, mass, keep, batch.compiled))
+        found.spreads[node.text] = moments_of(
+            Block(size=batch.size, predictors=[argument], weights=mass, keep=keep, compiled=batch.compiled)
+        )
     return found
 
 

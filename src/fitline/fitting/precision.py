@@ -100,12 +100,12 @@ def _polished(
     def products(block: Block) -> np.ndarray:
         block = block.kept()
         rows = block.stacked(with_sparse=True, less=shift)
-        rows[layout.response] = residuals = line.dot(rows)
+        rows[layout.target] = residuals = line.dot(rows)
         return rows.dot(residuals if block.weights is None else residuals * block.weights)
 
     sums = passes(products, np.add)
     effects = sums[layout.columns].dot(factor)
-    centred, rss = solution.centred + factor.dot(effects), float(sums[layout.response] - effects.dot(effects))
+    centred, rss = solution.centred + factor.dot(effects), float(sums[layout.target] - effects.dot(effects))
     estimates = uncentred(layout, shift, centred, shift[-1])
     assert solution.sensitivity and solution.variances is not None
     roundoff, reach, size = solution.sensitivity
@@ -126,8 +126,8 @@ def is_settled(problem: Problem, solution: Solution) -> bool:
 
 def residual_line(layout: Layout, solution: Solution, precise: bool) -> Any:
     """The vector by slot whose product with a shifted row is its residual."""
-    line = layout.spread(-(extend(solution.centred) if precise else rounded(solution.centred)))
-    line[layout.response] = like(line, 1.0)
+    line = layout.by_slot(-(extend(solution.centred) if precise else rounded(solution.centred)))
+    line[layout.target] = like(line, 1.0)
     return line
 
 
@@ -161,7 +161,7 @@ def with_rss(problem: Problem, solution: Solution, rss: float, n: float) -> tupl
 
 def require_range(passes: Passes, moments: Moments, label: Callable[[int], str]) -> None:
     """Refuse a column whose squares overflow or vanish. A pass looks only if the moments suggest one."""
-    bulk = moments.all_bulk()
+    bulk = moments.all_gross_squares()
     suspects: Sequence[int] = np.flatnonzero(~((bulk > SMALLEST_VALUE**2) & (bulk < LARGEST_VALUE**2))).tolist()
     height = len(moments.shift)
     if not any(slot < height or bulk[slot] != 0 for slot in suspects):

@@ -90,7 +90,7 @@ def _lost_fit(estimate: Estimate, kept: Moments, design: Design, solution: Solut
     old, layout = estimate.design, design.layout
     slots = np.arange(old.layout.slots)
     if isinstance(old, NamedDesign) and isinstance(design, NamedDesign):
-        slots[layout.dense + 2 :] = layout.dense + 2 + old.sparse_places(design)
+        slots[layout.dense :] = layout.dense + old.sparse_places(design)
 
     def line(placed: Numbers, shift: np.ndarray) -> Numbers:
         """Fitted values as a vector by slot, about the kept moments' shift."""
@@ -99,5 +99,5 @@ def _lost_fit(estimate: Estimate, kept: Moments, design: Design, solution: Solut
 
     before = extend(np.zeros(layout.slots))
     before[slots[old.layout.columns]] = estimate.solution.centred
-    change = line(layout.spread(extend(solution.centred)), solution.shift) - line(before, estimate.solution.shift)
+    change = line(layout.by_slot(extend(solution.centred)), solution.shift) - line(before, estimate.solution.shift)
     return max(float(change @ (kept.gram(np.arange(layout.slots)) @ change)), 0.0)

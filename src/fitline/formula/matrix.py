@@ -22,7 +22,7 @@ class MatrixDesign(Design):
         slots = np.arange(1 - intercept, columns + 1)
         if sparse:
             slots[intercept:] += 1
-        self.layout = Layout(0, columns, slots) if sparse else Layout(columns, 0, slots)
+        self.layout = Layout(2, columns, slots, (1,)) if sparse else Layout(columns + 2, 0, slots, (columns + 1,))
         self.batch_rows = 2**18 if sparse else rows_per_batch(columns + 1, 2**21)
 
     @staticmethod
@@ -77,21 +77,22 @@ class MatrixDesign(Design):
                 raise DataError(
                     f"x{column} is {matrix[row, column]} at {batch.places([row])[0]}. Correct or remove that row."
                 )
+        responses = [values] if response else []
         if not self.layout.sparse:
-            return Block(
-                batch.size,
-                [matrix if isinstance(matrix, np.ndarray) else matrix.toarray()],
-                values,
-                None,
-                None,
-                keep,
-                batch.compiled,
-            )
+            dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+            return Block(size=batch.size, predictors=[dense], responses=responses, keep=keep, compiled=batch.compiled)
         if isinstance(matrix, np.ndarray):
             from scipy.sparse import csr_array
 
             matrix = csr_array(matrix)
-        return Block(batch.size, [], values, Sparse.of(matrix), None, keep, batch.compiled)
+        return Block(
+            size=batch.size,
+            predictors=[],
+            responses=responses,
+            sparse=Sparse.of(matrix),
+            keep=keep,
+            compiled=batch.compiled,
+        )
 
 
 def _where(test: np.ufunc, matrix: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -97,7 +97,9 @@ class NamedDesign(Design):
         dense = [group for group in self._groups if not group.sparse]
         inexact = [1 + g.first + i for g in dense if not self._is_exact(*g.coding) for i in range(math.prod(g.sizes))]
         inexact += [] if self._is_exact(formula.response) else [counts[0] + 1]
-        self.layout = Layout(counts[0], counts[1], np.concatenate(slots), tuple(inexact), self._families(dense))
+        self.layout = Layout(
+            counts[0] + 2, counts[1], np.concatenate(slots), (counts[0] + 1,), tuple(inexact), self._families(dense)
+        )
         numeric = not levels and all(reading.kind in (NUMBER, BOOLEAN) for reading in readings.values())
         self.shows_faults = numeric and all(map(passes_faults_on, (formula.response, *formula.factors)))
         self.batch_rows = rows_per_batch(entries + 1, 2**20 if inexact or levels else 2**21)
@@ -184,9 +186,16 @@ class NamedDesign(Design):
                     values.append(column)
                 else:
                     dense.append(column)
-        observed = evaluator.columns(self.formula.response)[0] if response else None
+        observed = evaluator.columns(self.formula.response) if response else []
         sparse = self._sparse(batch.size, indices, values, precise) if indices else None
-        return Block(batch.size, dense, observed, sparse, None, evaluator.keep, batch.compiled)
+        return Block(
+            size=batch.size,
+            predictors=dense,
+            responses=observed,
+            sparse=sparse,
+            keep=evaluator.keep,
+            compiled=batch.compiled,
+        )
 
     def _products(
         self, group: _Group, numeric: dict[Node, list[Numbers]], evaluator: Evaluator

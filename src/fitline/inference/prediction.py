@@ -39,7 +39,7 @@ def dependency(estimate: Estimate, which: int) -> str:
     position = np.flatnonzero(solution.aliased)[which]
     weights = -rounded(uncentred(layout, solution.shift, solution.dependencies[:, which]))
     moments = estimate.moments
-    spreads = np.sqrt(moments.all_bulk() / moments.weight)[layout.columns]
+    spreads = np.sqrt(moments.all_gross_squares() / moments.weight)[layout.columns]
     floor = max(1e-8 * spreads[position], 1e-13 * abs(moments.means()[layout.columns[position]]))
     weights[position] = 0
     parts = [(weights[i], names[i]) for i in np.flatnonzero(np.abs(weights) * spreads > floor)]

@@ -41,14 +41,14 @@ class Projection:
         layout, shift = self._layout, estimate.solution.shift
         # By slot: the typical size of a shifted value, and that of its rounding in units of the roundoff.
         self._sizes = np.zeros(layout.slots)
-        self._sizes[: len(moments.all_bulk())] = np.sqrt(moments.all_bulk() / moments.weight)
+        self._sizes[: len(moments.all_gross_squares())] = np.sqrt(moments.all_gross_squares() / moments.weight)
         self._sizes[: len(shift)] += np.abs(moments.shift - shift)
         self._blur = self._sizes.copy()
         inexact = [*layout.inexact, *np.flatnonzero(np.abs(shift) >= 2.0**53)]
         self._blur[inexact] += np.abs(shift[inexact])
         self._line = residual_line(layout, self._solution, False)
         self._noise = ROUNDOFF * float(np.abs(self._line) @ self._blur)
-        self.precise_predictions = estimate.has_all_moments and self._noise > 1e-12 * self._sizes[layout.response]
+        self.precise_predictions = estimate.has_all_moments and self._noise > 1e-12 * self._sizes[layout.target]
         self.precise_residuals = estimate.has_all_moments and self._noise > 1e-11 * math.sqrt(
             self._solution.rss / moments.weight
         )
@@ -58,7 +58,7 @@ class Projection:
         if precise:
             return (times(block, shift, self._prediction_line) + shift[-1]).high
         line = -self._line
-        line[0], line[self._layout.response] = line[0] + shift[-1], 0
+        line[0], line[self._layout.target] = line[0] + shift[-1], 0
         return times(block, shift, line)
 
     @cached_property
@@ -66,12 +66,12 @@ class Projection:
         """The slopes and intercept, if the columns are so near 0 that predicting needs no shift, and all count."""
         layout, estimates = self._layout, self._solution.estimates
         slopes = estimates[layout.intercept :]
-        offsets = np.abs(self._line[: layout.response]) @ np.abs(self._solution.shift[:-1])
+        offsets = np.abs(self._line[: layout.target]) @ np.abs(self._solution.shift[:-1])
         if (
             layout.sparse
             or self.precise_predictions
             or not (np.abs(slopes) > 0).all()
-            or offsets > 100 * self._sizes[layout.response]
+            or offsets > 100 * self._sizes[layout.target]
         ):
             return None
         return slopes.copy(), float(estimates[0]) if layout.intercept else 0.0
@@ -82,10 +82,12 @@ class Projection:
 
     def breaks_dependency(self, block: Block) -> np.ndarray:
         """For each row and aliased term, whether the row breaks the identity that held in the fitted data."""
-        shift, directions = self._solution.shift, self._layout.spread(rounded(self._solution.dependencies))
+        shift, directions = self._solution.shift, self._layout.by_slot(rounded(self._solution.dependencies))
         offsets = np.concatenate([np.abs(shift), np.zeros(self._layout.sparse)])
         sparse = block.sparse and block.sparse._replace(values=np.abs(rounded(block.sparse.values)))
-        absolute = replace(block, dense=[np.abs(rounded(piece), dtype=float) for piece in block.dense], sparse=sparse)
+        absolute = replace(
+            block, predictors=[np.abs(rounded(piece), dtype=float) for piece in block.predictors], sparse=sparse
+        )
         allowed = 1e-13 * times(absolute, 0 * shift, np.abs(directions)) + (
             1e-9 * self._sizes + 1e-13 * offsets
         ) @ np.abs(directions)
@@ -112,20 +114,20 @@ class Projection:
         """Of the working coordinates, without the aliased terms."""
         layout = self._layout
         if not self.whitened:
-            return Layout(layout.dense, layout.sparse, layout.columns[~self._solution.aliased])
+            return Layout(layout.dense, layout.sparse, layout.columns[~self._solution.aliased], layout.targets)
         dense = self.estimate.rank - layout.intercept
-        return Layout(dense, 0, np.arange(1 - layout.intercept, dense + 1))
+        return Layout(dense + 2, 0, np.arange(1 - layout.intercept, dense + 1), (dense + 1,))
 
     @cached_property
     def shift(self) -> np.ndarray:
-        return np.zeros(self.layout.dense + 2) if self.whitened else self._solution.shift
+        return np.zeros(self.layout.dense) if self.whitened else self._solution.shift
 
     @cached_property
     def factor(self) -> np.ndarray:
         """From working slots to effects."""
         if not self.whitened:
             return rounded(self._factor)
-        factor = self.layout.spread(np.eye(self.estimate.rank))
+        factor = self.layout.by_slot(np.eye(self.estimate.rank))
         factor[0] *= rounded(self._factor)[0, 0] if self.estimate.rank else 0
         return factor
 
@@ -134,7 +136,7 @@ class Projection:
             return block
         factor = extend(self._factor) if self._delicate else rounded(self._factor)
         columns = rounded(times(block, self._solution.shift, factor[:, int(self._layout.intercept) :]))
-        return replace(block, dense=[columns], sparse=None)
+        return replace(block, predictors=[columns], sparse=None)
 
     def view(self, block: Block, distances: bool = True) -> ProjectedRows:
         working = self.working(block)
@@ -154,11 +156,11 @@ class Projection:
 
     @cached_property
     def _prediction_line(self) -> Numbers:
-        return self._layout.spread(extend(self._solution.centred))
+        return self._layout.by_slot(extend(self._solution.centred))
 
     @cached_property
     def _factor(self) -> Numbers:
-        return self._layout.spread(self._solution.factor[:, ~self._solution.aliased])  # type: ignore[index]
+        return self._layout.by_slot(self._solution.factor[:, ~self._solution.aliased])  # type: ignore[index]
 
     @cached_property
     def _inverse(self) -> np.ndarray:

@@ -96,8 +96,8 @@ def coefficient_table(estimate: Estimate, errors: np.ndarray | None, level: floa
 def total_squares(estimate: Estimate) -> float:
     """Of the response about its mean, or as in R about 0 if there is no intercept."""
     moments, layout = estimate.moments, estimate.design.layout
-    mean, squares = moments.means()[layout.response], moments.centred_squares()[layout.response]
-    constant = squares <= 64 * moments.roundoff * moments.bulk[layout.response]
+    mean, squares = moments.means()[layout.target], moments.centred_squares()[layout.target]
+    constant = squares <= 64 * moments.roundoff * moments.gross_squares[layout.target]
     return float((0.0 if constant else squares) + (0 if layout.intercept else moments.weight * mean**2))
 
 

@@ -1,4 +1,4 @@
-"""Rows folded into moments, which merge exactly as their rows would."""
+"""Rows summed into moments, which merge exactly as their rows would."""
 
 from .keyed import KeyedSums
 from .moments import Moments

@@ -10,15 +10,16 @@ from ..extended import Numbers, like
 
 
 class KeyedSums(NamedTuple):
-    keys: np.ndarray  # sorted and distinct
+    keys: np.ndarray  # sorted, distinct and not negative
     sums: Numbers  # a value or a row for each key
 
     def merge(self, other: KeyedSums) -> KeyedSums:
         if np.array_equal(self.keys, other.keys):
             return KeyedSums(self.keys, self.sums + other.sums)
-        keys = np.sort(np.concatenate([self.keys, other.keys]), kind="stable")
-        keys = keys[np.diff(keys, prepend=-1) != 0]
-        sums = like(self.sums[:0] + other.sums[:0], np.zeros((len(keys), *self.sums.shape[1:])))
+        both = np.sort(np.concatenate([self.keys, other.keys]), kind="stable")  # quick, on two sorted runs
+        keys = both[np.diff(both, prepend=-1) != 0]
+        finer_precision = self.sums[:0] + other.sums[:0]
+        sums = like(finer_precision, np.zeros((len(keys), *self.sums.shape[1:])))
         sums[keys.searchsorted(self.keys)] = self.sums
         places = keys.searchsorted(other.keys)
         sums[places] = sums[places] + other.sums

@@ -1,6 +1,7 @@
-"""A block's rows times coefficients: fitted values, residuals and leverages are all made from these."""
+"""A block's rows times coefficients: fitted values, residuals and leverages are all made from these.
 
-from typing import Any
+Below, z is a row less the shift. A block without responses is treated as if their slots held 0.
+"""
 
 import numpy as np
 
@@ -9,65 +10,72 @@ from ..extended import Extended, Numbers, extend, like, rearranged, rounded
 from ..jit import Loop
 from .summing import worth_expanding
 
-_RUN_VALUES = 2**16
+_RUN_VALUES = 2**16  # a copy of this many values stays in the cache
 _WIDEST_KERNEL = 40  # a triangular factor with more columns than this is quicker through BLAS
 
 
 def times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
-    """The shifted rows times a vector or matrix indexed by slot, in the precision of the matrix."""
-    height, precise = len(shift), isinstance(matrix, Extended)
-    if block.response is None:
-        shift = np.concatenate([shift[:-1], [0.0]])
-    if block.compiled and not precise and matrix.ndim == 1 and block.pieces:
-        from .kernels import Tiles
-
-        product = Tiles(block).project(shift, matrix[:height, None])[0]
-    else:
-        runs = block.runs(max(_RUN_VALUES // height, 256))
-        parts = [(run.stacked(precise).T - shift) @ matrix[:height] for run in runs]
-        product = parts[0] if len(parts) == 1 else rearranged(lambda *each: np.concatenate(each), *parts)
-    return product + _sparse_times(block, matrix[height:]) if block.sparse else product
+    """z'M for each row, where M is a vector or matrix indexed by slot. It is in the precision of M."""
+    height = block.height
+    product = _dense_times(block, shift[:height], matrix[:height])
+    if block.sparse:
+        product = product + _sparse_times(block, matrix[len(shift) :])
+    return product
 
 
-def times_and_squares(block: Block, shift: np.ndarray, line: np.ndarray, factor: np.ndarray) -> tuple[Any, Any]:
-    """For a dense block, `times` a vector, and the squared norm of each row of `times` a matrix."""
+def times_and_squares(
+    block: Block, shift: np.ndarray, vector: np.ndarray, matrix: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """z'v and |z'M|² for each row of a block that has no sparse columns."""
     if block.compiled and block.pieces and len(shift) <= _WIDEST_KERNEL:
         from .kernels import Tiles
 
-        return Tiles(block).project(shift, np.column_stack([line, factor]))
-    squares = [np.einsum("ij,ij->i", *[times(run, shift, factor)] * 2) for run in block.runs(4096)]
-    return times(block, shift, line), np.concatenate(squares)
+        return Tiles(block).project(shift, np.column_stack([vector, matrix]))
+    squares = []
+    for run in block.runs(4096):
+        product = times(run, shift, matrix)
+        squares.append(np.einsum("ij,ij->i", product, product))
+    return times(block, shift, vector), np.concatenate(squares)
 
 
 def quadratic(block: Block, shift: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """`z' M z` for each shifted row z, where M is symmetric. It looks up M's entries for the sparse columns."""
-    height = len(shift)
-    lookup = np.concatenate([matrix[:height, :height], 2 * matrix[height:, :height]])
-    forms = np.einsum("ij,ji->i", times(block, shift, lookup), block.stacked() - shift[:, None])
+    """z'Mz for each row, where M is symmetric. With d and s for z's dense and sparse parts, it is the sum of
+
+    (d'M_dd + 2 s'M_sd) d   and   s'M_ss s,
+
+    and the second looks up M's entries, so that a category is never expanded.
+    """
+    height, dense = block.height, len(shift)
+    left = np.concatenate([matrix[:dense, :height], 2 * matrix[dense:, :height]])
+    forms = np.einsum("ij,ji->i", times(block, shift, left), block.stacked(less=shift))
     if block.sparse:
         starts, indices, values, _ = block.sparse
         steps = len(indices) ** 2 / max(block.size, 1)
-        _add_sparse_forms(steps, forms, starts, indices, rounded(values), matrix[height:, height:])
+        _add_sparse_forms(steps, forms, starts, indices, rounded(values), matrix[dense:, dense:])
     return forms
 
 
 def sums_by_code(block: Block, shift: np.ndarray, codes: np.ndarray, count: int, multipliers: np.ndarray) -> np.ndarray:
-    """For each code, the sum of its rows' shifted dense slots times their multipliers."""
+    """For each of `count` codes, the sum of its rows' dense z times their multipliers: shape (count, dense slots)."""
     if block.compiled:
         from .kernels import Tiles
 
-        members = Sparse(np.arange(block.size + 1), codes.astype(np.int32), multipliers, count)
-        return Tiles(block).scatter(shift, members, single=True)[0].T
-    rows = block.stacked(less=shift) * multipliers
-    return np.column_stack([np.bincount(codes, row, count) for row in rows])
+        # These sums are the products of the dense columns with a dummy for each code.
+        dummies = Sparse(np.arange(block.size + 1), codes.astype(np.int32), multipliers, count)
+        return Tiles(block).scatter(shift, dummies, True)[0].T
+    columns = block.stacked(less=shift) * multipliers
+    return np.column_stack([np.bincount(codes, column, count) for column in columns])
 
 
-@Loop
-def _add_sparse_forms(forms: Any, starts: Any, indices: Any, values: Any, matrix: Any) -> None:
-    for row in range(len(forms)):
-        for first in range(starts[row], starts[row + 1]):
-            for second in range(starts[row], starts[row + 1]):
-                forms[row] += values[first] * values[second] * matrix[indices[first], indices[second]]
+def _dense_times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
+    precise = isinstance(matrix, Extended)
+    if block.compiled and block.pieces and matrix.ndim == 1 and not precise:
+        from .kernels import Tiles
+
+        return Tiles(block).project(shift, matrix[:, None])[0]
+    runs = block.runs(max(_RUN_VALUES // len(shift), 256))
+    parts = [(run.stacked(precise).T - shift) @ matrix for run in runs]
+    return parts[0] if len(parts) == 1 else rearranged(lambda *each: np.concatenate(each), *parts)
 
 
 def _sparse_times(block: Block, matrix: Numbers) -> Numbers:
@@ -75,13 +83,31 @@ def _sparse_times(block: Block, matrix: Numbers) -> Numbers:
     starts, indices, values, _ = block.sparse
     precise, lengths = isinstance(matrix, Extended), np.diff(starts)
     longest = int(lengths.max(initial=0))
-    regular = len(indices) == longest * block.size
-    if not precise and not (regular and (matrix.ndim == 1 or worth_expanding(block))):
+    equal_lengths = len(indices) == longest * block.size
+    lookup_is_quicker = equal_lengths and (matrix.ndim == 1 or worth_expanding(block))
+    if not precise and not lookup_is_quicker:
         return block.sparse.matrix() @ matrix
+
+    # Add in every row's first entry, then every row's second, and so on.
     values = extend(values) if precise else rounded(values)
     product = like(matrix, np.zeros((block.size, *matrix.shape[1:])))
+    rows: slice | np.ndarray
+    entries: slice | np.ndarray
     for place in range(longest):
-        rows: Any = slice(None) if regular else np.flatnonzero(lengths > place)
-        entries: Any = slice(place, None, longest) if regular else starts[rows] + place
+        if equal_lengths:
+            rows, entries = slice(None), slice(place, None, longest)
+        else:
+            rows = np.flatnonzero(lengths > place)
+            entries = starts[rows] + place
         product[rows] = product[rows] + (matrix[indices[entries]].T * values[entries]).T
     return product
+
+
+@Loop
+def _add_sparse_forms(
+    forms: np.ndarray, starts: np.ndarray, indices: np.ndarray, values: np.ndarray, matrix: np.ndarray
+) -> None:
+    for row in range(len(forms)):
+        for first in range(starts[row], starts[row + 1]):
+            for second in range(starts[row], starts[row + 1]):
+                forms[row] += values[first] * values[second] * matrix[indices[first], indices[second]]

@@ -1,6 +1,6 @@
-"""From a block to its moments, by whichever of NumPy, the kernels and sliced products suits it."""
+"""From a block to its moments, by whichever of NumPy, the compiled kernels and sliced products suits it."""
 
-from typing import Any
+import operator
 
 import numpy as np
 
@@ -30,7 +30,21 @@ _KERNEL_RUN, _BLAS_RUN = 64, 256
 _KERNEL_ROUNDOFF, _BLAS_ROUNDOFF = 4 * ROUNDOFF, 7 * ROUNDOFF
 _WIDEST_KERNEL = 320  # beyond this a tile outgrows the cache, and BLAS wins
 _WIDEST_PAIRS = 1024  # the scatter kernel needs a square array when a row has several sparse entries
-_RUN_VALUES = 2**16
+_RUN_VALUES = 2**16  # a copy of this many values stays in the cache
+
+
+def moments_of(block: Block, slices: int = 0) -> Moments:
+    """The moments of the rows kept: in float64, or in extended precision from that many `slices`."""
+    with np.errstate(all="ignore"):  # NaN and overflow show in the result, where the caller looks for them
+        if not slices and _suits_kernels(block):
+            return _by_kernels(block)
+        block = block.kept()
+        if worth_expanding(block):
+            return _by_blas(block, slices)
+        if slices:
+            return _by_sparse_products(block, slices)
+        # SciPy's own sums are not compensated, so float64 is reached by way of one exact slice.
+        return _by_sparse_products(block, slices=1).in_float64()._replace(roundoff=_KERNEL_ROUNDOFF)
 
 
 def worth_expanding(block: Block) -> bool:
@@ -38,130 +52,163 @@ def worth_expanding(block: Block) -> bool:
     return block.sparse is None or block.sparse.width <= 48 or block.size * block.sparse.width <= 2**19
 
 
-def moments_of(block: Block, slices: int = 0) -> Moments:
-    """The moments of the rows kept: in float64, or in extended precision from that many `slices`."""
-    height, sparse = block.height, block.sparse
-    with np.errstate(all="ignore"):  # NaN and overflow show in the result, where the caller looks for them
-        kernel = block.compiled and height <= _WIDEST_KERNEL if sparse is None else block.compiled
-        if not slices and block.size and (kernel or not worth_expanding(block)):
-            single = sparse is not None and np.diff(sparse.starts).max() <= 1
-            if sparse is None or single or sparse.width <= _WIDEST_PAIRS:
-                return _fold_compiled(block, bool(single))
-        block = block.kept()
-        if not worth_expanding(block):
-            runs = block.runs(max(2**20 // height, 4096))
-            moments = merge_in_order((_fold_sparse(run, slices or 1) for run in runs), Moments.merge)
-            if slices:
-                return moments
-            tail = KeyedSums(moments.tail.keys, rounded(moments.tail.sums))
-            return moments._replace(head=rounded(moments.head), tail=tail, roundoff=_KERNEL_ROUNDOFF)
-        return _fold_dense(block, slices)
+def _suits_kernels(block: Block) -> bool:
+    if not block.size:
+        return False
+    if block.sparse is None:
+        return block.compiled and block.height <= _WIDEST_KERNEL
+    if not block.compiled and worth_expanding(block):
+        return False
+    return block.sparse.width <= _WIDEST_PAIRS or _has_one_entry_a_row(block.sparse)
 
 
-def _fold_compiled(block: Block, single: bool) -> Moments:
+def _has_one_entry_a_row(sparse: Sparse) -> bool:
+    """If so, two different sparse columns have no product."""
+    return bool(np.diff(sparse.starts).max() <= 1)
+
+
+def _by_kernels(block: Block) -> Moments:
     from .kernels import Tiles
 
-    roots = None if block.weights is None else np.sqrt(block.weights, dtype=float)
-    if block.keep is not None:
-        roots = block.keep.astype(float) if roots is None else np.where(block.keep, roots, 0.0)
-    tiles = Tiles(block, roots)
-    shift, head, sample = tiles.fold()
-    roundoff = running_roundoff(_KERNEL_RUN) if _repeats(sample) else _KERNEL_ROUNDOFF
-    tail = NO_PAIRS
+    tiles = Tiles(block, _root_weights(block))
+    shift, products, sample = tiles.fold()
+    pairs = NO_PAIRS
     if block.sparse:
-        mixed, pairs = tiles.scatter(shift, block.sparse, single)
-        head, keys = np.hstack([head, mixed]), np.flatnonzero(pairs)
-        tail = KeyedSums(keys * (block.sparse.width + 1) if single else keys, pairs.ravel()[keys])
-    return Moments(shift, head, tail, head.diagonal(), roundoff)
-
-
-def _fold_dense(block: Block, slices: int) -> Moments:
-    height = block.height
-    slots = height + (block.sparse.width if block.sparse else 0)
-    runs = block.runs(max(_RUN_VALUES // slots, 2048, min(3 * slots, 4096)))
-    shift = _shift(block.take(np.arange(0, block.size, block.size // 128))) if len(runs) > 1 else None
-    roundoff = SLICED_ROUNDOFF[slices] if slices else _BLAS_ROUNDOFF
-
-    def products(run: Block) -> Numbers:
-        nonlocal shift, roundoff
-        less = None if slices else shift
-        matrix = run.stacked(slices > 0 and _needs_low_part(run), with_sparse=True, less=less)
-        if shift is None:
-            shift = _shift(run, rounded(matrix)[:height])
-        if slices:
-            return gram(_shifted_exactly(matrix, shift, run.weights), slices)
-        if less is None:
-            matrix[:height] -= shift[:, None]
-        if run.weights is not None:
-            matrix *= np.sqrt(run.weights, dtype=float)
-        if roundoff == _BLAS_ROUNDOFF and _repeats(matrix[1:height, :: run.size // 32 or 1]):
-            roundoff = max(roundoff, running_roundoff(min(block.size, _BLAS_RUN)))
-        return matrix @ matrix.T
-
-    full = products(block) if len(runs) == 1 else merge_in_order(map(products, runs), lambda a, b: a + b)
-    assert shift is not None
-    tail = NO_PAIRS
-    if block.sparse:
-        keys = np.flatnonzero(np.triu(rounded(full)[height:, height:]))
-        tail = KeyedSums(keys, rearranged(lambda part: part[height:, height:].ravel()[keys], full))
-        full = full[:height]
+        diagonal_only = _has_one_entry_a_row(block.sparse)
+        mixed, among_sparse = tiles.scatter(shift, block.sparse, diagonal_only)
+        products = np.hstack([products, mixed])
+        occurring = np.flatnonzero(among_sparse)
+        keys = occurring * (block.sparse.width + 1) if diagonal_only else occurring
+        pairs = KeyedSums(keys, among_sparse.ravel()[occurring])
     return Moments(
-        shift,
-        full,
-        tail,
-        rounded(full).diagonal(),
-        roundoff,
+        shift=shift,
+        dense_products=products,
+        sparse_products=pairs,
+        gross_squares=products.diagonal(),
+        roundoff=running_roundoff(_KERNEL_RUN) if _has_repeats(sample) else _KERNEL_ROUNDOFF,
     )
 
 
-def _fold_sparse(block: Block, slices: int) -> Moments:
+def _root_weights(block: Block) -> np.ndarray | None:
+    """√w, with 0 for a row that is not kept; or None if all are 1."""
+    if block.weights is None:
+        return None if block.keep is None else block.keep.astype(float)
+    roots = np.sqrt(block.weights, dtype=float)
+    return roots if block.keep is None else np.where(block.keep, roots, 0.0)
+
+
+def _by_blas(block: Block, slices: int) -> Moments:
+    """Copy each run of rows into a dense matrix Z, with any sparse columns expanded, and multiply it by itself."""
+    dense = block.height
+    slots = dense + (block.sparse.width if block.sparse else 0)
+    runs = block.runs(max(_RUN_VALUES // slots, 2048, min(3 * slots, 4096)))
+    sample = block if len(runs) == 1 else block.take(np.arange(0, block.size, block.size // 128))
+    sampled = sample.stacked(with_sparse=sample is block)
+    shift = _weighted_means(sampled[:dense], sample.weights)
+    roundoff = SLICED_ROUNDOFF[slices] if slices else _BLAS_ROUNDOFF
+
+    def in_extended(run: Block) -> Extended:
+        matrix = run.stacked(_exceeds_float64(run), with_sparse=True)
+        return gram(_shifted_exactly(matrix, shift, run.weights), slices)
+
+    def in_float64(run: Block) -> np.ndarray:
+        nonlocal roundoff
+        if run is sample:  # it is stacked already
+            matrix = sampled
+            matrix[:dense] -= shift[:, None]
+        else:
+            matrix = run.stacked(with_sparse=True, less=shift)
+        if run.weights is not None:
+            matrix *= np.sqrt(run.weights, dtype=float)
+        if roundoff == _BLAS_ROUNDOFF and _has_repeats(matrix[1:dense, :: run.size // 32 or 1]):
+            roundoff = max(roundoff, running_roundoff(min(block.size, _BLAS_RUN)))
+        return matrix @ matrix.T
+
+    products: Numbers = merge_in_order(map(in_extended if slices else in_float64, runs), operator.add)
+    pairs = NO_PAIRS
+    if block.sparse:
+        among_sparse = products[dense:, dense:]
+        keys = np.flatnonzero(np.triu(rounded(among_sparse)))
+        pairs = KeyedSums(keys, rearranged(np.ravel, among_sparse)[keys])
+        products = products[:dense]
+    return Moments(
+        shift=shift,
+        dense_products=products,
+        sparse_products=pairs,
+        gross_squares=rounded(products).diagonal(),
+        roundoff=roundoff,
+    )
+
+
+def _by_sparse_products(block: Block, slices: int) -> Moments:
+    """In extended precision, with SciPy multiplying the slices of the sparse columns."""
+    runs = block.runs(max(2**20 // block.height, 4096))
+    return merge_in_order((_sparse_run(run, slices) for run in runs), Moments.merge)
+
+
+def _sparse_run(block: Block, slices: int) -> Moments:
     assert block.sparse
     sparse, matrix = block.sparse, block.stacked(precise=True)
-    shift = _shift(block, matrix.high)
-    dense, values = _shifted_exactly(matrix, shift, block.weights), extend(sparse.values)
+    shift = _weighted_means(matrix.high, block.weights)
+    dense = _shifted_exactly(matrix, shift, block.weights)
+    dense_cut = cut(dense.T, np.linalg.norm(dense.high, axis=1), block.size, slices)
+
+    values = extend(sparse.values)
     if block.weights is not None:
         values = values * square_root(extend(block.weights))[sparse.row_of_entry()]
     norms = np.sqrt(np.bincount(sparse.indices, values.high**2, sparse.width))
-    cuts: Any = [list(map(sparse.matrix, side)) for side in cut(values, norms[sparse.indices], block.size, slices)]
-    dense_cuts = cut(dense.T, np.linalg.norm(dense.high, axis=1), block.size, slices)
-    mixed = sliced_product(cuts, dense_cuts, lambda a, b: (a.T @ b).T)
-    head = rearranged(lambda *parts: np.hstack(parts), gram(dense, slices), mixed)
-    return Moments(shift, head, _pairs(sparse, cuts), head.high.diagonal(), SLICED_ROUNDOFF[slices])
+    value_slices, remainders = cut(values, norms[sparse.indices], block.size, slices)
+    sparse_cut = list(map(sparse.matrix, value_slices)), list(map(sparse.matrix, remainders))
+
+    mixed = sliced_product(sparse_cut, dense_cut, lambda left, right: (left.T @ right).T)
+    products = rearranged(lambda *parts: np.hstack(parts), gram(dense, slices), mixed)
+
+    keys = _occurring_pairs(sparse)
+    pair_sums = extend(np.empty(0))
+    if len(keys):
+        places = np.divmod(keys, sparse.width)
+        pair_sums = sliced_product(sparse_cut, sparse_cut, lambda left, right: (left.T @ right)[places])
+    return Moments(
+        shift=shift,
+        dense_products=products,
+        sparse_products=KeyedSums(keys, pair_sums),
+        gross_squares=products.high.diagonal(),
+        roundoff=SLICED_ROUNDOFF[slices],
+    )
 
 
-def _pairs(sparse: Sparse, cuts: Any) -> KeyedSums:
+def _occurring_pairs(sparse: Sparse) -> np.ndarray:
+    """The key of each pair of sparse columns that share a row."""
     pattern = sparse.matrix(np.ones(len(sparse.indices)))
     rows, columns = (pattern.T @ pattern).nonzero()
-    keys = np.sort((rows.astype(np.int64) * sparse.width + columns)[rows <= columns])
-    if not len(keys):
-        return KeyedSums(keys, extend(np.empty(0)))
-    return KeyedSums(keys, sliced_product(cuts, cuts, lambda a, b: (a.T @ b)[np.divmod(keys, sparse.width)]))
+    return np.sort((rows.astype(np.int64) * sparse.width + columns)[rows <= columns])
 
 
-def _shift(block: Block, matrix: np.ndarray | None = None) -> np.ndarray:
-    """The weighted means of the dense slots."""
-    matrix = block.stacked() if matrix is None else matrix
-    sums = matrix @ (matrix[0] if block.weights is None else block.weights.astype(float))
-    shift = sums / (sums[0] or 1.0)
-    shift[0] = 0
-    return shift
+def _weighted_means(stacked: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Of each dense slot, with 0 for the ones, which are never shifted."""
+    sums = stacked @ (stacked[0] if weights is None else weights.astype(float))
+    means = sums / (sums[0] or 1.0)
+    means[0] = 0
+    return means
 
 
-def _repeats(sample: np.ndarray) -> bool:
-    """Whether any row of the sample has a value twice. A 0 does not count: it adds no rounding."""
+def _has_repeats(sample: np.ndarray) -> bool:
+    """Whether any slot of the sample has a value twice, whose roundings would lean one way. A 0 adds no rounding."""
     ordered = sample.copy()
     ordered.sort()
     same = ordered[:, 1:] == ordered[:, :-1]
     return bool(np.count_nonzero(same) and ordered[:, 1:][same].any())
 
 
-def _needs_low_part(block: Block) -> bool:
-    pieces = [*block.pieces, *([block.sparse.values] if block.sparse else [])]
+def _exceeds_float64(block: Block) -> bool:
+    """Whether any column has digits that float64 would lose: it is extended, a 64-bit integer or a long double."""
+    pieces = [*block.pieces, block.sparse.values] if block.sparse else block.pieces
     return any(isinstance(piece, Extended) or (piece.itemsize >= 8 and piece.dtype != float) for piece in pieces)
 
 
-def _shifted_exactly(matrix: Numbers, shift: np.ndarray, weights: np.ndarray | None) -> Extended:
-    step = np.zeros((len(matrix), 1))
+def _shifted_exactly(stacked: Numbers, shift: np.ndarray, weights: np.ndarray | None) -> Extended:
+    """(z − shift) √w, in extended precision."""
+    step = np.zeros((len(stacked), 1))
     step[: len(shift), 0] = -shift
-    shifted = matrix + step if isinstance(matrix, Extended) else exact_sum(matrix, step)
+    shifted = stacked + step if isinstance(stacked, Extended) else exact_sum(stacked, step)
     return shifted if weights is None else shifted * square_root(extend(weights))

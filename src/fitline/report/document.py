@@ -155,7 +155,7 @@ def _coefficients(estimate: Estimate, table: Table) -> Any:
     shown = (shown if len(shown) else np.arange(layout.intercept, len(table)))[:_MOST_COEFFICIENTS]
     slots, moments = layout.columns[shown], estimate.moments
     means, spreads = moments.means()[slots], np.sqrt(moments.centred_squares()[slots] / moments.weight)
-    scales = np.where((slots > layout.response) & np.isclose(spreads**2, means * (1 - means)), 1, spreads)
+    scales = np.where((slots > layout.target) & np.isclose(spreads**2, means * (1 - means)), 1, spreads)
     names = np.array([printable(name) for name in table["term"][shown]], object)
     base = layer({"term": names} | {name: table[name][shown] * scales for name in ("estimate", "ci_low", "ci_high")})
     y = alt.Y("term:N", title=None, sort=None, axis=alt.Axis(labelLimit=330))

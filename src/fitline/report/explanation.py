@@ -152,7 +152,7 @@ def _one_predictor(estimate: Estimate, first: dict[str, np.ndarray]) -> list[Sec
             Section("The sums", [_rows_table(estimate, first, sums)]),
             Section("The line", [solved, result]),
         ]
-    x_mean, y_mean = moments.means()[[layout.columns[-1], layout.response]]
+    x_mean, y_mean = moments.means()[[layout.columns[-1], layout.target]]
     loss += [
         Maths(f"∂J/∂c = 1/n Σ {w}(m x + c − y) = 0\n∂J/∂m = 1/n Σ {w}(m x + c − y) x = 0"),
         "The first says that the line passes through the means. Putting that into the second gives the slope:",
@@ -191,8 +191,8 @@ def _factor(value: float) -> str:
 def _several_predictors(estimate: Estimate) -> list[Section]:
     design, layout = estimate.design, estimate.design.layout
     w, count, shown = "W" * bool(estimate.weights), len(design.names), min(len(design.names), _SHOWN_TERMS)
-    slots = np.append(layout.columns[:shown], layout.response)
-    gram = rounded(estimate.moments.extended().about(np.zeros(layout.dense + 2)).gram(slots))
+    slots = np.append(layout.columns[:shown], layout.target)
+    gram = rounded(estimate.moments.extended().about(np.zeros(layout.dense)).gram(slots))
     symbols = [f"b{index}" for index in range(count)]
     equations = {"equation": symbols[:shown]} | {
         f"× {symbol}": gram[:-1, index] for index, symbol in enumerate(symbols[:shown])

@@ -89,8 +89,8 @@ def _nests(smaller: Estimate, larger: Estimate, observations: Observations) -> b
 
     def combined(chunk: Chunk) -> Moments:
         response = times(inner.working(recipe.chunk(chunk.batch, precise).block.kept()), inner.shift, direction)
-        return moments_of(replace(outer.working(chunk.block.kept()), response=response))
+        return moments_of(replace(outer.working(chunk.block.kept()), responses=[response]))
 
     moments = observations.reduce(combined, Moments.merge, precise, min(inner.most_rows, outer.most_rows))
-    products = moments.about(np.append(outer.shift[:-1], 0)).head[outer.layout.response]
-    return bool(np.sum((products @ outer.factor) ** 2) >= (1 - 1e-9) * products[outer.layout.response])
+    products = moments.about(np.append(outer.shift[:-1], 0)).dense_products[outer.layout.target]
+    return bool(np.sum((products @ outer.factor) ** 2) >= (1 - 1e-9) * products[outer.layout.target])

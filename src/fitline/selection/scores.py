@@ -47,7 +47,7 @@ class Scores(NamedTuple):
 
 
 def scores_of(held_out: Moments, layout: Layout, errors: float, n: float) -> Scores:
-    spread = (held_out.means()[layout.response], held_out.centred_squares()[layout.response]) if n else (0, 0)
+    spread = (held_out.means()[layout.target], held_out.centred_squares()[layout.target]) if n else (0, 0)
     return Scores(*np.array([[n, 0, held_out.weight, errors, *spread]], float).T)
 
 

@@ -182,15 +182,15 @@ def _from_moments(specification: Specification, observations: Observations, fold
         overall = None if penalty else solve(Problem.of(whole, layout))
         if penalty:
             rss = penalised(described(penalty, penalty.alpha or 0.0), whole, layout, folded.tally.n)[1].rss
-            fine_enough = rss > 1e-5 * whole.bulk[layout.response]
+            fine_enough = rss > 1e-5 * whole.gross_squares[layout.target]
         else:
             fine_enough = worst_error(overall, folded.tally.n) <= PROMISE
         if fine_enough:
             break
     found: list[Scores | None] = []
     for held_out, training, n in zip(folded.moments, trainings, folded.counts):
-        present = np.count_nonzero(training.all_bulk()[layout.dense + 2 :]) == np.count_nonzero(
-            whole.all_bulk()[layout.dense + 2 :]
+        present = np.count_nonzero(training.all_gross_squares()[layout.dense :]) == np.count_nonzero(
+            whole.all_gross_squares()[layout.dense :]
         )
         if not n:
             found.append(scores_of(held_out, layout, 0.0, 0))

@@ -126,7 +126,7 @@ def descend(
     rate, momentum = _pace(settings, bowl)
     assert direct.variances is not None
     variances, reach = direct.variances[bowl.kept], np.linalg.norm(bowl.to_plain, axis=1)
-    spread = math.sqrt(moments.centred_squares()[layout.response]) or abs(moments.means()[layout.response]) or 1.0
+    spread = math.sqrt(moments.centred_squares()[layout.target]) or abs(moments.means()[layout.target]) or 1.0
 
     def arrived(step: Step) -> bool:
         """No coordinate is further from the bottom than the gradient over the least curvature."""

@@ -62,7 +62,7 @@ def _inverse_factor(gram: np.ndarray) -> np.ndarray | None:
 def _input_rounding(problem: Problem) -> float | None:
     """How far rounding a column's values can move it, relative to its spread. None if a spread is 0 or out of range."""
     layout, worst, shift = problem.layout, 0.0, problem.shift.tolist()
-    for slot, bulk in zip([*layout.columns.tolist(), layout.dense + 1], problem.bulk.tolist()):
+    for slot, bulk in zip([*layout.columns.tolist(), layout.target], problem.bulk.tolist()):
         if not _LEAST_BULK < bulk < _MOST_BULK:
             return None
         if slot < len(shift):

@@ -86,9 +86,14 @@ class Problem(NamedTuple):
     def of(cls, moments: Moments, layout: Layout) -> Problem:
         if not layout.intercept:
             moments = moments.about(np.zeros(len(moments.shift)))
-        slots = np.concatenate((layout.columns, (layout.response,)))
+        slots = np.concatenate((layout.columns, (layout.target,)))
         return cls(
-            layout, moments.shift, moments.gram(slots), moments.all_bulk()[slots], moments.weight, moments.roundoff
+            layout,
+            moments.shift,
+            moments.gram(slots),
+            moments.all_gross_squares()[slots],
+            moments.weight,
+            moments.roundoff,
         )
 
     def rss(self, centred: Numbers) -> float:

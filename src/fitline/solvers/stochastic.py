@@ -52,7 +52,7 @@ class Rows:
     """The passes that stochastic descent makes, and the columns' sizes from a first one."""
 
     def __init__(self, blocks: Callable[[], Iterable[Block]], layout: Layout) -> None:
-        self._blocks, self.height, self.count = blocks, layout.dense + 2, 0
+        self._blocks, self.height, self.count = blocks, layout.dense, 0
         self.occurrences, self.squares = np.zeros(layout.slots), np.zeros(layout.slots)
         folded = []
         for block in blocks():
@@ -71,7 +71,7 @@ class Rows:
             raise DataError("The values are too large for their squares to be summed. Rescale the columns.")
         sizes = self.squares.copy()
         sizes[: self.height] += moments.weight * self.shift**2
-        self.active = layout.spread(np.ones(len(layout.columns))) * (self.squares > 1e-30 * sizes) > 0
+        self.active = layout.by_slot(np.ones(len(layout.columns))) * (self.squares > 1e-30 * sizes) > 0
         self._steps = float(self.occurrences.sum())
 
     def product(self, vector: np.ndarray) -> np.ndarray:
@@ -119,8 +119,8 @@ def descend_stochastically(
     bearable = inverse_squares * rows.occurrences * rows.count / max(rows.occurrences[active].sum(), 1)
     generator, rate = np.random.default_rng(settings.seed), settings.learning_rate or 0.5
     point = _start(settings, rows, layout, names, generator, inverse_squares) * active
-    point[layout.response] = -1
-    spread = math.sqrt(rows.squares[layout.response]) or 1.0
+    point[layout.target] = -1
+    spread = math.sqrt(rows.squares[layout.target]) or 1.0
 
     def estimates() -> np.ndarray:
         return uncentred(layout, rows.shift, point[layout.columns], rows.shift[-1])
@@ -187,7 +187,7 @@ def _start(
     settings: Iteration, rows: Rows, layout: Layout, names: Any, generator: Any, inverse_squares: np.ndarray
 ) -> np.ndarray:
     if isinstance(settings.start, Mapping):
-        return layout.spread(rounded(recentred(layout, rows.shift, coefficients_from(settings.start, names()))))
+        return layout.by_slot(rounded(recentred(layout, rows.shift, coefficients_from(settings.start, names()))))
     if settings.start:
         return generator.standard_normal(layout.slots) * np.sqrt(inverse_squares * rows.moments.weight)
     return np.zeros(layout.slots)

@@ -35,7 +35,7 @@ class Rows(NamedTuple):
         layout = recipe.design.layout
         matrix = block.stacked(has_times(recipe), with_sparse=True)
         if layout.sparse:
-            matrix = matrix[np.array([0, *layout.columns[layout.intercept :], layout.response])]
+            matrix = matrix[np.array([0, *layout.columns[layout.intercept :], layout.target])]
         weights = np.ones(block.size) if block.weights is None else np.array(block.weights)
         if block.keep is not None:
             weights[~block.keep] = 0
@@ -59,7 +59,7 @@ class Sums(NamedTuple):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Estimates, their unit variances, and `facts`. `terms` is how many were added without compensation."""
         layout, (subsets, height) = recipe.design.layout, self.shifts.shape
-        slots = [0, *layout.columns[layout.intercept :], layout.response]
+        slots = [0, *layout.columns[layout.intercept :], layout.target]
         inexact = np.array([1.0 if slot in layout.inexact and not has_times(recipe) else 1e-7 for slot in slots])
         estimates, variances, facts = (
             np.empty((subsets, height - 1)),
