@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from .errors import DataError
-from .formula import NamedDesign
 from .inference.prediction import Predictor
 from .output import as_text, is_replaceable, write_batches
 from .sources import Batch, open_table
@@ -17,13 +16,14 @@ from .sources.arrow import from_floats, whole
 from .sources.part import Part
 from .sources.progress import progress
 from .sources.streams import StreamSource, raw_batches
-from .specification import request_for
 from .table import unused_name
 
 
 def write_predictions(predictor: Predictor, data: Any, destination: Any) -> None:
     estimate = predictor.projection.estimate
-    request = request_for(estimate, response=False, weights=predictor.needs_weights)
+    request = estimate.design.request(
+        response=False, values=[estimate.weights.column] if estimate.weights and predictor.needs_weights else []
+    )
     table = open_table(data, [*request.values, *request.labels], estimate.options)
     source, first = StreamSource(table.parts, request, table.options), table.parts[0]
     layouts = [_shared_columns(first, part) for part in table.parts]
@@ -31,7 +31,7 @@ def write_predictions(predictor: Predictor, data: Any, destination: Any) -> None
     mixed = len({type(part) for part in table.parts}) > 1
 
     def predicted(batch: Batch) -> list[dict[str, np.ndarray]]:
-        return [predictor.columns(_for_design(predictor, run)) for run in batch.runs(predictor.rows)]
+        return [predictor.columns(estimate.design.from_table(run)) for run in batch.runs(predictor.rows)]
 
     def batches() -> Iterator[Any]:
         with progress(None, shown=not to_terminal) as advance:
@@ -55,14 +55,6 @@ def write_predictions(predictor: Predictor, data: Any, destination: Any) -> None
         # will.
         source.retrying(lambda: deque(batches(), 0))
     source.retrying(lambda: write(batches()))
-
-
-def _for_design(predictor: Predictor, batch: Batch) -> Batch:
-    """A model of arrays finds its matrix in the columns x0, x1, ..."""
-    design = predictor.projection.estimate.design
-    if not isinstance(design, NamedDesign):
-        batch.values["X"] = np.column_stack([batch.values[name] for name in design.names[design.layout.intercept :]])
-    return batch
 
 
 def _shared_columns(first: Part, part: Part) -> list[int]:

@@ -11,21 +11,22 @@ import numpy as np
 from .errors import OptionError
 from .estimate import Estimate, Weights
 from .fitting.fit import Method, fit_observations
-from .fitting.learning import learn
+from .fitting.learning import learn_designs
 from .fitting.observations import Observations, Recipe, RowSelection
-from .formula import Formula, MatrixDesign, NamedDesign
+from .formula import Design, Formula
 from .formula.design import require_width
+from .formula.learning import Template, first_draft
+from .formula.matrix import MatrixDesign
 from .inference.robust import Cluster, NeweyWest, checked_errors, with_robust_errors
-from .sources import Batch, Reading, Request, Source, open_table
+from .sources import Batch, Request, Source, open_table
 from .sources.arrays import array_source, as_matrix, is_sparse
-from .sources.columns import NUMBER
 from .sources.opening import OpenTable
 
 _DIRECT = Method()
 
 
 class Specification(NamedTuple):
-    model: Formula | MatrixDesign
+    model: Template
     weights: Weights | None
     errors: str | Cluster | NeweyWest
     method: Method
@@ -33,10 +34,8 @@ class Specification(NamedTuple):
 
     def observations(self, source: Source, only: Callable[[Batch], np.ndarray] | None = None) -> Observations:
         selection = RowSelection(self.weights, self.required, only)
-        design = (
-            learn(self.model, source, selection, self.method.most_columns)
-            if isinstance(self.model, Formula)
-            else self.model
+        (design,) = learn_designs(
+            [first_draft(self.model, source.readings, self.method.most_columns)], source, selection
         )
         return Observations(source, Recipe(design, selection))
 
@@ -44,14 +43,8 @@ class Specification(NamedTuple):
         estimate = fit_observations(observations, self.method)
         return estimate if self.errors == "classical" else with_robust_errors(estimate, observations, self.errors)
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether it is ordinary least squares on a design that needs no constants from the rows."""
-        return (
-            self.errors == "classical"
-            and self.method == _DIRECT
-            and not (isinstance(self.model, Formula) and self.model.learners)
-        )
+    def is_plain(self, design: Design) -> bool:
+        return self.errors == "classical" and self.method == _DIRECT and not design.has_constants
 
 
 def specify(
@@ -76,10 +69,10 @@ def specify(
             raise OptionError(
                 f"With a formula, weights, clusters, groups and folds are column names, not a {type(name).__name__}."
             )
-    named = [Formula.named_columns(text) for text in texts]
+    named = [(each.columns, each.has_dot) for each in map(Formula.mentions, texts)]
     table = open_table(data, [name for columns, _ in named for name in columns] + roles)
     formulas = [_expanded(text, columns, has_dot, roles, table) for text, (columns, has_dot) in zip(texts, named)]
-    values = _distinct(*([*Formula.response_columns(formula.text), *formula.inputs[0]] for formula in formulas))
+    values = _distinct(*(formula.columns(response=True).values for formula in formulas))
     categories = _distinct(*(formula.inputs[1] for formula in formulas))
     source = table.select(
         Request(_distinct(values, weight_names), _distinct(categories, clusters, labels), observations=True)
@@ -115,37 +108,14 @@ def specify_arrays(
 
 def open_rows(estimate: Estimate, data: Any, *, response: bool, weights: bool, required: Sequence[str] = ()) -> Source:
     """Rows for a fitted model, read as its own were. For a model of arrays, the data are X or (X, y, weights)."""
-    design = estimate.design
-    weight_names = [estimate.weights.column] if weights and estimate.weights else []
-    if isinstance(design, MatrixDesign):
-        names = ["y"] * response + weight_names
-        given = data if names and isinstance(data, tuple) else (data,)
-        if len(given) <= len(names):
-            raise OptionError(f"This model was fitted to arrays, so give it the tuple ({', '.join(['X', *names])}).")
-        labels = dict(zip(required, given[1 + len(names) :]))
-        return array_source(as_matrix(given[0], design.columns), dict(zip(names, given[1:])), labels)
-    request = request_for(estimate, response=response, weights=weights, required=required)
-    return open_table(data, [*request.values, *request.labels], estimate.options).select(request)
-
-
-def request_for(estimate: Estimate, *, response: bool, weights: bool, required: Sequence[str] = ()) -> Request:
-    design = estimate.design
-    weight_names = [estimate.weights.column] if weights and estimate.weights else []
-    if not isinstance(design, NamedDesign):  # a table can stand in for X, with a column for each term
-        names = [*design.names[design.layout.intercept :], *weight_names]
-        return Request(names, known=dict.fromkeys(names, Reading(NUMBER)))
-    values, labels = design.formula.inputs
-    wanted = _distinct(design.formula.response.columns() if response else [], values, weight_names)
-    return Request(wanted, _distinct(labels, required), design.readings, observations=response)
+    values = [estimate.weights.column] if weights and estimate.weights else []
+    return estimate.design.open(data, estimate.options, response=response, values=values, labels=required)
 
 
 def fitted_rows(estimate: Estimate, data: Any) -> Observations:
     """The rows as the fit used them."""
     source = open_rows(estimate, data, response=True, weights=True, required=estimate.required)
-    given = isinstance(estimate.design, NamedDesign) or len(data) > 2 + bool(estimate.weights)
-    return Observations(
-        source, Recipe(estimate.design, RowSelection(estimate.weights, estimate.required if given else ()))
-    )
+    return Observations(source, Recipe(estimate.design, RowSelection(estimate.weights, estimate.required)))
 
 
 def _expanded(text: str, columns: list[str], has_dot: bool, roles: list[str], table: OpenTable) -> Formula:
@@ -153,7 +123,7 @@ def _expanded(text: str, columns: list[str], has_dot: bool, roles: list[str], ta
         for name in columns if "-" in text else ():  # even one that is only removed must exist
             table.parts[0].position(name)
         return Formula.of(text)
-    return Formula.of(text, tuple(table.others([*Formula.response_columns(text), *roles], columns)))
+    return Formula.of(text, tuple(table.others([*Formula.mentions(text).in_responses, *roles], columns)))
 
 
 def _weight_column(weights: Any, frequencies: Any) -> Any:

@@ -19,14 +19,13 @@ from .display import quote
 from .errors import FitlineError, ModelFileError
 from .estimate import Estimate, Penalised, Sandwich, Tally, Weights
 from .extended import Extended, Numbers
-from .formula import Design, Formula, MatrixDesign, NamedDesign
-from .formula.functions import Spread
+from .formula.saving import design_from_dict, design_to_dict
 from .moments import KeyedSums, Moments
 from .output import atomic
 from .solvers.direct import solve
 from .solvers.progress import Descent
 from .solvers.solution import Problem, Solution
-from .sources import File, Reading
+from .sources import File
 from .sources.opening import INHERITED
 
 FORMAT = "fitline-model"
@@ -37,7 +36,7 @@ def save(estimate: Estimate, path: Any) -> None:
     design, solution = estimate.design, estimate.solution
     content = {
         "formula": design.text,
-        "design": _design_fields(design),
+        "design": design_to_dict(design),
         "reading": {name: getattr(estimate.options, name) for name in INHERITED}
         | {"missing": estimate.options.missing_words or None},
         "moments": dict(
@@ -137,35 +136,8 @@ def _array(field: Any, *shape: int | None) -> Numbers:
     return array
 
 
-def _design_fields(design: Design) -> dict[str, Any]:
-    if isinstance(design, MatrixDesign):
-        return {"columns": design.columns, "intercept": design.layout.intercept, "sparse": design.layout.sparse > 0}
-    assert isinstance(design, NamedDesign)
-    return {
-        "formula": design.formula.text,
-        "others": design.formula.others,
-        "readings": {name: reading._asdict() for name, reading in design.readings.items()},
-        "levels": design.levels,
-        "constants": design.constants,
-    }
-
-
-def _design(fields: Any) -> Design:
-    if "formula" not in fields:
-        limits.require_whole("columns", fields["columns"], 0, limits.STOCHASTIC_COLUMNS)
-        return MatrixDesign.of(fields["columns"], bool(fields["intercept"]), bool(fields["sparse"]))
-    readings = {
-        name: Reading(**reading | {"order": reading["order"] and tuple(reading["order"])})
-        for name, reading in fields["readings"].items()
-    }
-    constants = {
-        text: [Spread(*map(float, spread)) for spread in spreads] for text, spreads in fields["constants"].items()
-    }
-    return NamedDesign(Formula.of(fields["formula"], tuple(fields["others"])), readings, fields["levels"], constants)
-
-
 def _estimate(content: Any) -> Estimate:
-    design, sums, saved = _design(content["design"]), content["moments"], content["solution"]
+    design, sums, saved = design_from_dict(content["design"]), content["moments"], content["solution"]
     layout, height, count = design.layout, design.layout.dense, len(design.layout.columns)
     keys = _array(sums["tail"]["keys"], None).astype(np.int64)
     tail = KeyedSums(keys, _array(sums["tail"]["sums"], len(keys)))

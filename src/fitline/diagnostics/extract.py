@@ -10,24 +10,13 @@ from ..errors import DataError
 from ..extended import rounded
 from ..fitting.folds import scramble
 from ..fitting.observations import Chunk, Observations
-from ..formula import Design, NamedDesign
 from ..inference.influence import row_measures
 from ..inference.projection import Projection
-from ..sources import Times
-from ..sources.columns import DATE, NUMBER
 
 Columns: TypeAlias = dict[str, np.ndarray]
 
 SAMPLED = 3000
 EXTREMES = 60
-
-
-def sole_predictor(design: Design) -> str | None:
-    """The column, if the model is a curve in one number or date."""
-    if not isinstance(design, NamedDesign):
-        return "X" if design.layout.dense == 3 else None
-    values, labels = design.formula.inputs
-    return values[0] if len(values) == 1 and not labels and design.readings[values[0]].kind in (NUMBER, DATE) else None
 
 
 def points(projection: Projection, chunk: Chunk, measured: bool = False) -> Columns:
@@ -36,11 +25,8 @@ def points(projection: Projection, chunk: Chunk, measured: bool = False) -> Colu
     found = row_measures(projection, chunk)[1] if measured else {"row": rows, "residual": projection.residuals(block)}
     found["observed"] = rounded(block.response).astype(float)
     found["fitted"] = found["observed"] - found["residual"]
-    if name := sole_predictor(projection.estimate.design):
-        column = chunk.batch.values[name]
-        found["x"] = (column.days() if isinstance(column, Times) else column.ravel())[rows - chunk.batch.start].astype(
-            float
-        )
+    if predictor := projection.estimate.design.sole_predictor:
+        found["x"] = predictor.values(chunk.batch)[rows - chunk.batch.start].astype(float)
     return found
 
 

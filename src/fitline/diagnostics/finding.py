@@ -10,7 +10,6 @@ from typing import Any
 
 from ..display import p_value, wrapped
 from ..estimate import Estimate
-from ..inference.prediction import logarithm
 from ..table import Names
 
 OK, WARNING, SKIPPED = "ok", "warning", "skipped"
@@ -44,7 +43,7 @@ def judged(name: str, faulty: bool, bad: str, good: str, evidence: str, advice: 
 
 def log_advice(estimate: Estimate) -> str:
     """The start of a list of remedies, unless the response is a log already."""
-    return "" if logarithm(estimate) else "a log of the response, "
+    return "" if estimate.design.logarithm else "a log of the response, "
 
 
 def p_text(p: float) -> str:

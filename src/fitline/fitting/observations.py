@@ -33,7 +33,7 @@ class RowSelection(NamedTuple):
         """The rows to keep, the weights, and the tally."""
         if not (missing or self.weights or self.required or self.only):
             return None, None, Tally(batch.size, batch.size)
-        numbers = [name for name in self.required if name not in batch.labels] + (
+        numbers = [name for name in self.required if name not in batch.labels and name in batch.values] + (
             [self.weights.column] if self.weights else []
         )
         missing = missing | batch.missing(numbers, (name for name in self.required if name in batch.labels))

@@ -5,12 +5,13 @@ import numpy as np
 from ..errors import DataError, OptionError
 from ..estimate import Estimate
 from ..extended import ALL_SLICES, Numbers, extend
-from ..formula import Design, NamedDesign
+from ..formula import Design
+from ..formula.learning import draft_for_more_rows
 from ..moments import Moments, moments_of
 from ..solvers.direct import solve
 from ..solvers.solution import Problem, Solution, origins
 from .fit import passes_over, slot_label
-from .learning import learn
+from .learning import learn_designs
 from .observations import Observations, merge_folds
 from .penalties import penalised
 from .precision import PROMISE, require_range, residual_sum, with_rss, worst_error
@@ -29,9 +30,8 @@ def require_updatable(estimate: Estimate) -> None:
 
 
 def update(estimate: Estimate, observations: Observations) -> Estimate:
-    if isinstance(old := estimate.design, NamedDesign) and old.levels:
-        wider = learn(old.formula, observations.source, observations.recipe.selection, earlier=old)
-        observations = Observations(observations.source, observations.recipe._replace(design=wider))
+    (wider,) = learn_designs([draft_for_more_rows(estimate.design)], observations.source, observations.recipe.selection)
+    observations = Observations(observations.source, observations.recipe._replace(design=wider))
     design, passes = observations.recipe.design, passes_over(observations)
     layout, kept = design.layout, _widened(estimate.moments, estimate.design, design)
     added, tally = observations.source.reduce(observations.recipe.fold, merge_folds, design.batch_rows)
@@ -80,7 +80,7 @@ def _dependencies_hold(added: Moments, merged: Problem, solution: Solution) -> b
 
 
 def _widened(moments: Moments, old: Design, new: Design) -> Moments:
-    if isinstance(old, NamedDesign) and isinstance(new, NamedDesign) and new.layout.sparse > old.layout.sparse:
+    if new.layout.sparse > old.layout.sparse:
         return moments.widened(old.sparse_places(new), new.layout.sparse)
     return moments
 
@@ -89,8 +89,7 @@ def _lost_fit(estimate: Estimate, kept: Moments, design: Design, solution: Solut
     """How much the old rows' residual sum grows at the new estimates: the squared change in their fitted values."""
     old, layout = estimate.design, design.layout
     slots = np.arange(old.layout.slots)
-    if isinstance(old, NamedDesign) and isinstance(design, NamedDesign):
-        slots[layout.dense :] = layout.dense + old.sparse_places(design)
+    slots[layout.dense :] = layout.dense + old.sparse_places(design)
 
     def line(placed: Numbers, shift: np.ndarray) -> Numbers:
         """Fitted values as a vector by slot, about the kept moments' shift."""

@@ -1,8 +1,6 @@
 """A `Formula` is syntax. A `Design` is a formula with what was learnt from the rows, and turns batches into blocks."""
 
 from .design import Design, Term
-from .matrix import MatrixDesign
-from .named import NamedDesign
 from .terms import Formula
 
-__all__ = ["Design", "Formula", "MatrixDesign", "NamedDesign", "Term"]
+__all__ = ["Design", "Formula", "Term"]

@@ -19,6 +19,7 @@ Coding: TypeAlias = dict[Node, bool]
 
 
 def code_terms(terms: Sequence[Product], intercept: bool, is_category: Callable[[Node], bool]) -> list[list[Coding]]:
+    """For each term, the groups of columns that it adds to those before it."""
     supplied: set[frozenset[Node]] = {frozenset()} if intercept else set()
     coded = []
     for term in terms:
@@ -37,6 +38,7 @@ def code_terms(terms: Sequence[Product], intercept: bool, is_category: Callable[
 
 
 def _absorb(codings: list[Coding], coding: Coding) -> None:
+    """Add a group. If an earlier one lacks only a category's contrasts, the two become one with all its levels."""
     for earlier in codings:
         extra = [factor for factor in coding if factor not in earlier]
         if len(extra) == 1 and coding[extra[0]] and earlier.items() <= coding.items():

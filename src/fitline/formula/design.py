@@ -1,14 +1,18 @@
 """What the rest of fitline asks of a design, whether it came from a formula or from a matrix."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..block import Block, Layout
 from ..errors import DataError
 from ..limits import COLUMNS, STOCHASTIC_COLUMNS
-from ..sources import Batch
+from ..sources import Batch, File, Request, Source
+from .transforms import Logarithm
 
 
 class Term(NamedTuple):
@@ -18,31 +22,80 @@ class Term(NamedTuple):
     columns: frozenset[str]  # of the data
 
 
-class Design:
+class Step(NamedTuple):
+    """A change in a predictor that a reader can picture."""
+
+    phrase: str  # such as "area is 10% higher"
+    size: float  # of the change in the term's column
+
+
+class SolePredictor(NamedTuple):
+    """The one number or date that a model is a curve in. A date's values are days."""
+
+    label: str
+    is_date: bool
+    values: Callable[[Batch], np.ndarray]  # on each row
+    batch_at: Callable[[np.ndarray], Batch]  # rows that have the given values
+
+
+class ResponseScale(NamedTuple):
+    """What a response is, when it is not a plain column."""
+
+    logarithm: Logarithm | None = None
+    original: str = ""  # what it is the logarithm of
+
+
+class Design(ABC):
+    """The recipe for the design matrix: it names the coefficients, and makes a block of any batch."""
+
     layout: Layout
-    response: str
-    batch_rows: int
+    responses: Sequence[str]  # their labels, in the order of the layout's targets
+    batch_rows: int  # how many rows to work on at a time
     # Whether a missing or infinite input is sure to make the block's sums non-finite, so that no scan need come first.
     shows_faults: bool
 
     @property
-    def text(self) -> str:
-        raise NotImplementedError
+    def response(self) -> str:
+        """The response's label, where there is just one."""
+        (label,) = self.responses
+        return label
 
     @property
+    @abstractmethod
+    def text(self) -> str:
+        """The formula."""
+
+    @property
+    @abstractmethod
     def names(self) -> tuple[str, ...]:
         """Of the coefficients."""
-        raise NotImplementedError
 
     @property
+    @abstractmethod
     def terms(self) -> Sequence[Term]:
         """All but the intercept."""
-        raise NotImplementedError
 
+    # From data to blocks.
+
+    @abstractmethod
+    def request(self, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()) -> Request:
+        """The columns to read from a table: its own, and the given `values` and `labels`."""
+
+    @abstractmethod
+    def open(
+        self, data: Any, options: File, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()
+    ) -> Source:
+        """More rows, given in the form that the fitted ones were and read in the same way."""
+
+    def from_table(self, batch: Batch) -> Batch:
+        """A batch that was read by `request`, in the form that `block` takes."""
+        return batch
+
+    @abstractmethod
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         """For each column that lacks values, the positions of the rows that do."""
-        raise NotImplementedError
 
+    @abstractmethod
     def block(
         self,
         batch: Batch,
@@ -53,18 +106,84 @@ class Design:
         checked: bool = True,
         skip_unseen: bool = False,
     ) -> Block:
-        """Rows outside `keep` are not examined. A new level is refused, or with `skip_unseen` its row is not kept."""
-        raise NotImplementedError
+        """The batch as numbers.
+
+        Args:
+            keep: the rows that matter. The others are not examined.
+            response: whether to include the responses.
+            precise: whether to compute columns in extended precision.
+            checked: whether to refuse a value that is not finite.
+            skip_unseen: whether a row with a new level is left out. Otherwise it is refused.
+        """
+
+    # What was learnt from the rows.
+
+    @property
+    def has_constants(self) -> bool:
+        """Whether its columns depend on constants that other rows would have made different."""
+        return False
+
+    @property
+    def span_depends_on_constants(self) -> bool:
+        """Whether other constants would change the fitted values of least squares, and not only the estimates."""
+        return False
+
+    def baselines(self) -> dict[str, str]:
+        """For each category that has one, the level that the others are compared with."""
+        return {}
+
+    def sparse_places(self, wider: Design) -> np.ndarray:
+        """Where each sparse column stands in the same design with more levels."""
+        return np.arange(self.layout.sparse)
+
+    # For describing a fit.
+
+    @property
+    def has_dates(self) -> bool:
+        return False
+
+    @property
+    def has_categories(self) -> bool:
+        return False
+
+    @property
+    def response_scale(self) -> ResponseScale | None:
+        """None if the response is a plain column."""
+        return None
+
+    @property
+    def logarithm(self) -> Logarithm | None:
+        """The logarithm that the response is, if it is one."""
+        return self.response_scale.logarithm if self.response_scale else None
+
+    @property
+    @abstractmethod
+    def sole_predictor(self) -> SolePredictor | None:
+        """None unless the model is a curve in one number or date."""
+
+    def terms_wider_than(self, columns: int) -> list[Term]:
+        return []
+
+    def levels_of(self, term: Term) -> Sequence[str] | None:
+        """The levels, baseline first, if the term is one category."""
+        return None
+
+    def step_of(self, term: Term) -> Step:
+        """For a term that is one numeric column."""
+        return Step(f"{term.label} is 1 higher", 1.0)
+
+    def notes(self) -> list[str]:
+        return []
 
 
 def require_width(columns: int, most: int, cause: str = "") -> None:
-    if columns > most + 1:
-        wider = (
-            f", or StochasticGradientDescent (--solver sgd), which takes {STOCHASTIC_COLUMNS:,}"
-            if most == COLUMNS
-            else ""
-        )
-        raise DataError(f"The design has {columns:,} columns{cause}, and the limit is {most:,}. Use fewer{wider}.")
+    """Refuse a design with more than `most` columns besides the intercept."""
+    if columns <= most + 1:
+        return
+    remedy = "Use fewer"
+    if most == COLUMNS:
+        remedy += f", or StochasticGradientDescent (--solver sgd), which takes {STOCHASTIC_COLUMNS:,}"
+    raise DataError(f"The design has {columns:,} columns{cause}, and the limit is {most:,}. {remedy}.")
 
 
 def rows_per_batch(values_per_row: float, budget: int) -> int:

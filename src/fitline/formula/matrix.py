@@ -1,5 +1,7 @@
 """The design of `fit_arrays`: the columns of X as they are."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
@@ -7,56 +9,85 @@ from typing import Any
 import numpy as np
 
 from ..block import Block, Layout, Sparse
-from ..errors import DataError
-from ..sources import Batch
-from .design import Design, Term, rows_per_batch
-from .functions import require_finite
+from ..errors import DataError, OptionError
+from ..sources import Batch, File, Reading, Request, Source
+from ..sources.arrays import array_source, as_matrix
+from ..sources.columns import NUMBER
+from .design import Design, SolePredictor, Term, rows_per_batch
+from .expressions import require_finite
 
 
 class MatrixDesign(Design):
-    response = "y"
+    """Its batches hold the matrix as "X" and the response as "y"."""
+
+    responses = ("y",)
     shows_faults = True
 
     def __init__(self, columns: int, intercept: bool, sparse: bool) -> None:
         self.columns = columns
-        slots = np.arange(1 - intercept, columns + 1)
-        if sparse:
-            slots[intercept:] += 1
-        self.layout = Layout(2, columns, slots, (1,)) if sparse else Layout(columns + 2, 0, slots, (columns + 1,))
+        dense_predictors = 0 if sparse else columns
+        dense = 1 + dense_predictors + 1
+        slots = np.arange(columns) + (dense if sparse else 1)
+        self.layout = Layout(
+            dense=dense,
+            sparse=columns if sparse else 0,
+            columns=np.append(0, slots) if intercept else slots,
+            targets=(1 + dense_predictors,),
+        )
         self.batch_rows = 2**18 if sparse else rows_per_batch(columns + 1, 2**21)
 
     @staticmethod
     @lru_cache(maxsize=8)
-    def of(columns: int, intercept: bool, sparse: bool) -> "MatrixDesign":
+    def of(columns: int, intercept: bool, sparse: bool) -> MatrixDesign:
         return MatrixDesign(columns, intercept, sparse)
 
     @property
     def text(self) -> str:
-        names = (
-            [f"x{i}" for i in range(self.columns)] if self.columns <= 8 else ["x0", "x1", "...", f"x{self.columns - 1}"]
-        )
-        return "y ~ " + " + ".join((names or ["1"]) if self.layout.intercept else ["0", *names])
+        shown = list(self._predictors) if self.columns <= 8 else ["x0", "x1", "...", f"x{self.columns - 1}"]
+        if not self.layout.intercept:
+            shown.insert(0, "0")
+        return "y ~ " + (" + ".join(shown) or "1")
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return ("Intercept",) * self.layout.intercept + tuple(f"x{column}" for column in range(self.columns))
+        return ("Intercept", *self._predictors) if self.layout.intercept else self._predictors
 
     @cached_property
     def terms(self) -> Sequence[Term]:
-        return [Term(name, range(i, i + 1), frozenset([name]), frozenset([name])) for i, name in enumerate(self.names)][
-            self.layout.intercept :
+        return [
+            Term(name, positions=range(at, at + 1), factors=frozenset([name]), columns=frozenset([name]))
+            for at, name in enumerate(self._predictors, start=int(self.layout.intercept))
         ]
 
+    def request(self, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()) -> Request:
+        """A table can stand in for X, with a column for each term."""
+        names = list(dict.fromkeys([*self._predictors, *values]))
+        return Request(names, known=dict.fromkeys(names, Reading(NUMBER)))
+
+    def from_table(self, batch: Batch) -> Batch:
+        batch.values["X"] = np.column_stack([batch.values[name] for name in self._predictors])
+        return batch
+
+    def open(
+        self, data: Any, options: File, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()
+    ) -> Source:
+        """The data are X, or a tuple of X and the other arrays in order. The `labels` at its end may be left off."""
+        names = ["y", *values] if response else list(values)
+        matrix, *arrays = data if names and isinstance(data, tuple) else (data,)
+        if len(arrays) < len(names):
+            raise OptionError(f"This model was fitted to arrays, so give it the tuple ({', '.join(['X', *names])}).")
+        vectors, given_labels = dict(zip(names, arrays)), dict(zip(labels, arrays[len(names) :]))
+        return array_source(as_matrix(matrix, self.columns), vectors, given_labels)
+
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
-        found, matrix = batch.missing(["y"] * response), batch.values["X"]
-        if matrix.dtype.kind == "f":
-            rows, columns = _where(np.isnan, matrix)
+        found = batch.missing(["y"]) if response else {}
+        rows, columns = _cells_where(np.isnan, batch.values["X"])
+        if len(rows):
             order = np.argsort(columns.astype(np.uint16) if self.columns < 2**16 else columns, kind="stable")
             counts = np.bincount(columns)
-            present = np.flatnonzero(counts)
-            found |= {
-                f"x{column}": part for column, part in zip(present, np.split(rows[order], np.cumsum(counts[present])))
-            }
+            lacking = np.flatnonzero(counts)
+            rows_by_column = np.split(rows[order], np.cumsum(counts[lacking]))
+            found |= {f"x{column}": its_rows for column, its_rows in zip(lacking, rows_by_column)}
         return found
 
     def block(
@@ -69,37 +100,54 @@ class MatrixDesign(Design):
         checked: bool = True,
         skip_unseen: bool = False,
     ) -> Block:
-        matrix, values = batch.values["X"], batch.values["y"] if response else None
-        if checked and values is not None:
-            require_finite(values, keep, "y", batch, ["y"])
-        for row, column in zip(*_where(np.isinf, matrix)) if checked and matrix.dtype.kind == "f" else ():
-            if keep is None or keep[row]:
-                raise DataError(
-                    f"x{column} is {matrix[row, column]} at {batch.places([row])[0]}. Correct or remove that row."
-                )
-        responses = [values] if response else []
-        if not self.layout.sparse:
-            dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-            return Block(size=batch.size, predictors=[dense], responses=responses, keep=keep, compiled=batch.compiled)
-        if isinstance(matrix, np.ndarray):
+        matrix = batch.values["X"]
+        block = Block(size=batch.size, predictors=[], keep=keep, compiled=batch.compiled)
+        if response:
+            block.responses = [batch.values["y"]]
+        if checked:
+            _require_no_infinity(block, batch)
+        if self.layout.sparse:
             from scipy.sparse import csr_array
 
-            matrix = csr_array(matrix)
-        return Block(
-            size=batch.size,
-            predictors=[],
-            responses=responses,
-            sparse=Sparse.of(matrix),
-            keep=keep,
-            compiled=batch.compiled,
+            block.sparse = Sparse.of(csr_array(matrix) if isinstance(matrix, np.ndarray) else matrix)
+        else:
+            block.predictors = [matrix if isinstance(matrix, np.ndarray) else matrix.toarray()]
+        return block
+
+    @property
+    def sole_predictor(self) -> SolePredictor | None:
+        if self.columns != 1 or self.layout.sparse:
+            return None
+        return SolePredictor(
+            label="x0",
+            is_date=False,
+            values=lambda batch: batch.values["X"].ravel(),
+            batch_at=lambda values: Batch(len(values), {"X": values[:, None]}),
         )
 
+    @cached_property
+    def _predictors(self) -> tuple[str, ...]:
+        return tuple(f"x{column}" for column in range(self.columns))
 
-def _where(test: np.ufunc, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of the values that pass the test."""
+
+def _require_no_infinity(block: Block, batch: Batch) -> None:
+    for values in block.responses:
+        require_finite(values, block.keep, "y", batch, ["y"])
+    matrix = batch.values["X"]
+    for row, column in zip(*_cells_where(np.isinf, matrix)):
+        if block.keep is None or block.keep[row]:
+            place = batch.places([row])[0]
+            raise DataError(f"x{column} is {matrix[row, column]} at {place}. Correct or remove that row.")
+
+
+def _cells_where(test: np.ufunc, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the floating-point values that pass the test, in a dense or sparse matrix."""
+    if matrix.dtype.kind != "f":
+        return np.empty(0, int), np.empty(0, int)
     if not isinstance(matrix, np.ndarray):
         entries = np.flatnonzero(test(matrix.data))
         return matrix.indptr.searchsorted(entries, "right") - 1, matrix.indices[entries]
-    if matrix.flags.f_contiguous:
-        return np.divmod(np.flatnonzero(test(matrix.T)), max(len(matrix), 1))[::-1]
+    if matrix.flags.f_contiguous:  # the scan follows the order in memory
+        columns, rows = np.divmod(np.flatnonzero(test(matrix.T)), max(len(matrix), 1))
+        return rows, columns
     return np.divmod(np.flatnonzero(test(matrix)), matrix.shape[1])

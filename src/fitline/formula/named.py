@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,57 +15,17 @@ from ..display import quote, suggestion
 from ..errors import DataError
 from ..extended import Numbers, extend, rearranged, rounded
 from ..limits import STOCHASTIC_COLUMNS
-from ..sources import Batch, Categories, Reading
-from ..sources.columns import BOOLEAN, DATE, NUMBER, TEXT
-from ..sources.converting import boolean_categories
-from .coding import Coding, code_terms
-from .design import Design, Term, require_width, rows_per_batch
-from .functions import (
-    Evaluator,
-    Spread,
-    degree,
-    is_arithmetic,
-    is_comparison,
-    is_exact,
-    passes_faults_on,
-    require_finite,
-)
+from ..sources import Batch, File, Reading, Request, Source, Times, open_table
+from ..sources.columns import BOOLEAN, DATE, NUMBER
+from .columns import ColumnGroup, column_groups
+from .design import Design, ResponseScale, SolePredictor, Step, Term, require_width, rows_per_batch
+from .expressions import Evaluator, column_names, is_arithmetic, is_exact, passes_faults_on, require_finite
+from .levels import categories, level_notes
 from .syntax import Node
 from .terms import Formula
+from .transforms import Constants, Logarithm, transform_of
 
-
-def is_category(factor: Node, readings: Mapping[str, Reading]) -> bool:
-    if factor.kind == "name":
-        return readings[factor.value].kind in (TEXT, BOOLEAN)
-    return factor.is_call("C") or is_comparison(factor)
-
-
-def categories(factor: Node, evaluator: Evaluator) -> Categories:
-    inner = factor.parts[0] if factor.is_call("C") else factor
-    if inner.kind == "name":
-        column = (evaluator.batch.labels if factor.is_call("C") else evaluator.batch.values)[inner.value]
-        return column if isinstance(column, Categories) else boolean_categories(column)
-    values = rounded(evaluator.columns(inner)[0])
-    return boolean_categories(values) if is_comparison(inner) else Categories.of(values)
-
-
-def missing_inputs(formula: Formula, batch: Batch, response: bool) -> dict[str, np.ndarray]:
-    values, labels = formula.inputs
-    return batch.missing((formula.response_columns(formula.text) if response else []) + values, labels)
-
-
-class _Group(NamedTuple):
-    """Columns that are all the products of some factors' columns. The first factor varies fastest."""
-
-    term: int
-    coding: Coding
-    sizes: list[int]
-    sparse: bool
-    first: int  # among the dense columns, or among the sparse ones
-
-    @property
-    def strides(self) -> list[int]:
-        return [math.prod(self.sizes[:index]) for index in range(len(self.sizes))]
+_MICROSECONDS_A_DAY = 86_400_000_000
 
 
 class NamedDesign(Design):
@@ -74,35 +34,22 @@ class NamedDesign(Design):
         formula: Formula,
         readings: Mapping[str, Reading],
         levels: Mapping[str, Sequence[str]],
-        constants: Mapping[str, Sequence[Spread]],
+        constants: Mapping[str, Constants],
         most_columns: int = STOCHASTIC_COLUMNS,
     ) -> None:
         """`levels` and `constants` are by an expression's text, and a category's first level is its baseline."""
         self.formula, self.readings, self.levels, self.constants = formula, readings, levels, constants
-        self.response = formula.response.label
-        self._groups: list[_Group] = []
-        counts, columns, entries = [0, 0], int(formula.intercept), 0
-        for term, codings in enumerate(code_terms(formula.terms, formula.intercept, lambda node: node.text in levels)):
-            for coding in codings:
-                sizes = [len(levels[node.text]) if node.text in levels else degree(node) for node in coding]
-                sparse = any(node.text in levels for node in coding)
-                self._groups.append(_Group(term, coding, sizes, sparse, counts[sparse]))
-                counts[sparse] += math.prod(sizes)
-                columns += math.prod(size - reduced for size, reduced in zip(sizes, coding.values()))
-                entries += math.prod(degree(node) for node in coding)
-        if columns > most_columns:
-            widest = max(self._groups, key=lambda group: math.prod(group.sizes))
-            require_width(columns, most_columns, f", most of them from {self._label(widest.term)}")
-        slots = [np.zeros(int(formula.intercept), int), *(self._slots(group, counts[0]) for group in self._groups)]
-        dense = [group for group in self._groups if not group.sparse]
-        inexact = [1 + g.first + i for g in dense if not self._is_exact(*g.coding) for i in range(math.prod(g.sizes))]
-        inexact += [] if self._is_exact(formula.response) else [counts[0] + 1]
-        self.layout = Layout(
-            counts[0] + 2, counts[1], np.concatenate(slots), (counts[0] + 1,), tuple(inexact), self._families(dense)
-        )
-        numeric = not levels and all(reading.kind in (NUMBER, BOOLEAN) for reading in readings.values())
-        self.shows_faults = numeric and all(map(passes_faults_on, (formula.response, *formula.factors)))
-        self.batch_rows = rows_per_batch(entries + 1, 2**20 if inexact or levels else 2**21)
+        self.responses = [response.label for response in formula.responses]
+        self._groups = column_groups(formula, levels)
+        self._require_width(most_columns)
+        self.layout = self._lay_out()
+
+        self._kinds = {readings[name].kind for name in formula.columns(response=True).values}
+        numeric = not levels and self._kinds <= {NUMBER, BOOLEAN}
+        self.shows_faults = numeric and all(map(passes_faults_on, (*formula.responses, *formula.factors)))
+        entries = sum(math.prod(len(column_names(factor)) for factor in group.coding) for group in self._groups)
+        computed = self.layout.inexact or levels  # such columns take memory of their own
+        self.batch_rows = rows_per_batch(entries + len(self.responses), 2**20 if computed else 2**21)
 
     @property
     def text(self) -> str:
@@ -112,8 +59,7 @@ class NamedDesign(Design):
     def names(self) -> tuple[str, ...]:
         names = ["Intercept"] if self.formula.intercept else []
         for group in self._groups:
-            choices = [self._column_names(factor, reduced) for factor, reduced in group.coding.items()]
-            names += [":".join(reversed(parts)) for parts in product(*reversed(choices))]
+            names += group.coefficient_names(self.levels)
         if names.count("Intercept") > 1:
             raise DataError(
                 'A column is named "Intercept", like the model\'s own. Remove it, or start the formula with 0 +.'
@@ -124,38 +70,37 @@ class NamedDesign(Design):
     def terms(self) -> Sequence[Term]:
         widths = [0] * len(self.formula.terms)
         for group in self._groups:
-            widths[group.term] += len(self._slots(group, 0))
-        stops = np.cumsum(widths) + self.formula.intercept
-        return [
-            Term(
-                self._label(index),
-                range(stop - width, stop),
-                frozenset(factor.text for factor in term),
-                frozenset(name for factor in term for name in factor.columns()),
+            widths[group.term] += group.coefficient_count
+        terms, start = [], int(self.formula.intercept)
+        for factors, width in zip(self.formula.terms, widths):
+            terms.append(
+                Term(
+                    label=_label(factors),
+                    positions=range(start, start + width),
+                    factors=frozenset(factor.text for factor in factors),
+                    columns=frozenset(name for factor in factors for name in factor.columns()),
+                )
             )
-            for index, (term, width, stop) in enumerate(zip(self.formula.terms, widths, stops))
-        ]
+            start += width
+        return terms
 
-    def baselines(self) -> dict[str, str]:
-        reduced = (factor for group in self._groups for factor, is_reduced in group.coding.items() if is_reduced)
-        return {factor.label: self.levels[factor.text][0] for factor in reduced}
+    def request(self, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()) -> Request:
+        own = self.formula.columns(response=response)
+        return Request(
+            values=list(dict.fromkeys([*own.values, *values])),
+            labels=list(dict.fromkeys([*own.labels, *labels])),
+            known=self.readings,
+            observations=response,
+        )
 
-    def sparse_places(self, wider: NamedDesign) -> np.ndarray:
-        """Where each sparse column stands in a design of the same formula with more levels."""
-        places = [np.empty(0, int)]
-        for group, other in zip(self._groups, wider._groups):
-            if group.sparse:
-                choices = [
-                    [wider._codes[node.text][level] for level in self.levels[node.text]]
-                    if node.text in self.levels
-                    else range(size)
-                    for node, size in zip(group.coding, group.sizes)
-                ]
-                places.append(other.first + _positions(choices, other.strides))
-        return np.concatenate(places)
+    def open(
+        self, data: Any, options: File, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()
+    ) -> Source:
+        request = self.request(response=response, values=values, labels=labels)
+        return open_table(data, [*request.values, *request.labels], options).select(request)
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
-        return missing_inputs(self.formula, batch, response)
+        return self.formula.missing(batch, response=response)
 
     def block(
         self,
@@ -167,123 +112,216 @@ class NamedDesign(Design):
         checked: bool = True,
         skip_unseen: bool = False,
     ) -> Block:
-        evaluator = Evaluator(batch, self.constants, keep, precise, checked)
-        codes = {
-            node: self._level_codes(node, evaluator, skip_unseen)
-            for node in self.formula.factors
-            if node.text in self.levels
-        }
-        numeric = {node: evaluator.columns(node) for node in self.formula.factors if node not in codes}
-        dense, indices, values = [], [], []
+        evaluator = Evaluator(batch, self.constants, keep, precise=precise, checked=checked)
+        factors = self.formula.factors
+        codes = {each: self._level_codes(each, evaluator, skip_unseen) for each in factors if each.text in self.levels}
+        numeric = {each: evaluator.columns(each) for each in factors if each not in codes}
+
+        dense: list[Numbers] = []
+        indices, values = [], []  # a column of each for every sparse entry that a row has
         for group in self._groups:
-            if not group.sparse and len(group.coding) == 1:
-                dense += numeric[next(iter(group.coding))]
-                continue
-            cell = sum(codes[node] * stride for node, stride in zip(group.coding, group.strides) if node in codes)
-            for offset, column in self._products(group, numeric, evaluator):
-                if group.sparse:
+            if group.sparse:
+                cell = sum(codes[each] * stride for each, stride in zip(group.coding, group.strides) if each in codes)
+                for offset, column in self._products(group, numeric, evaluator):
                     indices.append(cell + (group.first + offset))
                     values.append(column)
-                else:
-                    dense.append(column)
-        observed = evaluator.columns(self.formula.response) if response else []
-        sparse = self._sparse(batch.size, indices, values, precise) if indices else None
+            elif len(group.coding) == 1:
+                dense += numeric[next(iter(group.coding))]
+            else:
+                dense += [column for _, column in self._products(group, numeric, evaluator)]
         return Block(
             size=batch.size,
             predictors=dense,
-            responses=observed,
-            sparse=sparse,
+            responses=[evaluator.columns(each)[0] for each in self.formula.responses] if response else [],
+            sparse=self._sparse(batch.size, indices, values, precise) if indices else None,
             keep=evaluator.keep,
             compiled=batch.compiled,
         )
 
+    @property
+    def has_constants(self) -> bool:
+        return bool(self.constants)
+
+    @property
+    def span_depends_on_constants(self) -> bool:
+        return self.formula.span_depends_on_constants
+
+    def baselines(self) -> dict[str, str]:
+        contrasted = (factor for group in self._groups for factor, drops in group.coding.items() if drops)
+        return {factor.label: self.levels[factor.text][0] for factor in contrasted}
+
+    def sparse_places(self, wider: Design) -> np.ndarray:
+        assert isinstance(wider, NamedDesign)
+        places = [np.empty(0, int)]
+        for group, wider_group in zip(self._groups, wider._groups):
+            if group.sparse:
+                choices: list[Sequence[int]] = []
+                for factor, size in zip(group.coding, group.sizes):
+                    if factor.text in self.levels:
+                        choices.append([wider._codes[factor.text][level] for level in self.levels[factor.text]])
+                    else:
+                        choices.append(range(size))
+                places.append(wider_group.places(choices))
+        return np.concatenate(places)
+
+    @property
+    def has_dates(self) -> bool:
+        return DATE in self._kinds
+
+    @property
+    def has_categories(self) -> bool:
+        return bool(self.levels)
+
+    @cached_property
+    def response_scale(self) -> ResponseScale | None:
+        (response,) = self.formula.responses
+        if response.kind == "name":
+            return None
+        transform = transform_of(response)
+        return (
+            ResponseScale(transform, response.parts[0].label) if isinstance(transform, Logarithm) else ResponseScale()
+        )
+
+    @property
+    def sole_predictor(self) -> SolePredictor | None:
+        values, labels = self.formula.inputs
+        if len(values) != 1 or labels or self.readings[values[0]].kind not in (NUMBER, DATE):
+            return None
+        (name,) = values
+        is_date = self.readings[name].kind == DATE
+
+        def batch_at(numbers: np.ndarray) -> Batch:
+            if not is_date:
+                return Batch(len(numbers), {name: numbers})
+            moments = (numbers * _MICROSECONDS_A_DAY).astype(np.int64).view("datetime64[us]")
+            return Batch(len(numbers), {name: Times(moments)})
+
+        def values_in(batch: Batch) -> np.ndarray:
+            return batch.values[name].days() if is_date else batch.values[name]
+
+        return SolePredictor(label=name, is_date=is_date, values=values_in, batch_at=batch_at)
+
+    def terms_wider_than(self, columns: int) -> list[Term]:
+        return [term for term in self.terms if len(term.positions) > columns]
+
+    def levels_of(self, term: Term) -> Sequence[str] | None:
+        text, *others = term.factors
+        return None if others else self.levels.get(text)
+
+    def step_of(self, term: Term) -> Step:
+        (factor,) = (factor for factor in self.formula.factors if factor.text in term.factors)
+        transform = transform_of(factor)
+        if isinstance(transform, Logarithm) and not transform.offset:
+            return Step(f"{factor.parts[0].label} is 10% higher", math.log(1.1) / transform.ln_base)
+        if factor.kind == "name" and self.readings[factor.value].kind == DATE:
+            return Step(f"{term.label} is one day later", 1.0)
+        if factor.kind == "name" and self.readings[factor.value].unit == "%":
+            return Step(f"{term.label} is one percentage point higher", 0.01)
+        return super().step_of(term)
+
+    def notes(self) -> list[str]:
+        return [note for category, levels in self.levels.items() for note in level_notes(category, levels)]
+
+    def _require_width(self, most: int) -> None:
+        columns = self.formula.intercept + sum(group.coefficient_count for group in self._groups)
+        if columns > most:
+            widest = max(self._groups, key=lambda group: group.slot_count)
+            require_width(columns, most, f", most of them from {_label(self.formula.terms[widest.term])}")
+
+    def _lay_out(self) -> Layout:
+        dense_groups = [group for group in self._groups if not group.sparse]
+        first_target = 1 + sum(group.slot_count for group in dense_groups)
+        dense = first_target + len(self.responses)
+        columns = [np.zeros(int(self.formula.intercept), int)]
+        columns += [group.coefficient_places() + (dense if group.sparse else 1) for group in self._groups]
+
+        inexact: list[int] = []
+        families: dict[str, list[int]] = {}  # by the column of the data
+        for group in dense_groups:
+            slots = range(1 + group.first, 1 + group.first + group.slot_count)
+            factor, *others = group.coding
+            if others or not self._is_exact(factor):
+                inexact += slots
+            if not others and is_arithmetic(factor) and len(inputs := factor.columns()) == 1:
+                families.setdefault(inputs[0], []).extend(slots)
+        inexact += [slot for slot, each in enumerate(self.formula.responses, first_target) if not self._is_exact(each)]
+        return Layout(
+            dense=dense,
+            sparse=sum(group.slot_count for group in self._groups if group.sparse),
+            columns=np.concatenate(columns),
+            targets=tuple(range(first_target, dense)),
+            inexact=tuple(inexact),
+            families=tuple(tuple(slots) for slots in families.values() if len(slots) > 1),
+        )
+
+    def _is_exact(self, node: Node) -> bool:
+        is_date = node.kind == "name" and self.readings[node.value].kind == DATE  # its days are a rounded quotient
+        return is_exact(node) and not is_date
+
     def _products(
-        self, group: _Group, numeric: dict[Node, list[Numbers]], evaluator: Evaluator
+        self, group: ColumnGroup, numeric: dict[Node, list[Numbers]], evaluator: Evaluator
     ) -> Iterator[tuple[int, Numbers]]:
-        """Each product of the group's numeric factors, with its offset in the group. It is None if there are none."""
+        """Each product of the group's numeric factors, with its offset in the group. With no such factors it is 1."""
         choices = [
-            [(index * stride, column) for index, column in enumerate(numeric[node])]
-            for node, stride in zip(group.coding, group.strides)
-            if node in numeric
+            [(index * stride, column) for index, column in enumerate(numeric[factor])]
+            for factor, stride in zip(group.coding, group.strides)
+            if factor in numeric
         ]
         for chosen in product(*reversed(choices)):
             offset, columns = sum(offset for offset, _ in chosen), [column for _, column in chosen]
-            if len(columns) > 1:
-                first = extend(columns[0]) if evaluator.precise else columns[0].astype(float, copy=False)
-                with np.errstate(all="ignore"):
-                    columns = [reduce(lambda a, b: a * (extend(b) if evaluator.precise else b), columns[1:], first)]
-                if evaluator.checked:
-                    require_finite(rounded(columns[0]), evaluator.keep, self._label(group.term), evaluator.batch)
-            yield offset, columns[0] if columns else None
+            if len(columns) < 2:
+                yield offset, columns[0] if columns else 1.0
+                continue
+            widen = extend if evaluator.precise else partial(np.asarray, dtype=float)
+            result = widen(columns[0])
+            with np.errstate(all="ignore"):
+                for column in columns[1:]:
+                    result = result * widen(column)
+            if evaluator.checked:
+                require_finite(rounded(result), evaluator.keep, _label(self.formula.terms[group.term]), evaluator.batch)
+            yield offset, result
 
     def _sparse(self, size: int, indices: list[Any], values: list[Numbers], precise: bool) -> Sparse:
-        def interleave(*columns: Any, dtype: Any = float) -> np.ndarray:
-            rows = np.empty((size, len(columns)), dtype)
+        def row_by_row(*columns: np.ndarray, dtype: type = float) -> np.ndarray:
+            rows: np.ndarray = np.empty((size, len(columns)), dtype)
             for place, column in enumerate(columns):
                 rows[:, place] = column
             return rows.ravel()
 
-        values = [1.0 if column is None else extend(column) if precise else column for column in values]
-        starts = np.arange(0, (size + 1) * len(indices), len(indices))
-        return Sparse(starts, interleave(*indices, dtype=np.int32), rearranged(interleave, *values), self.layout.sparse)
+        if precise:
+            values = [column if isinstance(column, float) else extend(column) for column in values]
+        return Sparse(
+            starts=np.arange(0, (size + 1) * len(indices), len(indices)),
+            indices=row_by_row(*indices, dtype=np.int32),
+            values=rearranged(row_by_row, *values),
+            width=self.layout.sparse,
+        )
 
     def _level_codes(self, factor: Node, evaluator: Evaluator, skip_unseen: bool) -> np.ndarray:
+        """Each row's position among the levels. A row with no level, or a new one, gets 0 and is not kept."""
         found, known = categories(factor, evaluator), self._codes[factor.text]
-        texts = found.texts()
-        lookup = np.array([*(known.get(text, -1) for text in texts), 0], np.int32)
+        labels = found.texts()
+        lookup = np.array([*(known.get(label, -1) for label in labels), 0], np.int32)
         codes = lookup.take(found.codes)
-        if lookup.min() < 0:
-            unseen = codes < 0 if evaluator.keep is None else (codes < 0) & evaluator.keep
-            if unseen.any() and not skip_unseen:
+        if lookup.min() >= 0:
+            return codes
+        unseen = codes < 0 if evaluator.keep is None else (codes < 0) & evaluator.keep
+        if unseen.any():
+            if not skip_unseen:
                 row = np.argmax(unseen)
-                level = texts[found.codes[row]]
+                level = labels[found.codes[row]]
                 raise DataError(
-                    f"{factor.label} has the level {quote(level)} at {evaluator.batch.places([row])[0]}, "
-                    "which the model "
-                    f"has not seen. {suggestion(level, self.levels[factor.text])} To leave such rows without a "
+                    f"{factor.label} has the level {quote(level)} at {evaluator.batch.places([row])[0]}, which the "
+                    f"model has not seen. {suggestion(level, self.levels[factor.text])} To leave such rows without a "
                     'prediction, pass --unseen missing (unseen="missing" in Python).'
                 )
-            if unseen.any():
-                evaluator.keep = ~unseen if evaluator.keep is None else evaluator.keep & ~unseen
-            np.maximum(codes, 0, out=codes)
-        return codes
+            evaluator.keep = ~unseen if evaluator.keep is None else evaluator.keep & ~unseen
+        return np.maximum(codes, 0, out=codes)
 
     @cached_property
     def _codes(self) -> dict[str, dict[str, int]]:
         return {text: {level: code for code, level in enumerate(levels)} for text, levels in self.levels.items()}
 
-    def _slots(self, group: _Group, dense: int) -> np.ndarray:
-        first = group.first + (dense + 2 if group.sparse else 1)
-        if group.sizes == [1] and not group.sparse:
-            return np.array([first])
-        return first + _positions(
-            [range(reduced, size) for size, reduced in zip(group.sizes, group.coding.values())], group.strides
-        )
 
-    def _column_names(self, factor: Node, reduced: bool) -> list[str]:
-        if factor.text in self.levels:
-            return [f"{factor.label}[{'T.' * reduced}{level}]" for level in self.levels[factor.text][reduced:]]
-        return [f"{factor.label}[{i + 1}]" for i in range(degree(factor))] if factor.is_call("poly") else [factor.label]
-
-    def _families(self, dense: list[_Group]) -> tuple[tuple[int, ...], ...]:
-        families: dict[str, list[int]] = {}
-        for group in dense:
-            factor, *others = group.coding
-            if not others and is_arithmetic(factor) and len(columns := factor.columns()) == 1:
-                families.setdefault(columns[0], []).extend(range(group.first + 1, group.first + 1 + group.sizes[0]))
-        return tuple(tuple(slots) for slots in families.values() if len(slots) > 1)
-
-    def _label(self, term: int) -> str:
-        return ":".join(factor.label for factor in self.formula.terms[term])
-
-    def _is_exact(self, factor: Node, *others: Node) -> bool:
-        return (
-            not others and is_exact(factor) and not (factor.kind == "name" and self.readings[factor.value].kind == DATE)
-        )
-
-
-def _positions(choices: Sequence[Sequence[int]], strides: Sequence[int]) -> np.ndarray:
-    positions = np.zeros(1, int)
-    for choice, stride in zip(choices, strides):
-        positions = np.add.outer(np.array(choice, int) * stride, positions).ravel()
-    return positions
+def _label(factors: Sequence[Node]) -> str:
+    return ":".join(factor.label for factor in factors)

@@ -7,14 +7,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unicodedata import normalize
 
 from .. import limits
 from ..display import printable, quote, width
 from ..errors import FormulaError
 
+if TYPE_CHECKING:
+    from lark import Lark
+
 _NAME = r"\.?[^\W\d][\w.\u0300-\u036f\u0900-\u0dff]*"
+_QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 _GRAMMAR = rf"""
     formula: either "~" either
     equations: equation ("," equation)*
@@ -43,18 +47,10 @@ _GRAMMAR = rf"""
     STRING: /"[^"]*"|'[^']*'/
     %ignore /\s+/
 """
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+# How tightly each operator binds, for putting back only the parentheses that are needed.
 _SIGN, _POWER, _ATOM = 7, 8, 9
-_PRECEDENCE = {
-    "|": 1,
-    "&": 2,
-    **dict.fromkeys(["<", "<=", ">", ">=", "==", "!="], 3),
-    "+": 4,
-    "-": 4,
-    "*": 5,
-    "/": 5,
-    ":": 6,
-}
-COMPARISONS = {operator for operator, level in _PRECEDENCE.items() if level == 3}
+_PRECEDENCE = {"|": 1, "&": 2, "+": 4, "-": 4, "*": 5, "/": 5, ":": 6} | dict.fromkeys(COMPARISONS, 3)
 _TRUTHS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
 
 
@@ -66,7 +62,7 @@ class Node:
     kind: str = field(compare=False)  # name, number, string, dot, call, keyword, negation, power or chain
     value: Any = field(compare=False)  # the name, the constant, or a chain's operators
     parts: tuple[Node, ...] = field(default=(), compare=False)
-    position: int = field(default=0, compare=False)
+    position: int = field(default=0, compare=False)  # in the text that it was parsed from
     precedence: int = field(default=_ATOM, compare=False)
     depth: int = field(default=0, compare=False)
 
@@ -75,11 +71,26 @@ class Node:
         """The name of the term: a column by itself needs no backticks."""
         return self.value if self.kind == "name" else self.text
 
-    def is_call(self, *functions: str) -> bool:
-        return self.kind == "call" and self.value in functions
+    @property
+    def operators(self) -> tuple[str, ...]:
+        """Those between the parts of a chain, such as a + b - c. All have one precedence."""
+        return self.value if self.kind == "chain" else ()
 
-    def option(self, name: str) -> Any:
-        return next((part.parts[0].value for part in self.parts if part.kind == "keyword" and part.value == name), None)
+    @property
+    def is_condition(self) -> bool:
+        """Whether it is true or false."""
+        if self.kind == "call" and self.value == "I":
+            return self.parts[0].is_condition
+        return bool(self.operators) and self.operators[0] in (*COMPARISONS, "&", "|")
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is quoted text, or a number with or without a sign."""
+        return self.kind in ("string", "number", "negation") and self.value is not None
+
+    def keyword(self, name: str) -> Node | None:
+        """A call's argument of that name."""
+        return next((part.parts[0] for part in self.parts if part.kind == "keyword" and part.value == name), None)
 
     def walk(self) -> Iterator[Node]:
         """This node and all below it, innermost first."""
@@ -88,30 +99,40 @@ class Node:
         yield self
 
     def columns(self) -> list[str]:
+        """Those of the data that it names."""
         return list(dict.fromkeys(node.value for node in self.walk() if node.kind == "name"))
 
 
 def column(name: str, position: int = 0) -> Node:
     bare = re.fullmatch(_NAME, name) and name not in _TRUTHS
-    return Node(name if bare else f"`{name}`", "name", name, (), position)
+    return Node(name if bare else f"`{name}`", kind="name", value=name, position=position)
 
 
 def call(function: str, arguments: list[Node], position: int) -> Node:
-    return _compound(f"{function}({', '.join(node.text for node in arguments)})", "call", function, arguments, position)
+    text = f"{function}({', '.join(node.text for node in arguments)})"
+    return _compound(text, kind="call", value=function, parts=arguments, position=position)
 
 
 def fault(text: str, position: int, message: str) -> FormulaError:
     """An error that points at a place in the text."""
-    start = max(position - 45, 0)
-    before, after = (
-        printable(re.sub(r"\s", " ", part)) for part in (text[start:position], text[position : position + 25])
-    )
+    on_one_line = re.sub(r"\s", " ", text)
+    before = printable(on_one_line[max(position - 45, 0) : position])
+    after = printable(on_one_line[position : position + 25])
     return FormulaError(f"{message}\n  {before}{after}\n  {' ' * width(before)}^ character {position + 1}")
 
 
+def parse_formula(text: str) -> tuple[Node, Node]:
+    """The two sides of the "~"."""
+    return _parse(text, "formula")
+
+
+def parse_equations(text: str) -> tuple[tuple[Node, ...], ...]:
+    """The sides of each equation, as in "a = b = 0, c = 1"."""
+    return _parse(text, "equations")
+
+
 @lru_cache(maxsize=256)
-def parse(text: str, start: str) -> Any:
-    """A formula's two sides, or each equation's sides."""
+def _parse(text: str, start: str) -> Any:
     from lark import UnexpectedInput
 
     if len(text) > limits.FORMULA_LENGTH:
@@ -119,23 +140,27 @@ def parse(text: str, start: str) -> Any:
             f"The formula has {len(text):,} characters, and the limit is {limits.FORMULA_LENGTH:,}. Use '.'."
         )
     depth = 0
-    for match in re.finditer(r"""[()]|`[^`]*`|"[^"]*"|'[^']*'""", text):
+    for match in re.finditer(f"[()]|{_QUOTED}", text):
         depth += {"(": 1, ")": -1}.get(match[0], 0)
         _require_shallow(depth)
     try:
-        return _parser().parse(text, start=start)
+        return _parser(start).parse(text)
     except UnexpectedInput as error:
         token = getattr(error, "token", None)
-        ended = token is not None and token.type == "$END"
-        position = len(text) if ended else error.pos_in_stream or 0
-        found = "The text ends too soon." if ended else f"{quote(token or text[position])} is not expected here."
-        if start == "formula" and "~" not in text:
-            remedy = 'A formula is a response, "~" and the predictors, as in "y ~ x".'
-        elif depth:
-            remedy = "Check that the parentheses match."
+        if token is not None and token.type == "$END":
+            position, found = len(text), "The text ends too soon."
         else:
-            remedy = 'Join terms with "+", and put a name with spaces or symbols in `backticks`.'
-        raise fault(text, position, f"{found} {remedy}") from None
+            position = error.pos_in_stream or 0
+            found = f"{quote(token or text[position])} is not expected here."
+        raise fault(text, position, f"{found} {_remedy(text, start, unmatched=depth != 0)}") from None
+
+
+def _remedy(text: str, start: str, *, unmatched: bool) -> str:
+    if start == "formula" and "~" not in text:
+        return 'A formula is a response, "~" and the predictors, as in "y ~ x".'
+    if unmatched:
+        return "Check that the parentheses match."
+    return 'Join terms with "+", and put a name with spaces or symbols in `backticks`.'
 
 
 def _require_shallow(depth: int) -> None:
@@ -143,13 +168,14 @@ def _require_shallow(depth: int) -> None:
         raise FormulaError(f"The formula is nested deeper than the limit of {limits.NESTING}. Simplify it.")
 
 
-def _compound(text: str, kind: str, value: Any, parts: list[Node], position: int, precedence: int = _ATOM) -> Node:
+def _compound(text: str, *, kind: str, value: Any, parts: list[Node], position: int, precedence: int = _ATOM) -> Node:
     depth = 1 + max(part.depth for part in parts)
     _require_shallow(depth)
-    return Node(text, kind, value, tuple(parts), position, precedence, depth)
+    return Node(text, kind=kind, value=value, parts=tuple(parts), position=position, precedence=precedence, depth=depth)
 
 
 def _operand(node: Node, least: int) -> str:
+    """Its text, in parentheses if it binds less tightly than `least`."""
     return node.text if node.precedence >= least else f"({node.text})"
 
 
@@ -160,7 +186,9 @@ class _Builder:
 
     def name(self, children: list[Any]) -> Node:
         word, position = str(children[0]), children[0].start_pos
-        return Node(word.title(), "number", _TRUTHS[word], (), position) if word in _TRUTHS else column(word, position)
+        if word in _TRUTHS:
+            return Node(word.title(), kind="number", value=_TRUTHS[word], position=position)
+        return column(word, position)
 
     def quoted(self, children: list[Any]) -> Node:
         return column(children[0][1:-1], children[0].start_pos)
@@ -169,44 +197,50 @@ class _Builder:
         value = float(children[0])
         if math.isinf(value):
             raise FormulaError(f"The number {quote(children[0])} is too large.")
-        return Node(repr(value).removesuffix(".0"), "number", value, (), children[0].start_pos)
+        return Node(repr(value).removesuffix(".0"), kind="number", value=value, position=children[0].start_pos)
 
     def string(self, children: list[Any]) -> Node:
         value = normalize("NFC", children[0][1:-1])  # as levels are
-        return Node(f"'{value}'" if '"' in value else f'"{value}"', "string", value, (), children[0].start_pos)
+        text = f"'{value}'" if '"' in value else f'"{value}"'
+        return Node(text, kind="string", value=value, position=children[0].start_pos)
 
     def dot(self, children: list[Any]) -> Node:
-        return Node(".", "dot", None, (), children[0].start_pos)
+        return Node(".", kind="dot", value=None, position=children[0].start_pos)
 
     def call(self, children: list[Any]) -> Node:
         return call(str(children[0]), children[1:], children[0].start_pos)
 
     def keyword(self, children: list[Any]) -> Node:
         name, value = children
-        return _compound(f"{name}={value.text}", "keyword", str(name), [value], name.start_pos)
+        return _compound(
+            f"{name}={value.text}", kind="keyword", value=str(name), parts=[value], position=name.start_pos
+        )
 
     def sign(self, children: list[Any]) -> Node:
         sign, operand = children
         if sign == "+":
             return operand
         value = -operand.value if operand.kind == "number" else None
-        return _compound("-" + _operand(operand, _SIGN), "negation", value, [operand], sign.start_pos, _SIGN)
+        text = "-" + _operand(operand, _SIGN)
+        return _compound(text, kind="negation", value=value, parts=[operand], position=sign.start_pos, precedence=_SIGN)
 
     def power(self, children: list[Any]) -> Node:
         base, _, exponent = children
         text = f"{_operand(base, _ATOM)}^{_operand(exponent, _SIGN)}"
-        return _compound(text, "power", None, [base, exponent], base.position, _POWER)
+        return _compound(
+            text, kind="power", value=None, parts=[base, exponent], position=base.position, precedence=_POWER
+        )
 
     def chain(self, children: list[Any]) -> Node:
         parts, operators = children[::2], tuple(map(str, children[1::2]))
         level = _PRECEDENCE[operators[0]]
         joints = ("", *(":" if operator == ":" else f" {operator} " for operator in operators))
         text = "".join(joint + _operand(part, level + 1) for joint, part in zip(joints, parts))
-        return _compound(text, "chain", operators, parts, parts[0].position, level)
+        return _compound(text, kind="chain", value=operators, parts=parts, position=parts[0].position, precedence=level)
 
 
 @cache
-def _parser() -> Any:
+def _parser(start: str) -> Lark:
     from lark import Lark
 
-    return Lark(_GRAMMAR, parser="lalr", start=["formula", "equations"], transformer=_Builder())
+    return Lark(_GRAMMAR, parser="lalr", start=start, transformer=_Builder())

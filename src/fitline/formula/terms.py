@@ -2,59 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from .. import limits
 from ..display import quote
 from ..errors import FormulaError
-from .functions import check_expression, passes_needed
-from .syntax import Node, call, column, fault, parse
+from ..sources import Batch
+from .expressions import check_expression, passes_needed
+from .syntax import Node, call, column, fault, parse_formula
+from .transforms import TRANSFORMS, transform_of
 
-Product: TypeAlias = tuple[Node, ...]
-_Terms: TypeAlias = dict[frozenset[Node], Product]
+Product: TypeAlias = tuple[Node, ...]  # a term's factors, as they were written
+_Terms: TypeAlias = dict[frozenset[Node], Product]  # an ordered set, in which a:b and b:a are one term
 
-_MOST_WORK = 30 * limits.TERMS
+_MOST_WORK = 30 * limits.TERMS  # products tried, which bounds the time that a formula takes to be refused
+
+
+class Columns(NamedTuple):
+    """Columns of the data, by how they are to be read."""
+
+    values: list[str]
+    labels: list[str]  # as categories, whatever they hold
+
+
+class Mentions(NamedTuple):
+    """What a formula's text names, which is all that can be known before the data's header is read."""
+
+    columns: list[str]  # the responses' first
+    in_responses: list[str]
+    has_dot: bool
 
 
 @dataclass(frozen=True)
 class Formula:
     text: str
-    response: Node = field(compare=False)
+    others: tuple[str, ...]  # the columns that "." stands for
+    responses: tuple[Node, ...] = field(compare=False)
     terms: tuple[Product, ...] = field(compare=False)  # by degree, then as written
     intercept: bool = field(compare=False)
-    others: tuple[str, ...]  # the columns that "." stands for
 
     @staticmethod
-    def named_columns(text: str) -> tuple[list[str], bool]:
-        """The columns that the text names, the response's first, and whether it has a "."."""
+    def mentions(text: str) -> Mentions:
         if not isinstance(text, str):
             raise FormulaError(f'The formula must be text such as "y ~ x", not a {type(text).__name__}.')
-        return _named_columns(text)
-
-    @staticmethod
-    @lru_cache(maxsize=256)
-    def response_columns(text: str) -> list[str]:
-        return parse(text, "formula")[0].columns()
+        return _mentions(text)
 
     @staticmethod
     @lru_cache(maxsize=256)
     def of(text: str, others: tuple[str, ...] = ()) -> Formula:
-        response, right = parse(text, "formula")
-        if (response.kind == "chain" and "+" in response.value) or not response.columns():
-            raise fault(
-                text, response.position, "The response must be one column or expression. For a sum, write I(a + b)."
-            )
+        response, right = parse_formula(text)
+        if "+" in response.operators or not response.columns():
+            message = "The response must be one column or expression. For a sum, write I(a + b)."
+            raise fault(text, response.position, message)
         check_expression(text, response)
         expansion = _Expansion(text, others)
-        terms = sorted(expansion.sum(right, {}).values(), key=len)
+        terms = sorted(expansion.add(right, {}).values(), key=len)
         if (response,) in terms:
             raise FormulaError(f"{quote(response.label)} is on both sides of the formula. Remove it from the right.")
         if not terms and not expansion.intercept:
             raise FormulaError("The formula has no terms and no intercept. Add a predictor.")
-        return Formula(text, response, tuple(terms), expansion.intercept, others)
+        return Formula(text, others, responses=(response,), terms=tuple(terms), intercept=expansion.intercept)
 
     @cached_property
     def factors(self) -> list[Node]:
@@ -63,81 +75,125 @@ class Formula:
     @cached_property
     def learners(self) -> list[Node]:
         """The calls whose constants come from the rows, innermost first."""
-        nodes = (node for root in (self.response, *self.factors) for node in root.walk())
+        nodes = (node for root in (*self.responses, *self.factors) for node in root.walk())
         return list(dict.fromkeys(node for node in nodes if passes_needed(node)))
 
     @cached_property
-    def inputs(self) -> tuple[list[str], list[str]]:
-        """The predictors' columns that are wanted as values, and those wanted as labels, for C(column)."""
-        as_labels = [factor for factor in self.factors if factor.is_call("C") and factor.parts[0].kind == "name"]
-        labelled = set(as_labels)
-        values = (name for factor in self.factors if factor not in labelled for name in factor.columns())
-        return list(dict.fromkeys(values)), list(dict.fromkeys(factor.parts[0].value for factor in as_labels))
+    def inputs(self) -> Columns:
+        """What the predictors are made from."""
+        values, labels = [], []
+        for factor in self.factors:
+            transform = transform_of(factor)
+            if transform and (name := transform.label_column(factor)) is not None:
+                labels.append(name)
+            else:
+                values += factor.columns()
+        return Columns(list(dict.fromkeys(values)), list(dict.fromkeys(labels)))
+
+    def columns(self, *, response: bool) -> Columns:
+        """The predictors' inputs, after the responses' if they are wanted."""
+        return self._all_inputs if response else self.inputs
+
+    def missing(self, batch: Batch, *, response: bool) -> dict[str, np.ndarray]:
+        return batch.missing(*self.columns(response=response))
+
+    def is_by_dot(self, name: str) -> bool:
+        """Whether a column is there only because of "."."""
+        return name in self.others and name not in _mentions(self.text).columns
+
+    @cached_property
+    def span_depends_on_constants(self) -> bool:
+        """It does not if they only recombine columns that are all there, as when x is centred beside an intercept."""
+        terms = {frozenset(term) for term in self.terms}
+        if self.intercept:
+            terms.add(frozenset())
+        nested = {inner for root in (*self.responses, *self.factors) for part in root.parts for inner in part.walk()}
+        for learner in self.learners:
+            if not TRANSFORMS[learner.value].only_recombines or learner in nested or learner in self.responses:
+                return True
+            if any(learner in term and term - {learner} not in terms for term in terms):
+                return True
+        return False
+
+    @cached_property
+    def _all_inputs(self) -> Columns:
+        in_responses = [name for response in self.responses for name in response.columns()]
+        return Columns(list(dict.fromkeys(in_responses + self.inputs.values)), self.inputs.labels)
 
 
 @lru_cache(maxsize=256)
-def _named_columns(text: str) -> tuple[list[str], bool]:
-    response, right = parse(text, "formula")
-    return list(dict.fromkeys(response.columns() + right.columns())), any(node.kind == "dot" for node in right.walk())
+def _mentions(text: str) -> Mentions:
+    left, right = parse_formula(text)
+    return Mentions(
+        columns=list(dict.fromkeys(left.columns() + right.columns())),
+        in_responses=left.columns(),
+        has_dot=any(node.kind == "dot" for node in right.walk()),
+    )
 
 
 class _Expansion:
+    """The right side of one formula, multiplied out."""
+
     def __init__(self, text: str, others: Sequence[str]) -> None:
         self.intercept = True
         self._text, self._others, self._work = text, others, 0
 
-    def sum(self, node: Node, terms: _Terms, adding: bool = True) -> _Terms:
+    def add(self, node: Node, terms: _Terms, *, remove: bool = False) -> _Terms:
         """Add the node's terms to `terms`, or remove them."""
         if node.kind == "number" and node.value in (0, 1):
-            self.intercept = (node.value == 1) == adding
+            self.intercept = node.value == 0 if remove else node.value == 1
         elif node.kind == "negation":
-            self.sum(node.parts[0], terms, not adding)
-        elif adding and _is_sum(node) and not terms:
-            for operator, part in zip(("+", *node.value), node.parts):
-                self.sum(part, terms, operator == "+")
-        elif adding:
-            _extend(terms, self._expand(node))
-        else:
+            self.add(node.parts[0], terms, remove=not remove)
+        elif remove:
             for key in self._expand(node):
                 terms.pop(key, None)
-        return self._limited(terms)
+        elif _is_sum(node) and not terms:
+            for symbol, part in zip(("+", *node.operators), node.parts):
+                self.add(part, terms, remove=symbol == "-")
+        else:
+            _include(terms, self._expand(node))
+        self._require_few(terms)
+        return terms
 
     def _expand(self, node: Node) -> _Terms:
         if node.kind == "dot":
-            self._spend(len(self._others))
-            return self._limited({frozenset([factor]): (factor,) for factor in map(column, self._others)})
+            self._work += len(self._others)
+            self._require_few(self._others)
+            return {frozenset([factor]): (factor,) for factor in map(column, self._others)}
         if _is_sum(node):
-            return self.sum(node, {})
-        if node.kind == "chain" and node.value[0] in "*/:":
-            terms = self._expand(node.parts[0])
-            for operator, part in zip(node.value, node.parts[1:]):
-                other = self._expand(part)
-                if operator == ":":
-                    terms = self._cross(terms, other)
-                elif operator == "*":
-                    crossed = self._cross(terms, other)
-                    terms = _extend(_extend(terms, other), crossed)
-                else:
-                    outer = tuple(dict.fromkeys(factor for term in terms.values() for factor in term))
-                    terms = _extend(terms, self._cross({frozenset(outer): outer}, other))
-            return terms
+            return self.add(node, {})
+        if node.operators and node.operators[0] in "*/:":
+            return self._products(node)
         if node.kind == "power":
-            if node.parts[0].kind not in ("name", "call"):
-                return self._power(*node.parts)
-            node = call("I", [node], node.position)
+            base, exponent = node.parts
+            if base.kind not in ("name", "call"):
+                return self._power(base, exponent)
+            node = call("I", [node], node.position)  # x^2 is the square
         if node.kind not in ("name", "call") or not node.columns():
             remedy = "Name a column. Arithmetic and comparisons go inside I(...), and only 0 and 1 stand alone."
             raise fault(self._text, node.position, f"{quote(node.text)} is not a term. {remedy}")
-        check_expression(self._text, node, factor=True)
+        check_expression(self._text, node, is_factor=True)
         return {frozenset([node]): (node,)}
+
+    def _products(self, node: Node) -> _Terms:
+        terms = self._expand(node.parts[0])
+        for symbol, part in zip(node.operators, node.parts[1:]):
+            other = self._expand(part)
+            if symbol == ":":
+                terms = self._cross(terms, other)
+            elif symbol == "*":  # a*b is a + b + a:b
+                crossed = self._cross(terms, other)
+                _include(terms, other)
+                _include(terms, crossed)
+            else:  # (a + b)/c is a + b + a:b:c
+                outer = tuple(dict.fromkeys(factor for term in terms.values() for factor in term))
+                _include(terms, self._cross({frozenset(outer): outer}, other))
+        return terms
 
     def _power(self, base: Node, exponent: Node) -> _Terms:
         if exponent.kind != "number" or exponent.value < 1 or exponent.value % 1:
-            raise fault(
-                self._text,
-                exponent.position,
-                "A sum of terms takes a whole power, 1 or more. For arithmetic use I(...).",
-            )
+            message = "A sum of terms takes a whole power, 1 or more. For arithmetic use I(...)."
+            raise fault(self._text, exponent.position, message)
         single = self._expand(base)
         terms = dict(single)
         for _ in range(min(int(exponent.value), len(single)) - 1):
@@ -145,34 +201,31 @@ class _Expansion:
         return terms
 
     def _cross(self, left: _Terms, right: _Terms) -> _Terms:
-        self._spend(len(left) * len(right))
+        """Every term on the left times every term on the right."""
+        self._work += len(left) * len(right)
         crossed: _Terms = {}
         for first_key, first in left.items():
+            self._require_few(crossed)
             for second_key, second in right.items():
-                if (key := first_key | second_key) not in crossed:
+                key = first_key | second_key
+                if len(key) > limits.NESTING:
+                    raise FormulaError(f"A term has more factors than the limit of {limits.NESTING}. Simplify it.")
+                if key not in crossed:
                     crossed[key] = first + tuple(factor for factor in second if factor not in first_key)
-                    if len(key) > limits.NESTING:
-                        raise FormulaError(f"A term has more factors than the limit of {limits.NESTING}. Simplify it.")
-            self._limited(crossed)
+        self._require_few(crossed)
         return crossed
 
-    def _spend(self, work: int) -> None:
-        self._work += work
-        self._limited({})
-
-    def _limited(self, terms: _Terms) -> _Terms:
+    def _require_few(self, terms: Sized) -> None:
         if len(terms) > limits.TERMS or self._work > _MOST_WORK:
             raise FormulaError(
                 f"The formula expands to more terms than the limit of {limits.TERMS:,}. Use fewer interactions."
             )
-        return terms
 
 
 def _is_sum(node: Node) -> bool:
-    return node.kind == "chain" and node.value[0] in "+-"
+    return bool(node.operators) and node.operators[0] in "+-"
 
 
-def _extend(terms: _Terms, more: _Terms) -> _Terms:
+def _include(terms: _Terms, more: _Terms) -> None:
     for key, term in more.items():
         terms.setdefault(key, term)
-    return terms

@@ -12,7 +12,7 @@ from ..display import number, p_value, printable, quote
 from ..errors import FitlineError, FormulaError
 from ..estimate import Estimate
 from ..extended import rounded
-from ..formula.syntax import Node, parse
+from ..formula.syntax import Node, parse_equations
 from ..solvers.solution import uncentred
 from ..table import Names
 from .distributions import f_p_value
@@ -107,7 +107,7 @@ def _restrictions(text: str, names: tuple[str, ...]) -> np.ndarray:
 
     rows: list[np.ndarray] = []
     with np.errstate(all="ignore"):
-        for sides in parse(protected, "equations"):
+        for sides in parse_equations(protected):
             forms = [form(side) for side in sides]
             rows += forms if len(forms) == 1 else [left - right for left, right in pairwise(forms)]
     if not np.abs(rows).max() < limits.LARGEST_VALUE:

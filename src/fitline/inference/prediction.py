@@ -14,22 +14,13 @@ from ..errors import DataError, OptionError
 from ..estimate import Estimate
 from ..extended import rounded
 from ..fitting.observations import RowSelection
-from ..formula import MatrixDesign, NamedDesign
+from ..formula.matrix import MatrixDesign
 from ..limits import require_between, require_choice
 from ..solvers.solution import uncentred
 from ..sources import Batch
 from .distributions import t_critical
 from .projection import Projection
 from .statistics import VANISHING, reference_df, residual_variance
-
-_LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
-
-
-def logarithm(estimate: Estimate) -> str | None:
-    """The logarithm that the response is, if it is one."""
-    design = estimate.design
-    is_log = isinstance(design, NamedDesign) and design.formula.response.is_call(*_LOG_OF_BASE)
-    return design.formula.response.value if is_log else None  # type: ignore[attr-defined]
 
 
 def dependency(estimate: Estimate, which: int) -> str:
@@ -69,7 +60,7 @@ class Predictor:
 
     def __post_init__(self) -> None:
         require_choice("unseen", self.unseen, ("error", "missing"))
-        if self.back_transform and not logarithm(self.projection.estimate):
+        if self.back_transform and not self.projection.estimate.design.logarithm:
             response = self.projection.estimate.design.response
             raise OptionError(
                 f"back_transform undoes a logarithm, and the response {response} is not one. Leave it out."
@@ -124,8 +115,8 @@ class Predictor:
             if not self.back_transform:
                 return found
             # A mean is raised by the log-normal correction, and so are its confidence limits. A quantile is not.
-            function = str(logarithm(estimate))
-            base, undo = _LOG_OF_BASE[function], np.expm1 if function == "log1p" else np.exp
+            assert estimate.design.logarithm
+            base, undo = estimate.design.logarithm.ln_base, estimate.design.logarithm.undo
             means = found if self.kind == "confidence" else ["prediction"]
             return {
                 name: undo(base * values + (base**2 * noise / 2 if name in means else 0))

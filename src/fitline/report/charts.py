@@ -5,16 +5,14 @@ from typing import Any
 import altair as alt
 import numpy as np
 
-from ..diagnostics.extract import Columns, extract, grid_counts, sole_predictor
+from ..diagnostics.extract import Columns, extract, grid_counts
 from ..display import TIE, counted
 from ..estimate import Estimate, Penalised
 from ..fitting.observations import Observations
-from ..formula import NamedDesign
+from ..formula.design import SolePredictor
 from ..inference.prediction import Predictor
 from ..inference.projection import Projection
 from ..solvers.progress import Descent
-from ..sources import Batch, Times
-from ..sources.columns import DATE
 from . import words
 from .drawing import BLUE, GREY, RED, axis, dots, guide, layer, styled, titled
 
@@ -49,10 +47,10 @@ def history_charts(estimate: Estimate) -> list[Any]:
 
 def fit_chart(projection: Projection, rows: Columns, cells: Any = None, tooltip: Any = alt.Undefined) -> Any:
     """The line over the points for one predictor, and observed against fitted for several."""
-    design, name = projection.estimate.design, sole_predictor(projection.estimate.design)
-    dates = isinstance(design, NamedDesign) and name is not None and design.readings[name].kind == DATE
+    design, name = projection.estimate.design, projection.estimate.design.sole_predictor
+    dates = name is not None and name.is_date
     unit, values = _MILLISECONDS if dates else 1, rows["x" if name else "fitted"]
-    label = (name if isinstance(design, NamedDesign) else "x0") if name else f"Fitted {design.response}"
+    label = name.label if name else f"Fitted {design.response}"
     x = axis(alt.X, "x", str(label), dates=dates)
     y = axis(alt.Y, "y", design.response if name else f"Observed {design.response}")
     if cells:
@@ -75,7 +73,7 @@ def fit_chart(projection: Projection, rows: Columns, cells: Any = None, tooltip:
         return titled(
             points + guide(ends, ends), "Observed against fitted", "Points on the dashed line are fitted exactly."
         )
-    curve, bands = _curve(projection, name, np.linspace(values.min(), values.max(), 120), dates)
+    curve, bands = _curve(projection, name, np.linspace(values.min(), values.max(), 120))
     base = layer(curve | {"x": curve["x"] * unit}).encode(x=x)
     shades = [
         base.mark_area(color=RED, opacity=opacity).encode(
@@ -97,10 +95,9 @@ def fit_chart(projection: Projection, rows: Columns, cells: Any = None, tooltip:
     )
 
 
-def _curve(projection: Projection, name: str, grid: np.ndarray, dates: bool) -> tuple[Columns, list[str]]:
+def _curve(projection: Projection, along: SolePredictor, grid: np.ndarray) -> tuple[Columns, list[str]]:
     estimate = projection.estimate
-    column: Any = Times((grid * _MILLISECONDS * 1000).astype(np.int64).view("datetime64[us]")) if dates else grid
-    batch = Batch(len(grid), {name: column if isinstance(estimate.design, NamedDesign) else grid[:, None]})
+    batch = along.batch_at(grid)
     curve = {"x": grid, "y": Predictor(projection, "missing").columns(batch)["prediction"]}
     predictors = [Predictor(projection, "missing", kind=kind) for kind in ("confidence", "prediction")]
     usable = (

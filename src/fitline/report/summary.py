@@ -10,7 +10,6 @@ import numpy as np
 
 from ..display import LINE, TIE, counted, grid, listing, number, on_the_point, p_value, printable, quote, width, wrapped
 from ..estimate import Estimate
-from ..formula import NamedDesign
 from ..inference.statistics import reference_df
 from ..table import Table
 from . import words
@@ -51,7 +50,7 @@ class Summary(NamedTuple):
             ]
         cells[1] = ["aliased" if math.isnan(value) else cell for value, cell in zip(columns["estimate"], cells[1])]
         design, notes = estimate.design, words.notes(estimate)
-        if isinstance(design, NamedDesign) and (baselines := design.baselines()):
+        if baselines := design.baselines():
             pairs = listing((f"{label} = {quote(level)}" for label, level in baselines.items()), 50)
             notes.insert(0, f"Baseline{'s' * (len(baselines) > 1)}: {pairs}.")
         notes += filter(None, [words.scale_note(estimate)])
@@ -112,9 +111,8 @@ def shown_terms(estimate: Estimate) -> tuple[np.ndarray, list[str]]:
         span = f", from {number(np.fmin.reduce(values), 4)} to {number(np.fmax.reduce(values), 4)}"
         folded.append(f"{label}: {counted(len(values), 'coefficient')}{span}. See coefficients() or --json.")
 
-    for term in design.terms if isinstance(design, NamedDesign) else ():
-        if len(term.positions) > _MOST_LEVELS:
-            fold(term.label, term.positions)
+    for term in design.terms_wider_than(_MOST_LEVELS):
+        fold(term.label, term.positions)
     if np.count_nonzero(shown) > _MOST_ROWS:
         fold("The rest", np.flatnonzero(shown)[_MOST_LEVELS:])
     return np.flatnonzero(shown), folded

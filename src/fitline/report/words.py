@@ -7,11 +7,7 @@ import numpy as np
 from ..display import TIE, counted, listing, number, printable, quote
 from ..estimate import Estimate
 from ..fitting.fit import too_few_rows
-from ..fitting.learning import level_notes
-from ..formula import NamedDesign
-from ..formula.syntax import Node
-from ..inference.prediction import dependency, linear_text, logarithm
-from ..sources.columns import DATE
+from ..inference.prediction import dependency, linear_text
 
 _MOST_IN_EQUATION = 12
 _MOST_EXPLAINED = 40
@@ -32,8 +28,7 @@ def equation(estimate: Estimate) -> str:
     """A term with many columns is named, not spelled out. The spaces within a term are ties."""
     design, estimates = estimate.design, estimate.solution.estimates
     crowded = len(estimates) > _MOST_IN_EQUATION
-    terms = design.terms if len(estimates) <= 20_000 or isinstance(design, NamedDesign) else []
-    named = [term for term in terms if crowded and len(term.positions) > 3]
+    named = design.terms_wider_than(3) if crowded else []
     hidden = np.isnan(estimates)
     for term in named:
         hidden[term.positions] = True
@@ -89,36 +84,30 @@ def notes(estimate: Estimate) -> list[str]:
         digits = max(int(-math.log10(min(estimate.error, 1))), 0)
         cause = "The columns are so nearly dependent, or the fit so nearly exact,"
         found.append(f"{cause} that only {counted(digits, 'digit')} can be vouched for.")
-    return [*found, *(level_notes(design) if isinstance(design, NamedDesign) else []), *estimate.notes]
+    return [*found, *design.notes(), *estimate.notes]
 
 
 def scale_note(estimate: Estimate) -> str | None:
     design = estimate.design
-    if not isinstance(design, NamedDesign) or design.formula.response.kind == "name":
+    if design.response_scale is None:
         return None
-    undo = (
-        f" For {design.formula.response.parts[0].label} itself, predict with --back-transform."
-        if logarithm(estimate)
-        else ""
-    )
+    undo = f" For {design.response_scale.original} itself, predict with --back-transform." if design.logarithm else ""
     return printable(f"Predictions are on the scale of {design.response}.{undo}")
 
 
 def meanings(estimate: Estimate) -> list[str]:
     """A sentence for each term that can be read by itself."""
     design, estimates = estimate.design, estimate.solution.estimates
-    terms, named = design.terms[:_MOST_EXPLAINED], isinstance(design, NamedDesign)
+    terms = design.terms[:_MOST_EXPLAINED]
     held = ", with the other predictors unchanged" * (len(design.terms) > 1)
     sentences, entangled = [], []
-    for index, term in enumerate(terms):
+    for term in terms:
         values = estimates[term.positions]
-        factor = design.formula.terms[index][0] if isinstance(design, NamedDesign) else None
         if len(term.factors) > 1 or any(other is not term and other.columns & term.columns for other in design.terms):
             entangled.append(term.label)
         elif np.isnan(values).all():
             continue
-        elif isinstance(design, NamedDesign) and factor and factor.text in design.levels:
-            levels = design.levels[factor.text]
+        elif levels := design.levels_of(term):
             if len(values) == len(levels):
                 sentences.append(f"Each level of {term.label} has its own starting value, in place of an intercept.")
                 continue
@@ -131,7 +120,7 @@ def meanings(estimate: Estimate) -> list[str]:
         elif len(values) > 1:
             entangled.append(term.label)
         else:
-            step, size = _step(estimate, factor, term.label) if named and factor else (f"{term.label} is 1 higher", 1.0)
+            step, size = design.step_of(term)
             sentences.append(
                 f"Where {step}, {_subject(estimate)} is {_change(estimate, values[0] * size)} on average{held}."
             )
@@ -141,9 +130,9 @@ def meanings(estimate: Estimate) -> list[str]:
             "Compare predictions instead."
         )
     if design.layout.intercept and np.isfinite(estimates[0]):
-        where = "every term is 0" + " and each category is at its baseline" * bool(design.layout.sparse and named)
+        where = "every term is 0" + " and each category is at its baseline" * design.has_categories
         where = f"{terms[0].label} is 0" if len(estimates) == 2 and not design.layout.sparse else where
-        if isinstance(design, NamedDesign) and any(reading.kind == DATE for reading in design.readings.values()):
+        if design.has_dates:
             where += " (for a date, 1970-01-01)"
         sentences.append(
             f"The intercept, {number(estimates[0])}, is the fitted {design.response} where {where}, "
@@ -152,27 +141,18 @@ def meanings(estimate: Estimate) -> list[str]:
     return sentences
 
 
-def _step(estimate: Estimate, factor: Node, label: str) -> tuple[str, float]:
-    assert isinstance(estimate.design, NamedDesign)
-    if factor.is_call("log", "log2", "log10"):
-        return f"{factor.parts[0].label} is 10% higher", float(getattr(np, factor.value)(1.1))
-    if factor.kind == "name" and estimate.design.readings[factor.value].kind == DATE:
-        return f"{label} is one day later", 1.0
-    if factor.kind == "name" and estimate.design.readings[factor.value].unit == "%":
-        return f"{label} is one percentage point higher", 0.01
-    return f"{label} is 1 higher", 1.0
+def _in_percent(estimate: Estimate) -> bool:
+    """Whether the response is a natural logarithm, whose changes are read as percentages."""
+    logarithm = estimate.design.logarithm
+    return logarithm is not None and logarithm.ln_base == 1 and not logarithm.offset
 
 
 def _subject(estimate: Estimate) -> str:
-    design = estimate.design
-    return (
-        design.formula.response.parts[0].label
-        if isinstance(design, NamedDesign) and logarithm(estimate) == "log"
-        else design.response
-    )
+    scale = estimate.design.response_scale
+    return scale.original if scale and _in_percent(estimate) else estimate.design.response
 
 
 def _change(estimate: Estimate, amount: float) -> str:
-    in_percent = logarithm(estimate) == "log"
+    in_percent = _in_percent(estimate)
     size = f"{number(abs(math.expm1(min(amount, 700))) * 100, 3)}%" if in_percent else number(abs(amount), 4)
     return f"{size} {'lower' if amount < 0 else 'higher'}"

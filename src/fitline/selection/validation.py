@@ -19,11 +19,11 @@ from ..errors import DataError
 from ..extended import ALL_SLICES
 from ..fitting.folds import Folds, fold_by, held_out_errors, seeded_folds
 from ..fitting.keys import Keys
-from ..fitting.learning import sort_labels
 from ..fitting.observations import Chunk, Observations, RowSelection
 from ..fitting.penalties import described, penalised
 from ..fitting.precision import PROMISE, worst_error
-from ..formula import Design, Formula
+from ..formula import Design
+from ..formula.levels import sort_labels
 from ..inference.influence import row_measures
 from ..inference.prediction import Predictor
 from ..inference.projection import Projection
@@ -128,7 +128,12 @@ def _without_refits(
 ) -> Scores:
     """A fold that only a real refit can score is marked as unscored."""
     penalty = specification.method.penalty
-    if specification.method.solver or (penalty and (penalty.alpha is None or not folds)) or _leaks(specification):
+    if (
+        specification.method.solver
+        or (penalty and (penalty.alpha is None or not folds))
+        or observations.recipe.design.span_depends_on_constants
+        or (penalty and observations.recipe.design.has_constants)
+    ):
         return Scores.pending(count)
     if folds:
         return Scores.joined(
@@ -152,22 +157,6 @@ def _pooled(design: Design, labels: np.ndarray, scores: Scores) -> CrossValidati
     table = Table({name: values[used] for name, values in each.items()})
     return CrossValidation(
         design.text, design.response, rmse, explained, int(scores.n.sum()), int(scores.unscored.sum()), table
-    )
-
-
-def _leaks(specification: Specification) -> bool:
-    """Whether a constant learnt from held-out rows could change their predictions.
-
-    It cannot if it only mixes columns that are all in the design, as when x is centred and the intercept is there.
-    """
-    formula = specification.model
-    if not isinstance(formula, Formula) or not formula.learners:
-        return False
-    terms = set(map(frozenset, formula.terms + ((),) * formula.intercept))
-    nested = {inner for root in (formula.response, *formula.factors) for part in root.parts for inner in part.walk()}
-    return specification.method.penalty is not None or any(
-        node in nested or node == formula.response or any(node in term and term - {node} not in terms for term in terms)
-        for node in formula.learners
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from .. import limits
 from ..errors import DataError
 from ..fitting.keys import Keys
-from ..fitting.learning import sort_labels
+from ..formula.levels import sort_labels
 from ..sources import Batch, Categories, Source
 from ..sources.columns import BOOLEAN, DATE, NUMBER
 

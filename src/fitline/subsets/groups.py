@@ -10,7 +10,6 @@ from ..display import listing
 from ..errors import FitlineError
 from ..fitting.observations import Observations
 from ..fitting.precision import PROMISE
-from ..formula import Design, NamedDesign
 from ..inference.statistics import r_squared, reference_df, std_errors, t_tests
 from ..solvers.many import ERROR, RANK, RSS, TOTAL
 from ..sources import Batch, MemorySource, Source
@@ -41,7 +40,9 @@ class _Results:
 def fit_each_group(specification: Specification, source: Source, by: Sequence[str]) -> Table:
     observations, grouping = specification.observations(source), Grouping(source, by)
     names = observations.recipe.design.names
-    sizes, sums = _sum_groups(observations, grouping, specification.is_plain and len(names) <= MOST_COLUMNS)
+    sizes, sums = _sum_groups(
+        observations, grouping, specification.is_plain(observations.recipe.design) and len(names) <= MOST_COLUMNS
+    )
     if sums:
         results, hard = _solved(observations, sums, sizes)
     else:
@@ -65,7 +66,7 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
         )
         if estimate.descent and not estimate.descent.converged:
             results.reasons[group] = estimate.descent.note
-        elif changed := _baselines(estimate.design).items() - _baselines(observations.recipe.design).items():
+        elif changed := estimate.design.baselines().items() - observations.recipe.design.baselines().items():
             results.reasons[group] = "has its own baseline: " + listing(
                 f"{name} = {level}" for name, level in sorted(changed)
             )
@@ -143,10 +144,6 @@ def _gathered(
         order = np.argsort(codes, kind="stable")
         for group, rows in zip(chosen, np.split(order, np.cumsum(sizes[chosen])[:-1])):
             yield group, MemorySource(whole.take(rows), source.readings), None
-
-
-def _baselines(design: Design) -> dict[str, str]:
-    return design.baselines() if isinstance(design, NamedDesign) else {}
 
 
 def _is_member(grouping: Grouping, group: int, batch: Batch) -> np.ndarray:

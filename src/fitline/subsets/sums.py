@@ -10,10 +10,8 @@ from ..block import Block
 from ..estimate import Estimate
 from ..extended import Extended, rounded, running_roundoff
 from ..fitting.observations import Recipe
-from ..formula import NamedDesign
 from ..jit import Loop, helper
 from ..solvers.many import room_for, solve_many, triangle
-from ..sources.columns import DATE
 
 # Wider designs are fitted subset by subset, where the fit itself outweighs the cost of a call.
 MOST_COLUMNS = 64
@@ -92,8 +90,7 @@ def by_name(names: tuple[str, ...], estimate: Estimate, values: Any) -> np.ndarr
 
 def has_times(recipe: Recipe) -> bool:
     """If so, blocks are made in extended precision, since float64 days would blur a short window."""
-    design = recipe.design
-    return isinstance(design, NamedDesign) and any(reading.kind == DATE for reading in design.readings.values())
+    return recipe.design.has_dates
 
 
 def scratch(height: int) -> tuple[np.ndarray, np.ndarray]:

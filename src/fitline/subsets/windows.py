@@ -36,7 +36,7 @@ def fit_each_window(specification: Specification, source: Source, window: int | 
         whole, begins = whole.take(order), codes[order].searchsorted(codes[order])
     full = np.arange(whole.size) - begins >= (window or len(names)) - 1
     estimates, hard = np.full((len(names), whole.size), np.nan), full
-    if specification.is_plain and len(names) <= MOST_COLUMNS and full.any():
+    if specification.is_plain(recipe.design) and len(names) <= MOST_COLUMNS and full.any():
         hard = _solve_together(recipe, whole, window, begins, estimates) & full
         estimates[:, ~full] = np.nan
     else:
@@ -91,7 +91,7 @@ def _solve_apart(
     running: Moments | None = None
     begun = reached = -1
     for begin, end in zip(begins.tolist(), ends.tolist()):
-        if specification.is_plain and begin == begun and end - begin > _LONG_WINDOW:
+        if specification.is_plain(recipe.design) and begin == begun and end - begin > _LONG_WINDOW:
             added = moments_of(
                 recipe.chunk(whole.slice(reached if running else begin, end + 1), precise=True).block, ALL_SLICES
             )

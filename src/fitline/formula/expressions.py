@@ -1,0 +1,235 @@
+"""The arithmetic inside a formula: what is allowed, what can be known of it beforehand, and its value on a batch."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from ..display import listing, number, quote, suggestion
+from ..errors import DataError
+from ..extended import Numbers, extend, rounded
+from ..sources import Batch, Categories, Times
+from .syntax import COMPARISONS, Node, fault
+from .transforms import TRANSFORMS, Constants, transform_of, whole_power
+
+Value: TypeAlias = Numbers | Categories | str
+
+OPERATORS: dict[str, Callable[[Numbers, Numbers], Numbers]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "&": np.logical_and,
+    "|": np.logical_or,
+}
+_GREATEST_WHOLE_POWER = 64
+_EQUALITIES = ("==", "!=")
+
+
+def check_expression(text: str, root: Node, *, is_factor: bool = False) -> None:
+    """Refuse what could not be evaluated on any data. `text` is what the node was parsed from."""
+    for node in root.walk():
+        if node.kind == "dot" or ":" in node.operators:
+            raise fault(text, node.position, '"." and ":" make terms, and have no meaning here. To multiply, use "*".')
+        takes_text = node.kind == "keyword" or any(symbol in _EQUALITIES for symbol in node.operators)
+        for part in node.parts:
+            if part.kind == "string" and not takes_text:
+                message = "Quoted text goes only after == or !=. A column's name takes `backticks`."
+                raise fault(text, part.position, message)
+        if node.kind == "call":
+            _check_call(text, node, may_stand_alone=is_factor and node is root)
+
+
+def _check_call(text: str, call: Node, *, may_stand_alone: bool) -> None:
+    name = call.value
+    if name not in TRANSFORMS:
+        raise fault(text, call.position, f"There is no function {quote(name)}. {suggestion(name, list(TRANSFORMS))}")
+    transform = TRANSFORMS[name]
+    if transform.stands_alone and not may_stand_alone:
+        raise fault(text, call.position, f"{name}(...) is a predictor of its own, and cannot stand here.")
+    if call.parts[0].kind == "keyword" or not transform.accepts(call):
+        raise fault(text, call.position, f"Write this as {transform.usage.format(name=name)}.")
+
+
+def column_names(factor: Node) -> list[str]:
+    """Of a numeric factor's columns."""
+    transform = transform_of(factor)
+    return transform.names(factor) if transform else [factor.label]
+
+
+def passes_needed(node: Node) -> int:
+    """To learn this node's own constants."""
+    transform = transform_of(node)
+    return transform.passes(node) if transform else 0
+
+
+def is_exact(node: Node) -> bool:
+    """Whether float64 holds all there is of it."""
+    transform = transform_of(node)
+    return node.kind == "name" or node.is_condition or bool(transform and transform.counts_as_data)
+
+
+def is_arithmetic(root: Node) -> bool:
+    """Whether extended precision carries through all of it."""
+    for node in root.walk():
+        if (transform := transform_of(node)) and not transform.keeps_precision:
+            return False
+        if node.kind == "power":
+            exponent = node.parts[1]
+            if exponent.kind != "number" or exponent.value not in range(1, _GREATEST_WHOLE_POWER + 1):
+                return False
+    return True
+
+
+def passes_faults_on(root: Node) -> bool:
+    """Whether a NaN or an infinity anywhere inside it is sure to make the result one too."""
+    for node in root.walk():
+        if (transform := transform_of(node)) and not transform.passes_faults_on:
+            return False
+        if node.is_condition or "/" in node.operators:
+            return False
+        if node.kind == "power" and not (node.parts[1].kind == "number" and node.parts[1].value > 0):
+            return False
+    return True
+
+
+def require_finite(
+    values: np.ndarray, keep: np.ndarray | None, label: str, batch: Batch, inputs: Sequence[str] = ()
+) -> None:
+    """Refuse a NaN or infinity in a row that is kept, showing what the `inputs` columns hold there."""
+    finite = np.isfinite(values)
+    if finite.all():
+        return
+    faulty = ~np.broadcast_to(finite, batch.size)
+    rows = np.flatnonzero(faulty if keep is None else faulty & keep)
+    if not len(rows):
+        return
+    numeric = [name for name in inputs if isinstance(batch.values[name], np.ndarray)]
+    examples = []
+    for row, place in zip(rows, batch.places(rows[:3])):
+        shown = listing(f"{name} is {number(float(batch.values[name][row]))}" for name in numeric)
+        examples.append(f"{place}, where {shown}" if shown else place)
+    if len(rows) > 3:
+        examples.append("and at more rows")
+    remedy = "Correct or remove those rows"
+    if label.startswith("log"):
+        remedy += ", or use a function that allows them, such as log1p"
+    raise DataError(f"{label} is not a finite number at {'; '.join(examples)}. {remedy}.")
+
+
+@dataclass(slots=True)
+class Evaluator:
+    """Expressions, on one batch. A condition comes to 0 or 1, and a date to days."""
+
+    batch: Batch
+    constants: Mapping[str, Constants]  # by the text of the call that learnt them
+    keep: np.ndarray | None  # the rows whose values matter
+    precise: bool = False  # whether to do arithmetic in extended precision
+    checked: bool = True  # whether to refuse a value that is not finite
+
+    def columns(self, node: Node) -> list[Numbers]:
+        """The columns of a numeric factor or a response."""
+        if node.kind == "name" and isinstance(stored := self.batch.values[node.value], np.ndarray):
+            return [self._finite(node, stored) if stored.dtype.kind == "f" else stored]  # in its own type, uncopied
+        transform = transform_of(node)
+        with np.errstate(all="ignore"):
+            columns = transform.columns(node, self) if transform else [self.numbers(node)]
+        for column in columns:
+            self._finite(node, column)
+        return columns if self.precise else list(map(rounded, columns))
+
+    def argument(self, call: Node) -> Numbers:
+        """A call's first argument."""
+        return self.numbers(call.parts[0])
+
+    def numbers(self, node: Node) -> Numbers:
+        value = self.value(node)
+        if not isinstance(value, Categories | str):
+            return value
+        holds = "text"
+        if isinstance(value, Categories) and len(value.labels):
+            holds = f"values such as {quote(value.texts(slice(1))[0])}"
+        raise DataError(
+            f"{quote(node.label)} holds {holds}, where the formula needs numbers. "
+            'Use it as a predictor by itself, compare it as in I(g == "a"), or correct the column.'
+        )
+
+    def value(self, node: Node) -> Value:
+        match node.kind:
+            case "name":
+                return self.column(node)
+            case "number":
+                return np.float64(node.value)
+            case "string":
+                return node.value
+            case "negation":
+                return -self.numbers(node.parts[0])
+            case "power":
+                return _power(self.numbers(node.parts[0]), rounded(self.numbers(node.parts[1])))
+            case "call":
+                transform = TRANSFORMS[node.value]
+                (result,) = transform.columns(node, self)
+                return self._finite(node, result) if transform.counts_as_data else result
+        if node.operators[0] in COMPARISONS:
+            return self.compare(node)
+        return self.combine(node) if node.is_condition else self._arithmetic(node)
+
+    def column(self, node: Node) -> Value:
+        column = self.batch.values[node.value]
+        if isinstance(column, Categories):
+            return column
+        if isinstance(column, Times):
+            # Days in float64 would lose a third of a microsecond, which arithmetic can magnify.
+            return extend(column.moments.view(np.int64)) / column.per_day
+        self._finite(node, column)
+        return extend(column) if self.precise else column.astype(float, copy=False)
+
+    def compare(self, node: Node) -> np.ndarray:
+        (symbol,), (left, right) = node.operators, node.parts
+        if "string" not in (left.kind, right.kind):
+            return OPERATORS[symbol](self._operand(left), self._operand(right)).astype(float)
+        text, other = (left, right) if left.kind == "string" and right.kind != "string" else (right, left)
+        column = self.value(other)
+        if not isinstance(column, Categories):
+            raise DataError(f"In {node.text}, {other.text} does not hold text. Compare it with a number.")
+        by_label = [OPERATORS[symbol](label, text.value) for label in column.texts()]
+        return np.array([*by_label, math.nan], float)[column.codes]  # a missing label's code is -1
+
+    def combine(self, node: Node) -> np.ndarray:
+        """Conditions joined by & or |."""
+        result = self._operand(node.parts[0])
+        for symbol, part in zip(node.operators, node.parts[1:]):
+            result = OPERATORS[symbol](result, self._operand(part))
+        return result.astype(float)
+
+    def _arithmetic(self, node: Node) -> Numbers:
+        result = self.numbers(node.parts[0])
+        for symbol, part in zip(node.operators, node.parts[1:]):
+            result = OPERATORS[symbol](extend(result) if self.precise else result, self.numbers(part))
+        return result
+
+    def _operand(self, node: Node) -> np.ndarray:
+        """One side of a condition, whose faults the result would hide."""
+        return self._finite(node, rounded(self.numbers(node)))
+
+    def _finite(self, node: Node, values: Numbers) -> Numbers:
+        if self.checked:
+            require_finite(rounded(values), self.keep, node.label, self.batch, node.columns())
+        return values
+
+
+def _power(base: Numbers, exponent: np.ndarray) -> Numbers:
+    is_whole = np.ndim(exponent) == 0 and abs(exponent) in range(1, _GREATEST_WHOLE_POWER + 1)
+    if not is_whole:
+        return np.power(rounded(base), exponent)
+    result = whole_power(base, int(abs(exponent)))
+    return result if exponent > 0 else 1.0 / result

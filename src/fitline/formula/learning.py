@@ -1,0 +1,129 @@
+"""A design whose levels and constants are still being learnt, one pass over the rows at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..limits import COLUMNS
+from ..sources import Batch, Reading, Source
+from .design import Design, require_width
+from .expressions import Evaluator, passes_needed
+from .levels import categories, is_category, ordered_levels, require_no_identifier_names, require_real_category
+from .named import NamedDesign
+from .syntax import Node
+from .terms import Formula
+from .transforms import TRANSFORMS, Constants, Mergeable
+
+# What a model is before any row is read. The design of a matrix has nothing to learn.
+Template: TypeAlias = Formula | Design
+
+
+class PassSummary(NamedTuple):
+    """What some rows show. Both mappings are by an expression's text."""
+
+    levels: dict[str, set[str]]
+    for_transforms: dict[str, Mergeable]
+    most_levels: int
+
+    def merge(self, other: PassSummary) -> PassSummary:
+        levels = {text: seen | other.levels[text] for text, seen in self.levels.items()}
+        for text, seen in levels.items():
+            _require_few_levels(text, len(seen), self.most_levels)
+        merged = {text: summary.merge(other.for_transforms[text]) for text, summary in self.for_transforms.items()}
+        return PassSummary(levels, merged, self.most_levels)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A formula with what has been learnt so far. It holds no data, so it can be sent to another machine."""
+
+    formula: Formula
+    readings: Mapping[str, Reading]
+    most_columns: int
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    constants: Mapping[str, Constants] = field(default_factory=dict)
+    earlier_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of a design that is gaining rows
+
+    def missing(self, batch: Batch) -> dict[str, np.ndarray]:
+        return self.formula.missing(batch, response=True)
+
+    def summarise(self, batch: Batch, keep: np.ndarray | None, frequencies: np.ndarray | None) -> PassSummary:
+        """What one batch gives to the next pass."""
+        evaluator = Evaluator(batch, self.constants, keep)
+        levels = {}
+        for factor in self._next_categories:
+            column = categories(factor, evaluator)
+            occurring = column.occurring(keep)
+            _require_few_levels(factor.text, len(occurring), self.most_columns)
+            levels[factor.text] = set(column.texts(occurring))
+        summaries = {
+            call.text: TRANSFORMS[call.value].summarise(call, evaluator, frequencies) for call in self._next_calls
+        }
+        return PassSummary(levels, summaries, self.most_columns)
+
+    def after(self, summary: PassSummary, rows: int, source: Source) -> Draft | Design:
+        """With what a pass over that many rows has shown."""
+        levels, constants = dict(self.levels), dict(self.constants)
+        for factor in self._next_categories:
+            seen = summary.levels[factor.text]
+            if self.earlier_levels:
+                seen = seen.union(self.earlier_levels[factor.text])
+            else:
+                require_real_category(factor, seen, rows, self.formula, source)
+            levels[factor.text] = ordered_levels(factor, seen, self.readings)
+        for call in self._next_calls:
+            earlier = constants.get(call.text, ())
+            learnt = TRANSFORMS[call.value].learn(call, summary.for_transforms[call.text], earlier)
+            constants[call.text] = (*earlier, learnt)
+        return replace(self, levels=levels, constants=constants).or_design()
+
+    def or_design(self) -> Draft | Design:
+        """The finished design, if nothing is left to learn."""
+        if self._next_categories or self._next_calls:
+            return self
+        return NamedDesign(self.formula, self.readings, self.levels, self.constants, self.most_columns)
+
+    @cached_property
+    def _next_categories(self) -> list[Node]:
+        unlearnt = (factor for factor in self.formula.factors if factor.text not in self.levels)
+        return [factor for factor in unlearnt if is_category(factor, self.readings) and self._has_arguments(factor)]
+
+    @cached_property
+    def _next_calls(self) -> list[Node]:
+        return [call for call in self.formula.learners if self._needs_pass(call) and self._has_arguments(call)]
+
+    def _needs_pass(self, node: Node) -> bool:
+        return len(self.constants.get(node.text, ())) < passes_needed(node)
+
+    def _has_arguments(self, node: Node) -> bool:
+        """Whether everything inside the node has been learnt."""
+        return not any(self._needs_pass(inner) for part in node.parts for inner in part.walk())
+
+
+def first_draft(template: Template, readings: Mapping[str, Reading], most_columns: int) -> Draft | Design:
+    if isinstance(template, Design):
+        return template
+    return _first_draft(template, tuple(readings.items()), most_columns)
+
+
+@lru_cache(maxsize=64)
+def _first_draft(formula: Formula, readings: tuple[tuple[str, Reading], ...], most_columns: int) -> Draft | Design:
+    """Building a design takes as long as a small fit, so it is kept."""
+    require_no_identifier_names(formula)
+    return Draft(formula, dict(readings), most_columns).or_design()
+
+
+def draft_for_more_rows(design: Design) -> Draft | Design:
+    """It keeps the design's constants, and adds to its levels."""
+    if not isinstance(design, NamedDesign) or not design.levels:
+        return design
+    return Draft(design.formula, design.readings, COLUMNS, constants=design.constants, earlier_levels=design.levels)
+
+
+def _require_few_levels(text: str, count: int, most: int) -> None:
+    require_width(count, most, f" or more, one for each level of {text}")

@@ -1,0 +1,35 @@
+"""A design as the plain values that a saved model holds."""
+
+from typing import Any
+
+from .. import limits
+from ..sources import Reading
+from .design import Design
+from .matrix import MatrixDesign
+from .named import NamedDesign
+from .terms import Formula
+
+
+def design_to_dict(design: Design) -> dict[str, Any]:
+    if isinstance(design, MatrixDesign):
+        return {"columns": design.columns, "intercept": design.layout.intercept, "sparse": design.layout.sparse > 0}
+    assert isinstance(design, NamedDesign)
+    return {
+        "formula": design.formula.text,
+        "others": design.formula.others,
+        "readings": {name: reading._asdict() for name, reading in design.readings.items()},
+        "levels": design.levels,
+        "constants": design.constants,
+    }
+
+
+def design_from_dict(fields: dict[str, Any]) -> Design:
+    if "formula" not in fields:
+        limits.require_whole("columns", fields["columns"], 0, limits.STOCHASTIC_COLUMNS)
+        return MatrixDesign.of(fields["columns"], bool(fields["intercept"]), bool(fields["sparse"]))
+    readings = {}
+    for name, saved in fields["readings"].items():
+        order = tuple(saved["order"]) if saved["order"] else None
+        readings[name] = Reading(**saved | {"order": order})
+    constants = {text: [tuple(map(float, learnt)) for learnt in passes] for text, passes in fields["constants"].items()}
+    return NamedDesign(Formula.of(fields["formula"], tuple(fields["others"])), readings, fields["levels"], constants)
