@@ -5,68 +5,95 @@ import json
 
 import numpy as np
 import pytest
-from conftest import DATA, HOUSES, close
+from conftest import close
 from hypothesis import given
 from hypothesis import strategies as st
+from saved_models import FEW_HOUSES, HOUSES, RECIPES, behaviour, model_path, records, released
 
 import fitline
 from fitline import store
 
-# The files in data/models/N were written by format version N from these calls. They are never rewritten.
-MODELS = {
-    "plain": ("log(price) ~ poly(area, 2) + scale(lot) + rooms*C(type, ref='Duplex')", {}),
-    "aliased": ("price ~ built + I(built^2) + sold + I(sold - built)", {"weights": "rooms"}),
-    "clustered": ("price ~ area + central_air", {"se": fitline.Cluster("neighborhood")}),
-    "singleton": ("price ~ area + I(area > 5500)", {"se": "hc3", "frequencies": "baths"}),
-    "descent": ("price ~ area", {"solver": fitline.GradientDescent(0.1, True, steps=5)}),
-    "lasso": ("price ~ area + rooms", {"penalty": fitline.Lasso()}),
-}
+RELEASED = released()
+VERSIONS = sorted({version for version, _ in RELEASED})
 
 
-def outputs(model):
-    found = [model.estimates, model.predict(HOUSES), [model.n, model.r_squared, model.cost({"Intercept": 1})]]
+def outputs(model, recipe):
+    """The numbers that a model gives, in one vector."""
+    rows = HOUSES if recipe.rows is FEW_HOUSES else recipe.rows
+    found = [model.estimates, model.predict(rows), [model.n, model.r_squared, model.cost()]]
+    if model.rank or model.alpha is not None:
+        found.append([model.cost({model.names[0]: 1})])
     if model.std_errors is not None:
-        found += [
-            model.std_errors,
-            model.intervals(HOUSES)["low"],
-            model.anova()["sum_sq"],
-            [model.aic, model.f_statistic],
-        ]
-    found += [table[name] for table in (model.trace, model.path) if table for name in table]
+        low = model.intervals(recipe.weighted_rows or rows)["low"]
+        found += [model.std_errors, low, model.anova()["sum_sq"], [model.aic, model.f_statistic]]
     return np.concatenate(found).astype(float)
 
 
-@pytest.mark.parametrize("name", MODELS)
+def history(model):
+    """The trace of a descent or the path of a penalty, in one vector."""
+    return [value for table in (model.trace, model.path) if table for name in table for value in table[name]]
+
+
+def leaves(value, place=""):
+    """Each text, number and None in nested lists and dicts, by its place."""
+    if not isinstance(value, dict | list) or not value:
+        return {place: value}
+    found = {}
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        found |= leaves(inner, f"{place}/{key}")
+    return found
+
+
+@pytest.mark.parametrize("name", RECIPES)
 def test_round_trip(name, tmp_path):
-    formula, options = MODELS[name]
-    model = fitline.fit(formula, HOUSES, **options)
-    model.save(tmp_path / "model.json")
-    loaded = fitline.load(tmp_path / "model.json")
-    assert loaded.to_dict() == model.to_dict() and str(loaded) == str(model)
-    assert np.array_equal(outputs(loaded), outputs(model), equal_nan=True)
-    assert (tmp_path / "model.json").stat().st_size < 12_000
+    recipe, path = RECIPES[name], tmp_path / "model.json"
+    model = recipe.fit()
+    model.save(path)
+    loaded = fitline.load(path)
+    assert loaded.to_dict() == model.to_dict()
+    assert str(loaded) == str(model)
+    assert np.array_equal(outputs(loaded, recipe), outputs(model, recipe), equal_nan=True)
+    assert np.array_equal(history(loaded), history(model))
+    assert path.stat().st_size < (200_000 if name == "stochastic_wide" else 12_000)
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("version", range(1, store.VERSION + 1))
-def test_every_released_format_opens(name, version):
-    formula, options = MODELS[name]
-    loaded, model = (
-        fitline.load(DATA / "models" / str(version) / f"{name}.json"),
-        fitline.fit(formula, HOUSES, **options),
-    )
+def test_every_format_has_models_and_every_model_a_record():
+    assert list(range(1, store.VERSION + 1)) == VERSIONS
+    assert {name for _, name in RELEASED} == set(RECIPES)
+    for version in VERSIONS:
+        assert {name for saved_by, name in RELEASED if saved_by == version} == set(records(version))
+
+
+@pytest.mark.parametrize(("version", "name"), RELEASED)
+def test_every_released_format_opens(version, name):
+    recipe = RECIPES[name]
+    loaded, model = fitline.load(model_path(version, name)), recipe.fit()
     assert loaded.names == model.names
-    close(outputs(loaded), outputs(model), 1e-8, 1e-9)
+    close(outputs(loaded, recipe), outputs(model, recipe), 1e-8, 1e-9)
+    # The steps of a stochastic descent follow a random stream. Where it arrives does not.
+    if history(model) and not name.startswith("stochastic"):
+        close(history(loaded), history(model), 1e-8, 1e-9)
 
 
-def test_refusals(tmp_path):
-    text, path = (DATA / "models/1/plain.json").read_text(), tmp_path / "model.json"
+@pytest.mark.parametrize(("version", "name"), RELEASED)
+def test_a_released_model_gives_what_it_gave(version, name):
+    found = leaves(behaviour(fitline.load(model_path(version, name)), RECIPES[name]))
+    expected = leaves(records(version)[name])
+    for place, value in expected.items():
+        if isinstance(value, float):
+            expected[place] = pytest.approx(value, rel=1e-12, abs=0)
+    assert found == expected
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_refusals(version, tmp_path):
+    text, path = model_path(version, "plain").read_text(), tmp_path / "model.json"
     faults = {
         text[:900]: "not valid JSON",
         "[]": "not a fitline model",
         "[" * 99_999: "damaged",
         text.replace("Duplex", "Other"): "checksum",
-        text.replace('"version": 1', '"version": 99'): "Upgrade",
+        json.dumps(json.loads(text) | {"version": store.VERSION + 1}): "Upgrade",
     }
     for content, pattern in faults.items():
         path.write_text(content)
@@ -79,23 +106,27 @@ def test_refusals(tmp_path):
 
 
 def places(value):
-    for key, inner in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(inner)
+    """Each list or dict within the value, with each of its keys."""
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield value, key
+            yield from places(inner)
 
 
 @given(
-    st.sampled_from(list(MODELS)),
+    st.sampled_from(RELEASED),
     st.integers(0, 10**6),
     st.sampled_from([None, -1, 0, 1e308, "", "x", [], [1], {}, True]),
     st.booleans(),
 )
-def test_any_edit_gives_a_model_or_a_refusal(tmp_path_factory, name, where, value, signed):
-    document = json.loads((DATA / "models/1" / f"{name}.json").read_text())
+def test_any_edit_gives_a_model_or_a_refusal(tmp_path_factory, saved, where, value, signed):
+    document = json.loads(model_path(*saved).read_text())
     everywhere = list(places(document["model"]))
     owner, key = everywhere[where % len(everywhere)]
-    changed, owner[key] = json.dumps(owner[key]) != json.dumps(value), value
-    document["checksum"] = store._checksum(document["model"]) if signed else document["checksum"]
+    changed = json.dumps(owner[key]) != json.dumps(value)
+    owner[key] = value
+    if signed:
+        document["checksum"] = store._checksum(document["model"])
     path = tmp_path_factory.getbasetemp() / "edited.json"
     path.write_text(json.dumps(document))
     with contextlib.suppress(fitline.FitlineError):
@@ -104,7 +135,8 @@ def test_any_edit_gives_a_model_or_a_refusal(tmp_path_factory, name, where, valu
 
 
 def test_saving_never_replaces_the_data(tmp_path):
-    (path := tmp_path / "rows.csv").write_text("x,y\n1,2\n2,3\n")
+    path = tmp_path / "rows.csv"
+    path.write_text("x,y\n1,2\n2,3\n")
     with pytest.raises(fitline.FitlineError, match="input"):
         fitline.fit("y ~ x", path).save(path)
     assert path.read_text() == "x,y\n1,2\n2,3\n"
