@@ -30,16 +30,43 @@ def reference_json(name):
     return json.loads((REFERENCE / name).read_text())
 
 
+def numbers(found, expected):
+    """Both as float arrays of one shape, with NaN for None. A single expected number stands for every place."""
+    found, expected = np.array(found, float), np.array(expected, float)
+    assert expected.ndim == 0 or found.shape == expected.shape, f"shape {found.shape}, not {expected.shape}"
+    assert found.size, "there is nothing to compare"
+    return found, np.broadcast_to(expected, found.shape)
+
+
 def close(found, expected, rtol=1e-9, atol=0.0):
-    np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol=rtol, atol=atol)
+    """The numbers agree, and none is missing."""
+    found, expected = numbers(found, expected)
+    assert np.isfinite(found).all(), f"found a missing or infinite value: {found}"
+    assert np.isfinite(expected).all(), f"expected a missing or infinite value: {expected}"
+    np.testing.assert_allclose(found, expected, rtol=rtol, atol=atol)
 
 
-def same_fit(found, expected, rtol=1e-10):
+def close_with_gaps(found, expected, rtol=1e-9, atol=0.0):
+    """The same places are missing, and the rest agree. Where all are meant to be missing, assert that with isnan."""
+    found, expected = numbers(found, expected)
+    gaps = np.isnan(expected)
+    np.testing.assert_array_equal(np.isnan(found), gaps, "different places are missing")
+    assert not gaps.all(), "every value is missing"
+    close(found[~gaps], expected[~gaps], rtol, atol)
+
+
+def same_fit(found, expected, rtol=1e-10, aliased=(), without_error=()):
+    """The estimates and standard errors agree. Only the terms named as `aliased` or `without_error` lack them."""
     assert (found.names, found.n, found.rank) == (expected.names, expected.n, expected.rank)
+    assert {*aliased, *without_error} <= set(expected.names)
+    no_estimate = [name in aliased for name in expected.names]
+    no_error = [name in aliased or name in without_error for name in expected.names]
+    for model in (found, expected):
+        assert np.isnan(model.estimates).tolist() == no_estimate, f"estimates of {model.names}: {model.estimates}"
+        assert np.isnan(model.std_errors).tolist() == no_error, f"errors of {model.names}: {model.std_errors}"
     size = np.fmax(np.abs(expected.estimates), expected.std_errors)
-    assert np.array_equal(np.isnan(found.estimates), np.isnan(expected.estimates))
-    assert np.nanmax(np.abs(found.estimates - expected.estimates) / size) <= rtol
-    close(found.std_errors, expected.std_errors, rtol)
+    close_with_gaps((found.estimates - expected.estimates) / size, np.where(no_estimate, np.nan, 0), atol=rtol)
+    close_with_gaps(found.std_errors, expected.std_errors, rtol)
 
 
 def command(*arguments, **options):

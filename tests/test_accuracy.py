@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 import pytest
-from conftest import close, same_fit
+from conftest import close, close_with_gaps, same_fit
 from exact import exact_fit, worst_error
 from scipy import sparse
 
@@ -82,7 +82,7 @@ def test_wide_fits(columns):
     ones = np.column_stack([np.ones(6000), X])
     close(fitline.fit_arrays(X, y).estimates, np.linalg.lstsq(ones, y)[0], atol=1e-12)
     aliased = fitline.fit_arrays(np.column_stack([X, X[:, 3] - X[:, -2]]), y)
-    close(aliased.estimates, [*np.linalg.lstsq(ones, y)[0], np.nan], atol=1e-12)
+    close_with_gaps(aliased.estimates, [*np.linalg.lstsq(ones, y)[0], np.nan], atol=1e-12)
 
 
 def test_close_timestamps_and_long_integers():

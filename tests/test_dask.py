@@ -50,7 +50,9 @@ def spread(pieces):
 def test_frames(client, parts, formula, se):
     frame, pieces = parts
     model, local = (fitline.fit(formula, data, weights="w", se=se) for data in (spread(pieces), frame))
-    same_fit(model, local)
+    # The reference level of h has one row, of leverage 1, which the intercept and h's terms all depend on.
+    lost = ["Intercept", "h[T.p]", "h[T.q]", "h[T.r]"] if se == "hc3" else []
+    same_fit(model, local, without_error=lost)
     assert model.notes == local.notes
 
 
@@ -70,7 +72,7 @@ def test_unknown_categories_declare_no_order(client, parts):
 def test_arrays(client, parts):
     X, y = parts[0][["x", "z", "near"]].to_numpy(), parts[0].y.to_numpy()
     model = fitline.fit_arrays(da.from_array(X, ((100, 0, 800), (2, 1))), da.from_array(y, 333), se="hc2")
-    same_fit(model, fitline.fit_arrays(X, y, se="hc2"))
+    same_fit(model, fitline.fit_arrays(X, y, se="hc2"), aliased=["x2"])
 
 
 def test_files_from_the_command_line(client, parts, tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import HOUSES, close
+from conftest import HOUSES, close, close_with_gaps
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
@@ -67,7 +67,7 @@ def test_the_houses(solver):
         fitline.fit(formula, HOUSES, solver=solver, weights="baths"),
         fitline.fit(formula, HOUSES, weights="baths"),
     )
-    close(model.estimates, direct.estimates, 100 * solver.tolerance)
+    close_with_gaps(model.estimates, direct.estimates, 100 * solver.tolerance)
     close(model.trace["cost"][-1], direct.cost())
 
 

@@ -8,7 +8,7 @@ import json
 import numpy as np
 import openpyxl
 import pytest
-from conftest import DATA, close
+from conftest import DATA, close, close_with_gaps
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -80,7 +80,7 @@ def test_refused(name):
     ],
 )
 def test_spellings(save, cells, expected):
-    close(values(save(column(cells))), expected, 1e-14, 1e-14)
+    close_with_gaps(values(save(column(cells))), expected, 1e-14, 1e-14)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_spellings(save, cells, expected):
 def test_an_option_settles_it(save, cells, pattern, options, expected):
     with pytest.raises(fitline.DataError, match=pattern):
         values(save(column(cells)))
-    close(values(save(column(cells)), **options), expected, 1e-14)
+    close_with_gaps(values(save(column(cells)), **options), expected, 1e-14)
 
 
 def test_a_point_among_decimal_commas_groups_thousands(save):
@@ -191,7 +191,7 @@ def test_a_late_surprise(save, last, outcome):
         with pytest.raises(fitline.DataError, match=outcome):
             values(path)
     else:
-        close(values(path)[-2:], [123456, outcome])
+        close_with_gaps(values(path)[-2:], [123456, outcome])
 
 
 def test_a_late_value_settles_the_dates(save):
@@ -256,8 +256,8 @@ def test_workbooks(tmp_path):
         for row in [[], [None, "Title"], [None, "n", "x"], *([None, n, cell] for n, cell in enumerate(cells))]:
             sheet.append(row)
     book.save(path := tmp_path / "book.xlsx")
-    close(values(path, sheet="Sheet"), [0.1234567890123456, None, 1e-12, 2.5], 1e-15)
-    close(values(path, sheet=1, missing="?"), [2, None, 8, None])
+    close_with_gaps(values(path, sheet="Sheet"), [0.1234567890123456, None, 1e-12, 2.5], 1e-15)
+    close_with_gaps(values(path, sheet=1, missing="?"), [2, None, 8, None])
     for options, pattern in (({}, "--sheet"), ({"sheet": "b"}, "sheet b, row"), ({"sheet": "c"}, "no sheet")):
         with pytest.raises(fitline.DataError, match=pattern):
             values(path, **options)
@@ -269,7 +269,7 @@ def test_new_files_are_read_as_the_fitted_one_was(save):
     )
     model = fitline.fit("y ~ x + day", File(fitted, encoding="cp1252", missing=["?", "é"]))
     found = model.predict(save("x;day\n1,234;02/01/1970\n?;é\n".encode("cp1252"), "new.csv"))
-    close(found, [model.estimates @ [1, 1.234, 1], None])
+    close_with_gaps(found, [model.estimates @ [1, 1.234, 1], None])
 
 
 @pytest.mark.parametrize(

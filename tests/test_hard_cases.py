@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import DATA, close
+from conftest import DATA, close, close_with_gaps
 from scipy import sparse
 
 import fitline
@@ -87,7 +87,7 @@ def test_new_rows():
         model.predict(HARD / "predict_new.csv")
     found = model.intervals(HARD / "predict_new.csv", unseen="missing")
     for ours, theirs in (("prediction", "fit"), ("low", "lower"), ("high", "upper")):
-        close(found[ours], [row and row[theirs] for row in expected], 1e-12)
+        close_with_gaps(found[ours], [row and row[theirs] for row in expected], 1e-12)
 
 
 def test_broken_dependency():
@@ -99,7 +99,7 @@ def test_broken_dependency():
 
 def test_leverage_one():
     model = fit("singleton_hc3", se="hc3")
-    close(
+    close_with_gaps(
         model.std_errors,
         [*CASES["singleton_hc3"]["expected"]["hc3_std_errors_leaving_out_leverage_one_rows"].values(), None],
     )
@@ -121,4 +121,4 @@ def test_spike_leaves_no_trace():
     table = fitline.fit_rolling("y ~ x", HARD / "rolling_spike.csv", window=10)
     expected = CASES["rolling_spike"]["expected"]["window_ending_at_data_row"].values()
     for term in ("Intercept", "x"):
-        close(table[term], [None] * 9 + [row[term] for row in expected], 1e-10)
+        close_with_gaps(table[term], [None] * 9 + [row[term] for row in expected], 1e-10)

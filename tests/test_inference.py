@@ -22,6 +22,21 @@ ERRORS = {
 }
 
 
+def drop_negative_eigenvalues(fitted):
+    """Give a statsmodels fit the nearest valid covariance, in coordinates where its design is orthonormal."""
+    triangle = np.linalg.qr(fitted.model.wexog, mode="r")
+    values, vectors = np.linalg.eigh(triangle @ fitted.cov_params().to_numpy() @ triangle.T)
+    factor = np.linalg.solve(triangle, vectors * np.sqrt(np.maximum(values, 0)))
+    fitted._results.cov_params_default = factor @ factor.T
+
+
+def is_positive_definite(covariance):
+    spread = np.sqrt(np.diag(covariance))
+    least = np.linalg.eigvalsh(covariance / np.outer(spread, spread))[0]
+    assert not 1e-11 < abs(least) < 1e-7, "the case is too near the boundary to tell from rounding"
+    return least > 1e-9
+
+
 @pytest.mark.parametrize("se", ERRORS, ids=str)
 @pytest.mark.parametrize(
     ("rows", "formula"), [(300, "y ~ g + x + z"), (140_000, "y ~ x + z + w"), (12_000, "y ~ C(many) + x")]
@@ -31,17 +46,19 @@ def test_errors_with_weights_and_missing_rows(rows, formula, se):
     frame.loc[::13, "x"] = np.nan
     model, used = fitline.fit(formula, frame, weights="w", se=se), frame.dropna()
     theirs = smf.wls(formula, used, weights=used.w).fit(use_t=True, **ERRORS[se](used))
-    if "negative variance" in str(model.notes):
-        assert (np.diag(theirs.cov_params()) < 0).any() and (model.std_errors > 0).all()
-        return
+    negative = (np.diag(theirs.cov_params()) < 0).any()
+    assert ("negative variance" in str(model.notes)) == negative
+    if negative:
+        drop_negative_eigenvalues(theirs)
     close(model.covariance, theirs.cov_params(), 1e-8, 1e-13)
     close(model.coefficients()["p"], theirs.pvalues, 1e-7, 1e-300)
-    limits, critical = model.intervals(used[:9], "confidence"), np.diff(theirs.conf_int())[0] / 2 / theirs.bse.iloc[0]
+    limits = model.intervals(used[:9], "confidence")
+    critical = np.diff(theirs.conf_int())[0] / 2 / theirs.bse.iloc[0]
     close(limits["high"] - limits["prediction"], critical * theirs.get_prediction(used[:9]).se_mean, 1e-8)
-    if model.f_statistic is not None:
+    if is_positive_definite(theirs.cov_params().to_numpy()[1:, 1:]):
         close(model.f_statistic, theirs.fvalue, 1e-8)
     else:
-        assert isinstance(se, Cluster)
+        assert model.f_statistic is None and model.f_p is None
 
 
 @pytest.mark.parametrize("se", list(ERRORS)[:-1], ids=str)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import REFERENCE, close, reference_json
+from conftest import REFERENCE, close, close_with_gaps, reference_json
 
 import fitline
 
@@ -39,7 +39,7 @@ def same_table(table, rows):
         row["term"].replace(" ", "").replace("**", "^") for row in rows
     ]
     for name in rows[0].keys() - {"term"}:
-        close(table[name], [row[name] for row in rows], atol=1e-300)
+        close_with_gaps(table[name], [row[name] for row in rows], atol=1e-300)
 
 
 def test_summary(case):
@@ -55,7 +55,7 @@ def test_robust_errors(case):
     kinds = {"cluster": fitline.Cluster(cluster), "newey_west_3": fitline.NeweyWest(3)}
     for name, errors in expected["robust_std_errors"].items():
         if errors:
-            close(fit(se=kinds.get(name, name.lower())).std_errors, errors)
+            close_with_gaps(fit(se=kinds.get(name, name.lower())).std_errors, errors)
 
 
 def test_rows(case):

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import close, panel, same_fit
+import statsmodels.api as sm
+from conftest import close, close_with_gaps, panel, same_fit
+from exact import exact_fit, exact_r_squared
 from scipy import sparse
 from scipy.sparse.linalg import splu
+from subset_truths import exact_design, exact_estimates
 
 import fitline
 
@@ -28,7 +31,31 @@ def test_a_column_constant_within_many_levels_is_aliased():
     frame = panel(20_000).assign(many=lambda frame: frame.index % 150)
     frame["size"] = np.sqrt(frame.many + 1)
     model = fitline.fit("y ~ x + C(many) + size", frame, se="hc2")
-    close(model.std_errors, [*fitline.fit("y ~ x + C(many)", frame, se="hc2").std_errors, None])
+    close_with_gaps(model.std_errors, [*fitline.fit("y ~ x + C(many)", frame, se="hc2").std_errors, None])
+
+
+def check_group(found, formula, rows, options):
+    """One group's lines of the table, against rational arithmetic, or for HC1 errors against statsmodels."""
+    if "x" in formula:
+        rows = rows.dropna()
+    if "frequencies" in options:
+        rows = rows.loc[rows.index.repeat(rows.f)]
+    y, weights = rows[formula.split()[0]].to_numpy(), rows.w.to_numpy() if "weights" in options else None
+    design = exact_design(formula, rows)
+    names = list(design)
+    estimates, errors = exact_fit(design.values(), y, weights, intercept=False)
+    if len(rows) == len(names):
+        assert found.std_error.isna().all()
+        errors = 0
+    else:
+        if options.get("se") == "hc1":
+            errors = sm.OLS(y, np.column_stack(list(design.values()))).fit(cov_type="HC1").bse
+        close(found.std_error[names], errors, 1e-10)
+    close(found.estimate[names], estimates, 1e-10, 1e-10 * np.max(errors))
+    assert found.drop(names)[["estimate", "std_error"]].isna().all(axis=None)
+    assert (found.n == len(rows)).all()
+    slopes = [column for name, column in design.items() if name != "Intercept"]
+    close(found.r_squared, exact_r_squared(slopes, y, weights, "Intercept" in design), atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +72,7 @@ def test_a_column_constant_within_many_levels_is_aliased():
     ],
 )
 @pytest.mark.parametrize("by", [["firm"], ["g", "f"]])
-def test_groups_equal_separate_fits(frame, formula, options, by, tmp_path):
+def test_groups_equal_separate_fits(frame, formula, options, by):
     frame = frame.assign(
         t=pd.Timestamp("2026-01-01") + pd.to_timedelta(frame.index, "s"),
         near=frame.x + 1e-7 * frame.z,
@@ -54,11 +81,7 @@ def test_groups_equal_separate_fits(frame, formula, options, by, tmp_path):
     frame.loc[::11, "x"] = np.nan
     table = fitline.fit_groups(formula, frame, by, **options).to_pandas().set_index([*by, "term"])
     for key, rows in frame.groupby(by):
-        model, found = fitline.fit(formula, rows, **options), table.loc[key]
-        close(found.estimate[model.names], model.estimates, 1e-10, 1e-10 * np.nanmax(model.std_errors, initial=0))
-        close(found.std_error[model.names], model.std_errors, 1e-10)
-        close([found.n.iloc[0], found.r_squared.iloc[0]], [model.n, model.r_squared], atol=1e-12)
-        assert found.drop(model.names).estimate.isna().all()
+        check_group(table.loc[key], formula, rows, options)
 
 
 @pytest.mark.parametrize("groups", [3, 9000])
@@ -69,16 +92,15 @@ def test_groups_from_a_streamed_file(groups, tmp_path):
     table = fitline.fit_groups("y ~ x + z", tmp_path / "rows.csv", "term")
     assert table["term"].tolist() == np.arange(groups).repeat(3).tolist() and table["term_"][1] == "x"
     for group in range(3):
-        close(
-            table["estimate"][3 * group : 3 * group + 3], fitline.fit("y ~ x + z", frame[frame.term == group]).estimates
-        )
+        expected = exact_estimates("y ~ x + z", frame[frame.term == group], ["Intercept", "x", "z"])
+        close_with_gaps(table["estimate"][3 * group : 3 * group + 3], expected)
     assert "no estimate for z" in table["status"][3] and table["status"][0] == "ok"
 
 
 def test_rows_without_a_label_are_a_group():
     table = fitline.fit_groups("y ~ 1", {"y": [1, 2, 4, None], "g": ["b", None, "b", "a"]}, "g")
     assert table["g"].tolist() == ["a", "b", None] and table["status"][0] == "no complete rows"
-    close(table["estimate"], [None, 2.5, 2])
+    close_with_gaps(table["estimate"], [None, 2.5, 2])
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ 0 + x", "y ~ x + h", "y ~ scale(x)", "y ~ x + near"])
@@ -88,12 +110,14 @@ def test_windows_equal_fresh_fits(formula, window, by):
     frame.loc[[18, 27, 28], "y"], frame.loc[36, "x"] = np.nan, 1e13
     table = fitline.fit_rolling(formula, frame, window, by=by, weights="w").to_pandas()
     for row in frame.index:
-        rows = frame[: row + 1][lambda rows, row=row: rows.g == frame.g[row]] if by else frame[: row + 1]
+        rows = frame[: row + 1]
+        if by:
+            rows = rows[rows.g == frame.g[row]]
         if len(rows) < (table.shape[1] if window == "expanding" else window):
             assert table.loc[row].isna().all()
             continue
-        model = fitline.fit(formula, rows if window == "expanding" else rows[-window:], weights="w")
-        close(table.loc[row, model.names], model.estimates, 1e-9)
+        rows = rows if window == "expanding" else rows[-window:]
+        close_with_gaps(table.loc[row], exact_estimates(formula, rows, table.columns, weights="w"), 1e-9)
 
 
 @pytest.mark.parametrize("window", [100, 3000, None])
@@ -102,9 +126,8 @@ def test_long_series(window):
     frame.loc[20_000, "x"] = 1e15
     table = fitline.fit_rolling("y ~ x + z", frame, window).to_pandas()
     for row in (2999, 19_999, 20_000, 20_099, 20_100, 23_000, 41_234, 59_999):
-        close(
-            table.loc[row], fitline.fit("y ~ x + z", frame[row + 1 - window if window else 0 : row + 1]).estimates, 1e-9
-        )
+        start = row + 1 - window if window else 0
+        close(table.loc[row], exact_estimates("y ~ x + z", frame[start : row + 1], table.columns), 1e-9)
 
 
 @pytest.mark.parametrize(
@@ -115,8 +138,12 @@ def test_updates_equal_one_fit(frame, formula, tmp_path):
     fitline.fit(formula, frame[first], weights="w").save(tmp_path / "model.json")
     model = fitline.load(tmp_path / "model.json").update(frame[~first][:1]).update(frame[~first][1:])
     whole = fitline.fit(formula, frame, weights="w")
-    same_fit(model, whole)
-    close([model.aic or 0, model.r_squared], [whole.aic or 0, whole.r_squared])
+    same_fit(model, whole, aliased=["I(x + z)"] if "I(x + z)" in formula else [])
+    close(model.r_squared, whole.r_squared)
+    if formula == "I(3*x + 0.1) ~ x":  # a perfect fit has no likelihood
+        assert model.aic is None and whole.aic is None
+    else:
+        close(model.aic, whole.aic)
 
 
 def test_updates_keep_their_constants_and_their_penalty(frame):

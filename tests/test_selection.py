@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
-from conftest import HOUSES, close, panel
+from conftest import HOUSES, close, close_with_gaps, panel
 from sklearn import linear_model
 
 import fitline
@@ -69,7 +69,7 @@ def test_compare(frame):
     small, large = smf.ols("y ~ x", used).fit(), smf.ols("y ~ x + I(x**2) + z", used).fit()
     close([table[name][1] for name in ("f", "p", "df")], large.compare_f_test(small))
     close(table["rmse"][0], fitline.cross_validate("y ~ x", used, "f").rmse)
-    close(table["against"], [None, 1, None])
+    close_with_gaps(table["against"], [None, 1, None])
     assert table["rank"].tolist() == [2, 1, 3] and set(table["n"]) == {len(used)}
     lonely = fitline.compare(["y ~ x", "y ~ x + g"], frame.assign(g=frame.g.where(frame.index != 1, "alone")), "loo")
     errors = refitted("y ~ x", frame, np.arange(len(frame)))

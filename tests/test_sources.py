@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import threadpoolctl
-from conftest import close, panel, same_fit
+from conftest import HOUSES, close, close_with_gaps, panel, same_fit
 
 import fitline
 
@@ -63,7 +63,7 @@ def test_same_fit_from_any_source(table, form, tmp_path):
     same_fit(model, expected)
     assert model.notes == expected.notes
     order = np.sort if form == "folder" else np.asarray
-    close(order(model.predict(data)), order(expected.predict(table)), atol=1e-9)
+    close_with_gaps(order(model.predict(data)), order(expected.predict(table)), atol=1e-9)
 
 
 def test_pandas_intervals_and_periods(frame):
@@ -138,8 +138,10 @@ def python(code):
 
 
 def test_small_jobs_load_nothing_heavy():
-    code = "import sys, fitline; str(fitline.fit('price ~ area + type', 'examples/houses.csv')); print(*sys.modules)"
-    assert not {"numba", "pandas", "altair", "scipy.stats"} & set(python(code).split())
+    code = f"import sys, fitline; str(fitline.fit('price ~ area + type', {HOUSES!r})); print(*sys.modules)"
+    loaded = set(python(code).split())
+    assert "fitline" in loaded
+    assert not {"numba", "pandas", "altair", "scipy.stats"} & loaded
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no fork")

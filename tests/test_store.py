@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from conftest import close
+from conftest import close, close_with_gaps
 from hypothesis import given
 from hypothesis import strategies as st
 from saved_models import FEW_HOUSES, HOUSES, RECIPES, behaviour, model_path, records, released
@@ -69,7 +69,7 @@ def test_every_released_format_opens(version, name):
     recipe = RECIPES[name]
     loaded, model = fitline.load(model_path(version, name)), recipe.fit()
     assert loaded.names == model.names
-    close(outputs(loaded, recipe), outputs(model, recipe), 1e-8, 1e-9)
+    close_with_gaps(outputs(loaded, recipe), outputs(model, recipe), 1e-8, 1e-9)
     # The steps of a stochastic descent follow a random stream. Where it arrives does not.
     if history(model) and not name.startswith("stochastic"):
         close(history(loaded), history(model), 1e-8, 1e-9)
