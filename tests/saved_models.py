@@ -9,18 +9,16 @@ import csv
 import json
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from helpers import DATA, HOUSES
 from scipy import sparse
 
 import fitline
 from fitline import store
 
-DATA = Path(__file__).parent / "data"
 FOLDER = DATA / "models"
-HOUSES = str(Path(__file__).parent.parent / "examples" / "houses.csv")
 MOST_RECORDED = 40  # a longer table or vector is recorded at even steps
 
 

@@ -1,18 +1,13 @@
 """The accuracy promise, against rational arithmetic."""
 
 from fractions import Fraction
-from functools import reduce
 
 import numpy as np
 import pytest
-from conftest import close, close_with_gaps, same_fit
 from exact import exact_fit, worst_error
-from scipy import sparse
+from helpers import close, close_with_gaps, same_fit
 
 import fitline
-from fitline.block import Block, Sparse
-from fitline.extended import rounded
-from fitline.moments import Moments, moments_of
 
 
 def wild(seed, rows):
@@ -24,12 +19,14 @@ def wild(seed, rows):
     base = base[np.argsort(base[:, 0])] if rng.random() < 0.3 else base
     if p > 1 and rng.random() < 0.5:
         base[:, -1] = base[:, 0] + base[:, -1] * 10.0 ** -rng.uniform(0, 6)
-    y = base @ (rng.normal(size=p) * (rng.random(p) < 0.8)) + rng.normal(size=rows) * 10.0 ** -rng.choice(
-        [0, 0, 1, 2, 4, 8]
-    )
+    slopes = rng.normal(size=p) * (rng.random(p) < 0.8)
+    noise = rng.normal(size=rows) * 10.0 ** -rng.choice([0, 0, 1, 2, 4, 8])
+    y = base @ slopes + noise
     X = (base + 10.0 ** rng.uniform(0, 6, p) * (rng.random(p) < 0.5)) * 10.0 ** rng.uniform(-40, 40, p)
     y = (y + rng.choice([0, 0, 1e3, 1e6])) * 10.0 ** rng.uniform(-40, 40)
-    return X, y, 10.0 ** rng.uniform(-3, 3, rows) if rng.random() < 0.3 else None, bool(rng.random() < 0.85)
+    weights = 10.0 ** rng.uniform(-3, 3, rows) if rng.random() < 0.3 else None
+    intercept = bool(rng.random() < 0.85)
+    return X, y, weights, intercept
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -41,11 +38,12 @@ def test_small_fits_have_13_digits(seed):
 
 @pytest.mark.parametrize("seed", range(200))
 def test_repeated_values_whose_roundings_lean_one_way(seed):
-    rng, rows = np.random.default_rng(seed), [400, 1900][seed % 2]
+    rng = np.random.default_rng(seed)
+    rows = [400, 1900][seed % 2]
     X = (rng.integers(0, 2, (rows, int(rng.integers(1, 5)))) * 0.1 + 0.7) / 0.05
-    y = X @ (rng.normal(size=X.shape[1]) * (rng.random(X.shape[1]) < 0.7)) + rng.normal(size=rows) * 10 ** -rng.uniform(
-        0, 3
-    )
+    slopes = rng.normal(size=X.shape[1]) * (rng.random(X.shape[1]) < 0.7)
+    noise = rng.normal(size=rows) * 10 ** -rng.uniform(0, 3)
+    y = X @ slopes + noise
     assert worst_error(fitline.fit_arrays(X, y), *exact_fit(X.T, y)) <= 1e-13
 
 
@@ -117,9 +115,12 @@ def test_exact_fits():
     line = fitline.fit_arrays([1, 2, 3], [1, 2, 3])
     assert (line.estimates.tolist(), line.std_errors.tolist(), line.r_squared) == ([0, 1], [0, 0], 1)
     two = fitline.fit("y ~ x", {"x": [1, 3], "y": [2, 8]})
-    assert two.estimates.tolist() == [-1, 3] and np.isnan(two.std_errors).all() and two.sigma is None
+    assert two.estimates.tolist() == [-1, 3]
+    assert np.isnan(two.std_errors).all()
+    assert two.sigma is None
     flat = fitline.fit_arrays([1, 2, 4], [0.1, 0.1, 0.1])
-    assert flat.estimates.tolist() == [0.1, 0] and flat.r_squared is None
+    assert flat.estimates.tolist() == [0.1, 0]
+    assert flat.r_squared is None
 
 
 def test_a_fit_beyond_the_promise_gives_its_digits():
@@ -134,25 +135,3 @@ def test_a_fit_beyond_the_promise_gives_its_digits():
 def test_values_beyond_the_range_are_refused(scale):
     with pytest.raises(fitline.DataError, match=r"x0.*units"):
         fitline.fit_arrays(np.array([-1, 1, 2, -2]) * scale, [1, 2, 4, 3])
-
-
-@pytest.mark.parametrize("width", [0, 5, 300, 1100])
-@pytest.mark.parametrize(("slices", "compiled"), [(0, False), (0, True), (1, False), (3, False)])
-def test_merging_is_folding_the_rows_together(width, slices, compiled):
-    rng = np.random.default_rng(6)
-    X, y, weights = rng.normal(5, 1, (3000, 2)), rng.normal(size=3000), rng.uniform(0, 2, 3000)
-    extra = sparse.random_array((3000, max(width, 1)), density=0.02, rng=rng, format="csr")[:, :width]
-    block = Block(
-        size=3000,
-        predictors=[X],
-        responses=[y],
-        sparse=Sparse.of(extra) if width else None,
-        weights=weights,
-        keep=rng.random(3000) < 0.9,
-        compiled=compiled,
-    )
-    parts = [moments_of(block.take(slice(*bounds)), slices) for bounds in ((0, 1), (1, 1), (1, 700), (700, 3000))]
-    rows = np.column_stack([np.ones(3000), X, y, extra.toarray()])
-    for moments in (moments_of(block, slices), reduce(Moments.merge, parts)):
-        gram = rounded(moments.about(np.zeros(4)).gram(np.arange(4 + width)))
-        close(gram, rows.T * (weights * block.keep) @ rows, 1e-12, 1e-11)

@@ -6,7 +6,7 @@ import shlex
 import shutil
 
 import pytest
-from conftest import ROOT, command
+from helpers import ROOT, command
 
 import fitline
 
@@ -30,7 +30,8 @@ def test_examples(page, tmp_path, monkeypatch):
 
 def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([\w./-]+)", page.read_text())]
-    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
 
 
 def test_the_reference_is_complete():

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import DATA, close, close_with_gaps
+from helpers import DATA, close, close_with_gaps
 from scipy import sparse
 
 import fitline
@@ -17,7 +17,8 @@ CASES = {case["name"]: case for case in json.loads((HARD / "cases.json").read_te
 def fit(name, **options):
     case = CASES[name]
     options |= {key: value for key, value in case["options"].items() if key in ("weights", "frequencies")}
-    options |= {"se": fitline.Cluster("firm")} if "cluster" in case["options"] and "se" not in options else {}
+    if "cluster" in case["options"]:
+        options.setdefault("se", fitline.Cluster("firm"))
     return fitline.fit(case["formula"], fitline.File(HARD / case["file"], missing="?"), **options)
 
 
@@ -74,7 +75,8 @@ def test_other_forms(name, form, solver):
 
 
 def test_chunks():
-    frame, case = pd.read_csv(HARD / "houses_unscaled.csv"), CASES["houses_unscaled"]
+    frame = pd.read_csv(HARD / "houses_unscaled.csv")
+    case = CASES["houses_unscaled"]
     model = fitline.fit(case["formula"], frame[:16])
     for start in range(16, 80, 16):
         model = model.update(frame[start : start + 16])
@@ -82,7 +84,8 @@ def test_chunks():
 
 
 def test_new_rows():
-    model, expected = fit("predict_new"), CASES["predict_new"]["expected"]["predictions_95"]
+    model = fit("predict_new")
+    expected = CASES["predict_new"]["expected"]["predictions_95"]
     with pytest.raises(fitline.DataError, match=r'"south".*line 5'):
         model.predict(HARD / "predict_new.csv")
     found = model.intervals(HARD / "predict_new.csv", unseen="missing")
@@ -91,7 +94,8 @@ def test_new_rows():
 
 
 def test_broken_dependency():
-    model, rows = fit("exact_collinear"), {"a": [1, 1], "b": [2, 2], "total": [3, 3.001]}
+    model = fit("exact_collinear")
+    rows = {"a": [1, 1], "b": [2, 2], "total": [3, 3.001]}
     with pytest.raises(fitline.DataError, match=r"total = a \+ b.*data row 2"):
         model.predict(rows)
     assert np.isnan(model.predict(rows, unseen="missing")).tolist() == [False, True]
@@ -114,7 +118,8 @@ def test_degenerate_groups():
         close(table.std_error[group], list(expected["std_errors"].values()), 1e-10)
         assert table.status[group, "x"] == "ok"
     for group in ("flat", "one"):
-        assert np.isnan(table.estimate[group, "x"]) and "no estimate for x" in table.status[group, "x"]
+        assert np.isnan(table.estimate[group, "x"])
+        assert "no estimate for x" in table.status[group, "x"]
 
 
 def test_spike_leaves_no_trace():

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import REFERENCE, close, close_with_gaps, reference_json
+from helpers import REFERENCE, close, close_with_gaps, reference_json
 
 import fitline
 
@@ -14,11 +14,12 @@ NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler
 def test_nist(name):
     case = reference_json("nist/certified.json")[name]
     terms = ["x", *(f"I(x^{power})" for power in range(2, case["degree"] + 1))] if case["degree"] else ["."]
-    model = fitline.fit("y ~ " + " + ".join(terms + ["0"] * (not case["intercept"])), REFERENCE / "nist" / case["file"])
+    if not case["intercept"]:
+        terms.append("0")
+    model = fitline.fit("y ~ " + " + ".join(terms), REFERENCE / "nist" / case["file"])
     certified = np.array(case["estimates"] + case["std_errors"], float)
-    errors = np.abs(np.append(model.estimates, model.std_errors) - certified) / np.where(
-        certified, np.abs(certified), 1
-    )
+    found = np.append(model.estimates, model.std_errors)
+    errors = np.abs(found - certified) / np.where(certified, np.abs(certified), 1)
     assert errors.max() <= (1e-12 if name == "Filip" else 1e-13)
     close(model.r_squared, case["r_squared"], 1e-12)
 

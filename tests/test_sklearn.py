@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from conftest import close
+from helpers import close
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
@@ -17,7 +17,8 @@ import fitline.sklearn as ours
 NAMES = ["LinearRegression", "Ridge", "Lasso", "ElasticNet"]
 RNG = np.random.default_rng(0)
 X = RNG.normal(2, 3, (60, 5))
-Y, WEIGHTS = X @ RNG.normal(size=(5, 2)) + RNG.normal(size=(60, 2)), RNG.uniform(0, 2, 60)
+Y = X @ RNG.normal(size=(5, 2)) + RNG.normal(size=(60, 2))
+WEIGHTS = RNG.uniform(0, 2, 60)
 
 
 @parametrize_with_checks([getattr(ours, name)() for name in [*NAMES, "GradientDescentRegressor"]])
@@ -30,9 +31,8 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("y", [Y[:, 0], Y[:, :1], Y], ids=["vector", "column", "two"])
 def test_same_answers(name, options, y):
     assert getattr(ours, name)().get_params() == getattr(linear_model, name)().get_params()
-    theirs = getattr(linear_model, name)(**options, **({} if name == "LinearRegression" else {"tol": 1e-13})).fit(
-        X, y, WEIGHTS
-    )
+    tight = {} if name == "LinearRegression" else {"tol": 1e-13}
+    theirs = getattr(linear_model, name)(**options, **tight).fit(X, y, WEIGHTS)
     for form in (np.asarray, sparse.csc_array):
         model = pickle.loads(pickle.dumps(getattr(ours, name)(**options).fit(form(X), y, WEIGHTS)))
         for found, expected in (
@@ -66,7 +66,9 @@ def test_partial_fit_keeps_the_constraint_and_offsets_do_not_matter():
     model = ours.LinearRegression(positive=True).partial_fit(X[:20], Y[:20, 0]).partial_fit(X[20:], Y[20:, 0])
     close(model.coef_, linear_model.LinearRegression(positive=True).fit(X, Y[:, 0]).coef_)
     wide = np.round(X.T * 8) / 8
-    close(*(ours.LinearRegression().fit(wide + offset, Y[:5, 0]).coef_ for offset in (0, 1e6)), atol=1e-12)
+    plain = ours.LinearRegression().fit(wide, Y[:5, 0])
+    moved = ours.LinearRegression().fit(wide + 1e6, Y[:5, 0])
+    close(plain.coef_, moved.coef_, atol=1e-12)
 
 
 def test_in_a_grid_search():

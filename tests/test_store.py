@@ -5,10 +5,10 @@ import json
 
 import numpy as np
 import pytest
-from conftest import close, close_with_gaps
+from helpers import HOUSES, close, close_with_gaps
 from hypothesis import given
 from hypothesis import strategies as st
-from saved_models import FEW_HOUSES, HOUSES, RECIPES, behaviour, model_path, records, released
+from saved_models import FEW_HOUSES, RECIPES, behaviour, model_path, records, released
 
 import fitline
 from fitline import store
@@ -67,7 +67,8 @@ def test_every_format_has_models_and_every_model_a_record():
 @pytest.mark.parametrize(("version", "name"), RELEASED)
 def test_every_released_format_opens(version, name):
     recipe = RECIPES[name]
-    loaded, model = fitline.load(model_path(version, name)), recipe.fit()
+    loaded = fitline.load(model_path(version, name))
+    model = recipe.fit()
     assert loaded.names == model.names
     close_with_gaps(outputs(loaded, recipe), outputs(model, recipe), 1e-8, 1e-9)
     # The steps of a stochastic descent follow a random stream. Where it arrives does not.
@@ -87,7 +88,8 @@ def test_a_released_model_gives_what_it_gave(version, name):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_refusals(version, tmp_path):
-    text, path = model_path(version, "plain").read_text(), tmp_path / "model.json"
+    text = model_path(version, "plain").read_text()
+    path = tmp_path / "model.json"
     faults = {
         text[:900]: "not valid JSON",
         "[]": "not a fitline model",
@@ -131,7 +133,8 @@ def test_any_edit_gives_a_model_or_a_refusal(tmp_path_factory, saved, where, val
     path.write_text(json.dumps(document))
     with contextlib.suppress(fitline.FitlineError):
         model = fitline.load(path)
-        assert (signed or not changed) and len(model.names) == len(model.estimates)
+        assert signed or not changed
+        assert len(model.names) == len(model.estimates)
 
 
 def test_saving_never_replaces_the_data(tmp_path):

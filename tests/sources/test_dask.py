@@ -8,8 +8,8 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from conftest import close, command, panel, same_fit
 from distributed import Client, LocalCluster
+from helpers import close, command, panel, same_fit
 
 import fitline
 
@@ -29,7 +29,9 @@ def client():
 @pytest.fixture(scope="module")
 def parts():
     frame = panel(900).assign(near=lambda frame: frame.x + 1e-8 * frame.z)
-    frame.loc[850:, "g"], frame.loc[::19, "y"], frame.loc[700, "h"] = "A only here", np.nan, "alone"
+    frame.loc[850:, "g"] = "A only here"
+    frame.loc[::19, "y"] = np.nan
+    frame.loc[700, "h"] = "alone"
     return frame, [frame[:0], frame[:300], frame[300:302], frame[:0], frame[302:]]
 
 
@@ -62,7 +64,7 @@ def test_per_row_work(client, parts):
     close(model.predict(data), model.predict(frame))
     assert str(model.check(data)) == str(model.check(frame))
     close(fitline.cross_validate("y ~ x + g", data).rmse, fitline.cross_validate("y ~ x + g", frame).rmse)
-    close(*(fitline.fit_groups("y ~ x", each, "g")["estimate"] for each in (data, frame)))
+    close(fitline.fit_groups("y ~ x", data, "g")["estimate"], fitline.fit_groups("y ~ x", frame, "g")["estimate"])
 
 
 def test_unknown_categories_declare_no_order(client, parts):
@@ -70,7 +72,8 @@ def test_unknown_categories_declare_no_order(client, parts):
 
 
 def test_arrays(client, parts):
-    X, y = parts[0][["x", "z", "near"]].to_numpy(), parts[0].y.to_numpy()
+    X = parts[0][["x", "z", "near"]].to_numpy()
+    y = parts[0].y.to_numpy()
     model = fitline.fit_arrays(da.from_array(X, ((100, 0, 800), (2, 1))), da.from_array(y, 333), se="hc2")
     same_fit(model, fitline.fit_arrays(X, y, se="hc2"), aliased=["x2"])
 

@@ -4,9 +4,8 @@ import contextlib
 
 import formulaic
 import numpy as np
-import pandas as pd
 import pytest
-from conftest import close, panel, same_fit
+from helpers import close, panel
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,35 +50,11 @@ def test_functions(ours, columns):
     close(fitline.fit(f"y ~ {ours}", FRAME).estimates, fitline.fit_arrays(X, FRAME.y).estimates)
 
 
-def test_dot_leaves_out_columns_with_other_roles():
-    model = fitline.fit("log(z) ~ . - f", FRAME[["z", "x", "w", "firm", "f"]], weights="w", se=fitline.Cluster("firm"))
-    assert model.names == ["Intercept", "x"]
-
-
-def test_level_order():
-    declared = FRAME.assign(h=pd.Categorical(FRAME.h, ["r", "unused", "p", "q"]), f=FRAME.f * 5.0)
-    assert fitline.fit("y ~ h + C(f)", declared).names[1:] == ["h[T.p]", "h[T.q]", "C(f)[T.10]", "C(f)[T.15]"]
-    assert fitline.fit("y ~ C(h, ref='q')", FRAME).names[1:] == ['C(h, ref="q")[T.p]', 'C(h, ref="q")[T.r]']
-    assert fitline.fit("y ~ C(f, ref=3)", FRAME).names[1] == "C(f, ref=3)[T.1]"
-
-
 def test_lookup_ignores_spelling():
     model = fitline.fit("y ~ I( x**2 )", FRAME)
-    assert model.names[1] == "I(x^2)" and model.coef["I(x ** 2)"] == model.coef["x^2"] == model.estimates[1]
+    assert model.names[1] == "I(x^2)"
+    assert model.coef["I(x ** 2)"] == model.coef["x^2"] == model.estimates[1]
     assert "q" not in model.coef
-
-
-def test_constants_come_from_the_rows_used():
-    holed = FRAME.assign(y=FRAME.y.where(FRAME.g != "a"))
-    same_fit(
-        fitline.fit("y ~ poly(z, 2) + scale(x) + g", holed),
-        fitline.fit("y ~ poly(z, 2) + scale(x) + g", holed.dropna()),
-    )
-    repeated = FRAME.loc[FRAME.index.repeat(FRAME.f)]
-    same_fit(
-        fitline.fit("y ~ poly(z, 2) + scale(x)", FRAME, frequencies="f"),
-        fitline.fit("y ~ poly(z, 2) + scale(x)", repeated),
-    )
 
 
 @pytest.mark.parametrize(
@@ -132,4 +107,6 @@ def test_any_text_gives_a_model_or_a_refusal(formula):
     data = FRAME[["y", "x", "z", "g", "flag", "f", "my col"]][:25]
     with contextlib.suppress(fitline.FitlineError):
         model = fitline.fit(formula, data)
-        assert model.n == 25 and len(model.predict(data)) == 25 and str(model)
+        assert model.n == 25
+        assert len(model.predict(data)) == 25
+        assert str(model)

@@ -11,7 +11,7 @@ import time
 
 import pyarrow.parquet as pq
 import pytest
-from conftest import DATA, HOUSES, close, command
+from helpers import DATA, HOUSES, close, command
 
 import fitline
 
@@ -41,10 +41,8 @@ def model_path(tmp_path_factory):
 def test_json_from_standard_input(flags, options):
     with open(HOUSES) as file:
         done = command("fit", FORMULA, "-", "--json", *flags.split(), input=file.read())
-    assert (
-        json.loads(done.stdout, parse_constant=pytest.fail) == fitline.fit(FORMULA, HOUSES, **options).to_dict()
-        and not done.stderr
-    )
+    assert json.loads(done.stdout, parse_constant=pytest.fail) == fitline.fit(FORMULA, HOUSES, **options).to_dict()
+    assert not done.stderr
 
 
 def test_predict_keeps_the_input_as_it_was(model_path, tmp_path):
@@ -52,14 +50,12 @@ def test_predict_keeps_the_input_as_it_was(model_path, tmp_path):
     (tmp_path / "new.csv").write_text(text)
     done = command("predict", model_path, tmp_path / "new.csv", "--unseen", "missing", "--interval", "prediction")
     rows = list(csv.reader(io.StringIO(done.stdout)))
-    assert [row[:5] for row in rows] == list(csv.reader(io.StringIO(text))) and rows[0][5:] == [
-        "prediction_",
-        "low",
-        "high",
-    ]
+    assert [row[:5] for row in rows] == list(csv.reader(io.StringIO(text)))
+    assert rows[0][5:] == ["prediction_", "low", "high"]
     expected = fitline.load(model_path).intervals({"area": 1500, "type": "Duplex"})
     close(rows[1][5:], [expected[name][0] for name in expected])
-    assert rows[2][5:] == rows[3][5:] == ["", "", ""] and "--back-transform" in done.stderr
+    assert rows[2][5:] == rows[3][5:] == ["", "", ""]
+    assert "--back-transform" in done.stderr
     command("predict", model_path, tmp_path / "new.csv", "--unseen", "missing", "-o", tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet")["id"].to_pylist() == ["007", "008", "009"]
 
@@ -88,7 +84,9 @@ def test_predict_one_row(model_path):
 )
 def test_errors(arguments, status, words):
     done = command(*arguments)
-    assert (done.returncode, done.stdout) == (status, "") and words in done.stderr and "Traceback" not in done.stderr
+    assert (done.returncode, done.stdout) == (status, "")
+    assert words in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_the_other_commands():
@@ -103,11 +101,11 @@ def test_text_stays_text(tmp_path):
     with open(path := tmp_path / "it's $path *.csv", "w", newline="") as file:
         csv.writer(file).writerows([["y", name], [1, "=1+1"], [2, "=1+1"], [4, "\x1b[31m"], [3, "-5"]])
     shown = command("fit", f"y ~ `{name}`", path).stdout
-    assert "\x1b" not in shown and '\\x1b[2J"[red][T.=1+1]' in shown
-    assert [row[0] for row in csv.reader(io.StringIO(command("fit", "y ~ 1", path, "--by", name).stdout))][2:] == [
-        "-5",
-        "'=1+1",
-    ]
+    assert "\x1b" not in shown
+    assert '\\x1b[2J"[red][T.=1+1]' in shown
+    grouped = command("fit", "y ~ 1", path, "--by", name).stdout
+    labels = [row[0] for row in csv.reader(io.StringIO(grouped))]
+    assert labels[2:] == ["-5", "'=1+1"]
 
 
 def test_progress_shows_only_on_a_terminal():
@@ -148,5 +146,7 @@ def test_a_failure_leaves_the_earlier_output_and_no_litter(model_path, tmp_path,
             time.sleep(0.002)
         if interruption:
             process.send_signal(interruption)
-        assert b"Traceback" not in process.communicate()[1] and process.returncode
-    assert (tmp_path / "out.csv").read_text() == "earlier" and sorted(os.listdir(tmp_path)) == ["new.csv", "out.csv"]
+        assert b"Traceback" not in process.communicate()[1]
+        assert process.returncode
+    assert (tmp_path / "out.csv").read_text() == "earlier"
+    assert sorted(os.listdir(tmp_path)) == ["new.csv", "out.csv"]

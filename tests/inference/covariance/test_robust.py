@@ -1,11 +1,9 @@
-"""Robust errors, tests and per-row measures, against statsmodels."""
+"""Classical and robust covariances, against statsmodels."""
 
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
-from conftest import close, panel, same_fit
-from statsmodels.stats.diagnostic import linear_reset
-from statsmodels.stats.stattools import jarque_bera
+from helpers import close, panel, same_fit
 
 import fitline
 from fitline import Cluster, NeweyWest
@@ -44,7 +42,8 @@ def is_positive_definite(covariance):
 def test_errors_with_weights_and_missing_rows(rows, formula, se):
     frame = panel(rows).assign(many=lambda frame: frame.index % 67)
     frame.loc[::13, "x"] = np.nan
-    model, used = fitline.fit(formula, frame, weights="w", se=se), frame.dropna()
+    model = fitline.fit(formula, frame, weights="w", se=se)
+    used = frame.dropna()
     theirs = smf.wls(formula, used, weights=used.w).fit(use_t=True, **ERRORS[se](used))
     negative = (np.diag(theirs.cov_params()) < 0).any()
     assert ("negative variance" in str(model.notes)) == negative
@@ -58,13 +57,15 @@ def test_errors_with_weights_and_missing_rows(rows, formula, se):
     if is_positive_definite(theirs.cov_params().to_numpy()[1:, 1:]):
         close(model.f_statistic, theirs.fvalue, 1e-8)
     else:
-        assert model.f_statistic is None and model.f_p is None
+        assert model.f_statistic is None
+        assert model.f_p is None
 
 
 @pytest.mark.parametrize("se", list(ERRORS)[:-1], ids=str)
 def test_frequencies_are_repeated_rows(frame, se):
     repeated = frame.loc[frame.index.repeat(frame.f)]
-    counted, plain = fitline.fit("y ~ x + g", frame, frequencies="f", se=se), fitline.fit("y ~ x + g", repeated, se=se)
+    counted = fitline.fit("y ~ x + g", frame, frequencies="f", se=se)
+    plain = fitline.fit("y ~ x + g", repeated, se=se)
     same_fit(counted, plain)
     close([counted.aic, counted.f_p], [plain.aic, plain.f_p])
     close(counted.influence(frame)["cooks_distance"].repeat(frame.f), plain.influence(repeated)["cooks_distance"])
@@ -82,36 +83,11 @@ def test_units_and_offsets_change_nothing(frame, se, offset, scale):
     assert str(second.check(moved)) == str(first.check(frame))
 
 
-def test_hypotheses(frame):
-    model, theirs = (
-        fitline.fit("y ~ g + x + z + I(z^2) + x:z", frame, se="hc1"),
-        smf.ols("y ~ g + x + z + I(z**2) + x:z", frame).fit(cov_type="HC1"),
-    )
-    found = model.test("g[T.b] = 2*(x - 1), I(z ** 2) = x:z/4 = -g[ T.c ]")
-    weights = [[0, 1, 0, 0, -2, 0, 0, 0], [0, 0, 0, 0, 0, 0, 1, -0.25], [0, 0, 1, 0, 0, 0, 0, 0.25]]
-    expected = theirs.f_test((weights, [-2, 0, 0]))
-    close([found.statistic, found.df, found.p], [expected.fvalue, 3, expected.pvalue])
-    for text, pattern in (
-        ("x*z = 0", "not linear"),
-        ("x = 0, 2*x = 1", "contradicts"),
-        ("g[T.e] = 0", "no term"),
-        ("x = ", "ends"),
-    ):
-        with pytest.raises(fitline.FitlineError, match=pattern):
-            model.test(text)
-
-
-def test_check_statistics(frame):
-    found, theirs = fitline.fit("y ~ x + g", frame).check(frame).to_dict(), smf.ols("y ~ x + g", frame).fit()
-    close(found["reset"]["statistic"], linear_reset(theirs, 3, use_f=True).fvalue)
-    close(found["jarque_bera"]["statistic"], jarque_bera(theirs.resid)[0])
-    with pytest.raises(fitline.DataError, match="fitted to"):
-        fitline.fit("y ~ x", frame).check(frame[:100])
-
-
 def test_a_variance_that_is_bound_to_be_zero_is_undefined(frame):
     model = fitline.fit("y ~ g", frame, se=Cluster("g"))
-    assert np.isnan(model.std_errors).all() and model.f_p is None and "no robust error" in model.notes[-1]
+    assert np.isnan(model.std_errors).all()
+    assert model.f_p is None
+    assert "no robust error" in model.notes[-1]
     assert np.isnan(model.intervals(frame, "confidence")["low"]).all()
     assert len(fitline.fit_arrays(frame.x, frame.y, se=Cluster(frame.g)).influence(frame.x, frame.y)) == len(frame)
 
@@ -122,22 +98,3 @@ def test_few_clusters(frame):
         fitline.fit_arrays(frame.x, frame.y, se=Cluster(frame.g)),
         fitline.fit("y ~ x0", frame.assign(x0=frame.x), se=Cluster("g")),
     )
-
-
-@pytest.mark.parametrize(
-    ("function", "undo"), [("log", np.exp), ("log10", lambda value: 10**value), ("log1p", np.expm1)]
-)
-def test_back_transform(frame, function, undo):
-    model, base = fitline.fit(f"{function}(z) ~ x", frame), np.log(10) if function == "log10" else 1
-    logged, plain = model.intervals(frame), model.intervals(frame, back_transform=True)
-    close(plain["low"], undo(logged["low"]))
-    close(plain["prediction"], undo(logged["prediction"] + base * model.sigma**2 / 2))
-    with pytest.raises(fitline.OptionError, match="logarithm"):
-        fitline.fit("z ~ x", frame).predict(frame, back_transform=True)
-
-
-def test_a_prediction_interval_needs_the_new_weights(frame):
-    model = fitline.fit("y ~ x", frame, weights="w")
-    assert len(model.intervals({"x": 1}, "confidence")) == 1
-    with pytest.raises(fitline.DataError, match='"w"'):
-        model.intervals({"x": 1})

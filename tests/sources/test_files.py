@@ -8,7 +8,7 @@ import json
 import numpy as np
 import openpyxl
 import pytest
-from conftest import DATA, close, close_with_gaps
+from helpers import DATA, close, close_with_gaps
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -43,9 +43,8 @@ def column(cells, separator=","):
 
 @pytest.mark.parametrize("name", [*CASES["same_result"], *CASES["same_result_with_option"]])
 def test_same_result(name):
-    model = fitline.fit(
-        CASES["formula"], File(FILES / name, encoding=CASES["same_result_with_option"].get(name, [None])[-1])
-    )
+    encoding = CASES["same_result_with_option"].get(name, [None])[-1]
+    model = fitline.fit(CASES["formula"], File(FILES / name, encoding=encoding))
     close(model.estimates, CASES["estimates"], 1e-11)
     assert model.n == CASES["n"]
 
@@ -207,8 +206,10 @@ def test_numbers_never_become_levels(save):
 @pytest.mark.parametrize("repeats", [1, LONG // 4])
 def test_words_in_a_text_column_are_levels(save, repeats):
     model = fitline.fit("y ~ g", save("y,g\n" + "1.5,NA\n2.5,None\n4.0, de\n3.5,DE\nNA,DE\n5.5,\n" * repeats))
-    assert model.names == ["Intercept", "g[T.NA]", "g[T.None]", "g[T.de]"] and model.n == 4 * repeats
-    assert '"DE"/"de"' in str(model.notes) and "--missing" in str(model.notes)
+    assert model.names == ["Intercept", "g[T.NA]", "g[T.None]", "g[T.de]"]
+    assert model.n == 4 * repeats
+    assert '"DE"/"de"' in str(model.notes)
+    assert "--missing" in str(model.notes)
 
 
 def test_an_empty_first_file_decides_nothing(save):
@@ -286,7 +287,8 @@ def test_new_rows_must_mean_the_same(save, fitted, new, pattern):
 
 
 def test_typed_numbers_never_take_a_decimal_comma(save, tmp_path):
-    model, book = fitline.fit("y ~ x", save("y;x\n1;1\n2;2\n3;3,0\n")), openpyxl.Workbook()
+    model = fitline.fit("y ~ x", save("y;x\n1;1\n2;2\n3;3,0\n"))
+    book = openpyxl.Workbook()
     for row in (["x", "mixed"], [1.125, 1.125], [2.375, "NA"]):
         book.active.append(row)
     book.save(tmp_path / "new.xlsx")
@@ -329,4 +331,5 @@ def test_any_file_gives_a_model_or_a_refusal(tmp_path_factory, separator, rows, 
     path.write_bytes("\n".join(separator.join(row) for row in [["y", "x"], *rows]).encode() + tail)
     with contextlib.suppress(fitline.FitlineError):
         model = fitline.fit("y ~ x", path)
-        assert 0 < model.n <= len(rows) + 3 and str(model)
+        assert 0 < model.n <= len(rows) + 3
+        assert str(model)

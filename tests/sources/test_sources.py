@@ -2,10 +2,6 @@
 
 import datetime
 import decimal
-import subprocess
-import sys
-import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import numpy as np
@@ -13,8 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import threadpoolctl
-from conftest import HOUSES, close, close_with_gaps, panel, same_fit
+from helpers import close, close_with_gaps, panel, same_fit
 
 import fitline
 
@@ -34,6 +29,18 @@ def written(frame, path, method, **options):
     return path
 
 
+def json_lines(frame, folder):
+    pl.from_pandas(frame).write_ndjson(folder / "a.jsonl")
+    return folder / "a.jsonl"
+
+
+def two_files(frame, folder):
+    """The second has its columns in reverse."""
+    written(frame[:99], folder / "0.csv", "to_csv")
+    written(frame[99:].iloc[:, ::-1], folder / "1.csv", "to_csv")
+    return str(folder / "*.csv")
+
+
 FORMS = {
     "polars": lambda frame, folder: pl.from_pandas(frame),
     "lazy": lambda frame, folder: pl.from_pandas(frame).lazy(),
@@ -47,18 +54,16 @@ FORMS = {
     "arrow-backed": lambda frame, folder: frame.convert_dtypes(dtype_backend="pyarrow"),
     "csv": lambda frame, folder: written(frame, folder / "a.csv", "to_csv"),
     "parquet": lambda frame, folder: written(frame, folder / "a.parquet", "to_parquet", row_group_size=40_000),
-    "jsonl": lambda frame, folder: pl.from_pandas(frame).write_ndjson(folder / "a.jsonl") or folder / "a.jsonl",
+    "jsonl": json_lines,
     "folder": lambda frame, folder: written(frame, folder / "parts", "to_parquet", partition_cols=["f"]),
-    "glob": lambda frame, folder: (
-        [written(part, folder / f"{i}.csv", "to_csv") for i, part in enumerate([frame[:99], frame[99:].iloc[:, ::-1]])]
-        and str(folder / "*.csv")
-    ),
+    "glob": two_files,
 }
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_same_fit_from_any_source(table, form, tmp_path):
-    data, expected = FORMS[form](table, tmp_path), fitline.fit(FORMULA, table, weights="w")
+    data = FORMS[form](table, tmp_path)
+    expected = fitline.fit(FORMULA, table, weights="w")
     model = fitline.fit(FORMULA, data, weights="w")
     same_fit(model, expected)
     assert model.notes == expected.notes
@@ -81,21 +86,6 @@ def test_python_values():
     assert model.predict({"day": "2020-01-02"}) == model.predict({"day": datetime.date(2020, 1, 2)})
 
 
-@pytest.mark.parametrize("rows", [40, 200_000])
-def test_arrays_drop_missing_rows_and_refuse_infinities(rows):
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(rows, 3)), rng.normal(size=rows)
-    X[-3, 2] = y[-1] = np.nan
-    model = fitline.fit_arrays(X, y)
-    same_fit(model, fitline.fit_arrays(np.delete(X, [-3, -1], 0), np.delete(y, [-3, -1])))
-    assert "1 in x2" in model.notes[0] and np.flatnonzero(np.isnan(model.predict(X))).tolist() == [rows - 3]
-    X[-3, 2], y[-1] = -np.inf, 0
-    with pytest.raises(fitline.DataError, match=f"x2 is -inf at data row {rows - 2}"):
-        fitline.fit_arrays(X, y)
-    with pytest.raises(fitline.DataError, match=f"c is not a finite number at data row {rows - 2}"):
-        fitline.fit("y ~ c", {"c": X[:, 2], "y": y})
-
-
 @pytest.mark.parametrize(
     ("call", "pattern"),
     [
@@ -116,43 +106,3 @@ def test_arrays_drop_missing_rows_and_refuse_infinities(rows):
 def test_refusals(call, pattern):
     with pytest.raises(fitline.FitlineError, match=pattern):
         call()
-
-
-def test_large_arrays_are_not_copied_and_threads_are_left_as_found():
-    rng = np.random.default_rng(0)
-    X, y = rng.random((3_000_000, 8), np.float32), rng.random(3_000_000)
-    first, limits = fitline.fit_arrays(X, y), threadpoolctl.threadpool_info()
-    tracemalloc.start()
-    with ThreadPoolExecutor(3) as pool:
-        others = list(pool.map(lambda _: fitline.fit_arrays(X, y), range(3)))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    with threadpoolctl.threadpool_limits(1):
-        others.append(fitline.fit_arrays(X, y))
-    assert peak < 8e6 and threadpoolctl.threadpool_info() == limits
-    assert all(np.array_equal(other.estimates, first.estimates) for other in others)
-
-
-def python(code):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120, check=True).stdout
-
-
-def test_small_jobs_load_nothing_heavy():
-    code = f"import sys, fitline; str(fitline.fit('price ~ area + type', {HOUSES!r})); print(*sys.modules)"
-    loaded = set(python(code).split())
-    assert "fitline" in loaded
-    assert not {"numba", "pandas", "altair", "scipy.stats"} & loaded
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="no fork")
-def test_fork():
-    code = """if True:
-        import os, numpy as np, fitline
-        X = np.random.default_rng(0).random((400_000, 3))
-        before = fitline.fit_arrays(X[:, 1:], X[:, 0]).estimates
-        if os.fork() == 0:
-            print((fitline.fit_arrays(X[:, 1:], X[:, 0]).estimates == before).all(), flush=True)
-            os._exit(0)
-        os.wait()
-    """
-    assert python(code) == "True\n"

@@ -1,0 +1,84 @@
+"""Each group's fit, against rational arithmetic and statsmodels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from exact import exact_fit, exact_r_squared
+from helpers import close, close_with_gaps, panel
+from subset_truths import exact_design, exact_estimates
+
+import fitline
+
+
+def check_group(found, formula, rows, options):
+    """One group's lines of the table, against rational arithmetic, or for HC1 errors against statsmodels."""
+    if "x" in formula:
+        rows = rows.dropna()
+    if "frequencies" in options:
+        rows = rows.loc[rows.index.repeat(rows.f)]
+    y = rows[formula.split()[0]].to_numpy()
+    weights = rows.w.to_numpy() if "weights" in options else None
+    design = exact_design(formula, rows)
+    names = list(design)
+    estimates, errors = exact_fit(design.values(), y, weights, intercept=False)
+    if len(rows) == len(names):
+        assert found.std_error.isna().all()
+        errors = 0
+    else:
+        if options.get("se") == "hc1":
+            errors = sm.OLS(y, np.column_stack(list(design.values()))).fit(cov_type="HC1").bse
+        close(found.std_error[names], errors, 1e-10)
+    close(found.estimate[names], estimates, 1e-10, 1e-10 * np.max(errors))
+    assert found.drop(names)[["estimate", "std_error"]].isna().all(axis=None)
+    assert (found.n == len(rows)).all()
+    slopes = [column for name, column in design.items() if name != "Intercept"]
+    close(found.r_squared, exact_r_squared(slopes, y, weights, "Intercept" in design), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + z", {}),
+        ("y ~ 0 + x", {"weights": "w"}),
+        ("y ~ x + h", {"frequencies": "f"}),
+        ("y ~ center(x)", {}),
+        ("y ~ x", {"se": "hc1"}),
+        ("y ~ t", {}),
+        ("y ~ near + x", {}),
+        ("exact ~ x", {}),
+    ],
+)
+@pytest.mark.parametrize("by", [["firm"], ["g", "f"]])
+def test_groups_equal_separate_fits(frame, formula, options, by):
+    frame = frame.assign(
+        t=pd.Timestamp("2026-01-01") + pd.to_timedelta(frame.index, "s"),
+        near=frame.x + 1e-7 * frame.z,
+        exact=3 * frame.x + 1,
+    )
+    frame.loc[::11, "x"] = np.nan
+    table = fitline.fit_groups(formula, frame, by, **options).to_pandas().set_index([*by, "term"])
+    for key, rows in frame.groupby(by):
+        check_group(table.loc[key], formula, rows, options)
+
+
+@pytest.mark.parametrize("groups", [3, 9000])
+def test_groups_from_a_streamed_file(groups, tmp_path):
+    frame = panel(120_000).assign(term=lambda frame: frame.index % groups)
+    frame.loc[frame.term == 1, "z"] = frame.x * 2
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    table = fitline.fit_groups("y ~ x + z", tmp_path / "rows.csv", "term")
+    assert table["term"].tolist() == np.arange(groups).repeat(3).tolist()
+    assert table["term_"][1] == "x"
+    for group in range(3):
+        expected = exact_estimates("y ~ x + z", frame[frame.term == group], ["Intercept", "x", "z"])
+        close_with_gaps(table["estimate"][3 * group : 3 * group + 3], expected)
+    assert "no estimate for z" in table["status"][3]
+    assert table["status"][0] == "ok"
+
+
+def test_rows_without_a_label_are_a_group():
+    table = fitline.fit_groups("y ~ 1", {"y": [1, 2, 4, None], "g": ["b", None, "b", "a"]}, "g")
+    assert table["g"].tolist() == ["a", "b", None]
+    assert table["status"][0] == "no complete rows"
+    close_with_gaps(table["estimate"], [None, 2.5, 2])
