@@ -20,12 +20,12 @@ ERRORS = {
 }
 
 
-def drop_negative_eigenvalues(fitted):
-    """Give a statsmodels fit the nearest valid covariance, in coordinates where its design is orthonormal."""
-    triangle = np.linalg.qr(fitted.model.wexog, mode="r")
-    values, vectors = np.linalg.eigh(triangle @ fitted.cov_params().to_numpy() @ triangle.T)
+def without_negative_eigenvalues(covariance, X):
+    """The nearest valid covariance, in coordinates where X is orthonormal."""
+    triangle = np.linalg.qr(X, mode="r")
+    values, vectors = np.linalg.eigh(triangle @ covariance @ triangle.T)
     factor = np.linalg.solve(triangle, vectors * np.sqrt(np.maximum(values, 0)))
-    fitted._results.cov_params_default = factor @ factor.T
+    return factor @ factor.T
 
 
 def is_positive_definite(covariance):
@@ -45,10 +45,7 @@ def test_errors_with_weights_and_missing_rows(rows, formula, se):
     model = fitline.fit(formula, frame, weights="w", se=se)
     used = frame.dropna()
     theirs = smf.wls(formula, used, weights=used.w).fit(use_t=True, **ERRORS[se](used))
-    negative = (np.diag(theirs.cov_params()) < 0).any()
-    assert ("negative variance" in str(model.notes)) == negative
-    if negative:
-        drop_negative_eigenvalues(theirs)
+    assert "negative variance" not in str(model.notes)
     close(model.covariance, theirs.cov_params(), 1e-8, 1e-13)
     close(model.coefficients()["p"], theirs.pvalues, 1e-7, 1e-300)
     limits = model.intervals(used[:9], "confidence")
@@ -59,6 +56,18 @@ def test_errors_with_weights_and_missing_rows(rows, formula, se):
     else:
         assert model.f_statistic is None
         assert model.f_p is None
+
+
+def test_a_negative_two_way_variance_is_repaired(frame):
+    formula, se = "y ~ C(year) + x", Cluster("firm", "year")
+    model = fitline.fit(formula, frame, se=se)
+    theirs = smf.ols(formula, frame).fit(**ERRORS[se](frame))
+    assert (np.diag(theirs.cov_params()) < 0).any()
+    assert "negative variance" in str(model.notes)
+    repaired = without_negative_eigenvalues(theirs.cov_params().to_numpy(), theirs.model.exog)
+    close(model.covariance, repaired, 1e-8, 1e-13)
+    assert not is_positive_definite(repaired[1:, 1:])
+    assert model.f_statistic is None
 
 
 @pytest.mark.parametrize("se", list(ERRORS)[:-1], ids=str)
