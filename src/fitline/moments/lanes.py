@@ -1,20 +1,39 @@
 """A vector register as a Numba type, and reads from raw addresses.
 
 LLVM's own vectoriser needs `fastmath` to reorder a sum, which would also erase compensation and NaN checks.
+
+An `@intrinsic` runs while a kernel is being compiled. It is given the Numba types of its arguments, and returns its
+signature and a function that emits its LLVM instructions. A kernel calls it without the first argument, `typing`.
 """
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Context, Signature
 from numba.extending import models, register_model
+
+from ..jit import compiled
 
 WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_INDEX = ir.IntType(32)
-# Callers do not pass the first argument, `typing`, which a type checker cannot know.
+_ZEROS = ir.Constant(_VECTOR, [0.0] * WIDTH)
+_INT32 = ir.IntType(32)
+
+_Values: TypeAlias = Sequence[ir.Value]
+_Definition: TypeAlias = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, _Values], ir.Value | None]]
+
+# A type checker cannot know that callers leave out `typing`.
 intrinsic: Any = extending.intrinsic
+# Two decorators for functions that only compiled code calls. The second also copies the body into each caller.
+subroutine = partial(compiled, no_cpython_wrapper=True)
+inlined = partial(subroutine, forceinline=True)
 
 
 class Lanes(types.Type):
@@ -26,136 +45,182 @@ lanes = Lanes("Lanes")
 
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
+    def __init__(self, manager: DataModelManager, numba_type: Lanes) -> None:
         super().__init__(manager, numba_type, _VECTOR)
 
 
-def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+def _define(signature: Signature, emit: Callable[..., ir.Value | None]) -> _Definition:
+    """An intrinsic whose instructions come from `emit(builder, *arguments)`."""
+    return signature, lambda context, builder, signature, arguments: emit(builder, *arguments)
+
+
+def _shuffle(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, order: list[int]) -> ir.Value:
+    """The lanes that `order` names, where those of `right` are numbered from `WIDTH`."""
+    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_INT32, WIDTH), order))
+
+
+def _call(builder: ir.IRBuilder, name: str, result: ir.Type, arguments: _Values) -> ir.Value:
+    """Call one of LLVM's own functions."""
+    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
+def _pointer_into(
+    context: BaseContext, builder: ir.IRBuilder, array_type: types.Array, array: ir.Value, index: ir.Value
+) -> ir.Value:
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, WIDTH), order))
+@intrinsic
+def zeros(typing: Context) -> _Definition:
+    return _define(lanes(), lambda builder: _ZEROS)
 
 
 @intrinsic
-def zeros(typing: Any) -> Any:
-    return lanes(), lambda *_: ir.Constant(_VECTOR, [0.0] * WIDTH)
+def broadcast(typing: Context, value: types.Float) -> _Definition:
+    """The value in every lane."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        vector = builder.insert_element(ir.Constant(_VECTOR, None), value, _INT32(0))
+        return _shuffle(builder, vector, vector, [0] * WIDTH)
+
+    return _define(lanes(types.float64), emit)
 
 
 @intrinsic
-def broadcast(typing: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffle(
-            builder, builder.insert_element(ir.Constant(_VECTOR, None), arguments[0], _INDEX(0)), [0] * WIDTH
-        )
+def load(typing: Context, array: types.Array, index: types.Integer) -> _Definition:
+    """`array[index : index + WIDTH]` of a contiguous float64 array, with no check of the bounds."""
 
-    return lanes(types.float64), build
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values) -> ir.Value:
+        return builder.load(_pointer_into(context, builder, array, *arguments), align=8)
 
-
-@intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_element(context, builder, array, *arguments), align=8)
-
-    return lanes(array, types.intp), build
+    return lanes(array, types.intp), emit
 
 
 @intrinsic
-def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _element(context, builder, array, *arguments[:2]), align=8)
+def store(typing: Context, array: types.Array, index: types.Integer, value: Lanes) -> _Definition:
+    """The reverse of `load`."""
 
-    return types.void(array, types.intp, lanes), build
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values) -> None:
+        target, position, vector = arguments
+        builder.store(vector, _pointer_into(context, builder, array, target, position), align=8)
 
-
-@intrinsic
-def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f64"), arguments
-        )
-
-    return lanes(lanes, lanes, lanes), build
+    return types.void(array, types.intp, lanes), emit
 
 
 @intrinsic
-def add(typing: Any, left: Any, right: Any) -> Any:
-    return lanes(lanes, lanes), lambda context, builder, signature, arguments: builder.fadd(*arguments)
+def add(typing: Context, left: Lanes, right: Lanes) -> _Definition:
+    return _define(lanes(lanes, lanes), ir.IRBuilder.fadd)
 
 
 @intrinsic
-def subtract(typing: Any, left: Any, right: Any) -> Any:
-    return lanes(lanes, lanes), lambda context, builder, signature, arguments: builder.fsub(*arguments)
+def subtract(typing: Context, left: Lanes, right: Lanes) -> _Definition:
+    return _define(lanes(lanes, lanes), ir.IRBuilder.fsub)
 
 
 @intrinsic
-def weigh(typing: Any, value: Any, weight: Any) -> Any:
+def multiply_add(typing: Context, left: Lanes, right: Lanes, addend: Lanes) -> _Definition:
+    """`left * right + addend`, rounded only once where the processor can do that."""
+
+    def emit(builder: ir.IRBuilder, *operands: ir.Value) -> ir.Value:
+        return _call(builder, f"llvm.fmuladd.v{WIDTH}f64", _VECTOR, operands)
+
+    return _define(lanes(lanes, lanes, lanes), emit)
+
+
+@intrinsic
+def weigh(typing: Context, value: Lanes, weight: Lanes) -> _Definition:
     """The product, but 0 wherever the weight is 0, even for a NaN."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        zero = ir.Constant(_VECTOR, [0.0] * WIDTH)
-        return builder.select(builder.fcmp_ordered("==", arguments[1], zero), zero, builder.fmul(*arguments))
+    def emit(builder: ir.IRBuilder, value: ir.Value, weight: ir.Value) -> ir.Value:
+        weightless = builder.fcmp_ordered("==", weight, _ZEROS)
+        return builder.select(weightless, _ZEROS, builder.fmul(value, weight))
 
-    return lanes(lanes, lanes), build
-
-
-@intrinsic
-def total(typing: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, step = arguments[0], WIDTH // 2
-        while step:
-            vector = builder.fadd(vector, _shuffle(builder, vector, [lane ^ step for lane in range(WIDTH)]))
-            step //= 2
-        return builder.extract_element(vector, _INDEX(0))
-
-    return types.float64(lanes), build
+    return _define(lanes(lanes, lanes), emit)
 
 
 @intrinsic
-def halve(typing: Any, left: Any, right: Any) -> Any:
-    """The sums of neighbouring lanes, with those of `left` and `right` taking turns."""
+def total(typing: Context, value: Lanes) -> _Definition:
+    """The sum of the lanes, taken pairwise."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = [lane // 2 * 2 + lane % 2 * WIDTH for lane in range(WIDTH)]
-        orders = (ir.Constant(ir.VectorType(_INDEX, WIDTH), [lane + odd for lane in first]) for odd in (0, 1))
-        return builder.fadd(*(builder.shuffle_vector(*arguments, order) for order in orders))
+    def emit(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+        distance = WIDTH // 2
+        while distance:
+            partners = _shuffle(builder, vector, vector, [lane ^ distance for lane in range(WIDTH)])
+            vector = builder.fadd(vector, partners)
+            distance //= 2
+        return builder.extract_element(vector, _INT32(0))
 
-    return lanes(lanes, lanes), build
+    return _define(types.float64(lanes), emit)
 
 
 @intrinsic
-def read(typing: Any, address: Any, stride: Any, example: Any) -> Any:
+def add_neighbours(typing: Context, left: Lanes, right: Lanes) -> _Definition:
+    """Two sums in one vector: `[left[0] + left[1], right[0] + right[1], left[2] + left[3], ...]`."""
+
+    def emit(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
+        even: list[int] = []
+        for lane in range(0, WIDTH, 2):
+            even += (lane, WIDTH + lane)
+        odd = [lane + 1 for lane in even]
+        return builder.fadd(_shuffle(builder, left, right, even), _shuffle(builder, left, right, odd))
+
+    return _define(lanes(lanes, lanes), emit)
+
+
+@inlined
+def add_compensated(sums: np.ndarray, at: int, term: Lanes) -> None:
+    """Add to the vector of sums at `at`, and keep what the addition rounds away in the next vector (Kahan)."""
+    before = load(sums, at)
+    after = add(before, term)
+    lost = add(subtract(before, after), term)
+    store(sums, at, after)
+    store(sums, at + WIDTH, add(load(sums, at + WIDTH), lost))
+
+
+@intrinsic
+def size_of(typing: Context, example: types.Number) -> _Definition:
+    """The bytes in a value of `example`'s type."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values) -> ir.Value:
+        return context.get_constant(types.intp, context.get_abi_sizeof(context.get_value_type(example)))
+
+    return types.intp(example), emit
+
+
+@intrinsic
+def read(typing: Context, address: types.Integer, stride: types.Type, example: types.Number) -> _Definition:
     """`WIDTH` values of `example`'s type, `stride` bytes apart, as float64. A stride of None means adjacent values."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        element = context.get_value_type(example)
-        kind = ir.VectorType(element, WIDTH)
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values) -> ir.Value:
+        start, step, _ = arguments
+        element_type = context.get_value_type(example)
+        vector_type = ir.VectorType(element_type, WIDTH)
         if stride == types.none:
-            vector = builder.load(builder.inttoptr(arguments[0], kind.as_pointer()), align=1)
+            vector = builder.load(builder.inttoptr(start, vector_type.as_pointer()), align=1)
         else:
-            vector = ir.Constant(kind, None)
+            vector = ir.Constant(vector_type, None)
             for lane in range(WIDTH):
-                place = builder.add(arguments[0], builder.mul(arguments[1], arguments[1].type(lane)))
-                value = builder.load(builder.inttoptr(place, element.as_pointer()), align=1)
-                vector = builder.insert_element(vector, value, _INDEX(lane))
+                place = builder.add(start, builder.mul(step, step.type(lane)))
+                value = builder.load(builder.inttoptr(place, element_type.as_pointer()), align=1)
+                vector = builder.insert_element(vector, value, _INT32(lane))
         if isinstance(example, types.Integer):
             return builder.sitofp(vector, _VECTOR)
-        return vector if example == types.float64 else builder.fpext(vector, _VECTOR)
+        if example == types.float32:
+            return builder.fpext(vector, _VECTOR)
+        return vector
 
-    return lanes(types.intp, stride, example), build
+    return lanes(types.intp, stride, example), emit
 
 
 @intrinsic
-def prefetch(typing: Any, address: Any) -> Any:
+def prefetch(typing: Context, address: types.Integer) -> _Definition:
     """Start to bring an address into the second-level cache. Any address is allowed."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INDEX, _INDEX, _INDEX])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, _INDEX(0), _INDEX(2), _INDEX(1)])
+    def emit(builder: ir.IRBuilder, address: ir.Value) -> None:
+        pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
+        for_reading, second_level, data_cache = _INT32(0), _INT32(2), _INT32(1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, for_reading, second_level, data_cache])
 
-    return types.void(types.intp), build
+    return _define(types.void(types.intp), emit)

@@ -71,7 +71,7 @@ def _by_kernels(block: Block) -> Moments:
     from .kernels import Tiles
 
     tiles = Tiles(block, _root_weights(block))
-    shift, products, sample = tiles.fold()
+    shift, products, sample = tiles.cross_products()
     pairs = NO_PAIRS
     if block.sparse:
         diagonal_only = _has_one_entry_a_row(block.sparse)

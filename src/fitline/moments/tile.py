@@ -1,0 +1,135 @@
+"""The tile: some rows of every dense column, shifted and weighted, in a buffer that fits the cache.
+
+A column is an address, a stride and a type, so one compiled loop serves every layout without a copy of the input.
+The tile is flat, and holds row `r` of slot `s` at `s * PITCH + r`:
+
+    slot 0        the root of each row's weight, which is the weighted column of ones
+    slot c + 1    (column c - shift[c + 1]) * root
+    later slots   zeros, so that a kernel can take slots three or `WIDTH` at a time
+
+Importing this module loads Numba.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit import aligned_zeros
+from .lanes import WIDTH, broadcast, inlined, load, read, size_of, store, subroutine, subtract, weigh
+
+ROWS = 256
+PITCH = ROWS + 8  # not a power of two, or the slots would compete for the same cache sets
+_SPARE_SLOTS = 8
+
+# The fields of a row of `Dense.columns`. A stride is the bytes from one row to the next.
+ADDRESS, STRIDE, TYPE = range(3)
+_FLOAT64, _FLOAT32, _INT64, _INT32 = range(4)
+TYPE_CODES: dict[np.dtype, int] = {
+    np.dtype(np.float64): _FLOAT64,
+    np.dtype(np.float32): _FLOAT32,
+    np.dtype(np.int64): _INT64,
+    np.dtype(np.int32): _INT32,
+}
+
+
+class Dense(NamedTuple):
+    """Where a block's dense columns lie in memory, and the tile that they are gathered into."""
+
+    columns: np.ndarray  # (columns, 3): ADDRESS, STRIDE and TYPE
+    roots: np.ndarray  # (size,): the roots of the weights; empty if there are none
+    size: int  # the number of rows
+    tile: np.ndarray
+
+
+def locate_columns(arrays: list[np.ndarray]) -> np.ndarray:
+    """`Dense.columns` for some vectors and matrices. It is valid only while they live."""
+    fields: list[int] = []
+    for array in arrays:
+        address = array.ctypes.data
+        code = TYPE_CODES[array.dtype]
+        row_stride, column_stride = array.strides[0], array.strides[-1]
+        for column in range(array.shape[1] if array.ndim == 2 else 1):
+            fields += (address + column * column_stride, row_stride, code)
+    return np.array(fields).reshape(-1, 3)
+
+
+def new_tile(slots: int) -> np.ndarray:
+    return aligned_zeros((slots + _SPARE_SLOTS) * PITCH)
+
+
+@subroutine
+def gather(dense: Dense, shift: np.ndarray, start: int, step: int, count: int) -> None:
+    """Fill the tile with `count` rows, `step` apart, from row `start`. The rest of it gets a weight of 0."""
+    tile, columns = dense.tile, dense.columns
+    weighted = len(dense.roots) > 0 or count < ROWS
+    if weighted or start == 0:  # otherwise slot 0 still holds the ones of the tile before
+        _gather_roots(dense, start, step, count)
+
+    # Rows that lie a power of two apart crowd into a few cache sets, so they are taken a few at a time.
+    run = 32 if columns[0, STRIDE] % 256 == 0 else ROWS
+    for first in range(0, count, run):
+        length = min(run, count - first)
+        for column in range(len(columns)):
+            at = (column + 1) * PITCH + first
+            address = columns[column, ADDRESS] + (start + first * step) * columns[column, STRIDE]
+            stride = step * columns[column, STRIDE]
+            stretch = _Stretch(address=address, stride=stride, length=length, shift=shift[column + 1])
+            code = columns[column, TYPE]
+            if code == _FLOAT64:
+                _copy_shifted(tile, at, stretch, example=np.float64(0))
+            elif code == _FLOAT32:
+                _copy_shifted(tile, at, stretch, example=np.float32(0))
+            elif code == _INT64:
+                _copy_shifted(tile, at, stretch, example=np.int64(0))
+            else:
+                _copy_shifted(tile, at, stretch, example=np.int32(0))
+
+    if weighted:
+        for slot in range(1, len(columns) + 1):
+            for row in range(0, ROWS, WIDTH):
+                at = slot * PITCH + row
+                store(tile, at, weigh(load(tile, at), load(tile, row)))
+
+
+@inlined
+def _gather_roots(dense: Dense, start: int, step: int, count: int) -> None:
+    tile, roots = dense.tile, dense.roots
+    if len(roots) > 0 and step == 1 and count == ROWS:
+        for row in range(0, ROWS, WIDTH):
+            store(tile, row, load(roots, start + row))
+    else:
+        for row in range(ROWS):
+            if row >= count:
+                tile[row] = 0.0
+            elif len(roots) > 0:
+                tile[row] = roots[start + row * step]
+            else:
+                tile[row] = 1.0
+
+
+class _Stretch(NamedTuple):
+    """Some rows of one column, and what to subtract from them."""
+
+    address: int
+    stride: int
+    length: int
+    shift: float
+
+
+@subroutine
+def _copy_shifted(tile: np.ndarray, at: int, stretch: _Stretch, example: np.number) -> None:
+    """Copy values of `example`'s type to `tile[at:]`. Up to `WIDTH - 1` places after them are overwritten too."""
+    address, stride = stretch.address, stretch.stride
+    shift = broadcast(stretch.shift)
+    in_whole_vectors = stretch.length - stretch.length % WIDTH
+    if stride == size_of(example):
+        for row in range(0, in_whole_vectors, WIDTH):
+            store(tile, at + row, subtract(read(address + row * size_of(example), None, example), shift))
+    else:
+        for row in range(0, in_whole_vectors, WIDTH):
+            store(tile, at + row, subtract(read(address + row * stride, stride, example), shift))
+    # A stride of 0 puts one value in every lane, so nothing past the column's end is read.
+    for row in range(in_whole_vectors, stretch.length):
+        store(tile, at + row, subtract(read(address + row * stride, 0, example), shift))
