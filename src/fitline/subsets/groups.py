@@ -11,14 +11,14 @@ from ..errors import FitlineError
 from ..fitting.observations import Observations
 from ..fitting.precision import PROMISE
 from ..inference.statistics import r_squared, reference_df, std_errors, t_tests
-from ..solvers.many import ERROR, RANK, RSS, TOTAL
 from ..sources import Batch, MemorySource, Source
 from ..sources.columns import concatenate
 from ..specification import Specification
 from ..table import Table, unused_name
 from ..threads import ordered_map
 from .grouping import Grouping
-from .sums import MOST_COLUMNS, SHORT_SUM, Rows, Sums, add_to_groups, by_name, has_times, scratch
+from .loops import add_to_groups, scratch
+from .sums import MOST_COLUMNS, SHORT_SUM, Rows, Sums, by_name, has_times
 
 # How many values of the groups that need a fit of their own are held in memory at once.
 _GATHERED_VALUES = 2**24
@@ -98,7 +98,7 @@ def _sum_groups(
         np.add.at(sizes, codes, 1)
         if rows:
             with np.errstate(all="ignore"):
-                add_to_groups(len(codes) * room[1].shape[1], tuple(rows), codes, intercept, room, tuple(sums), lost)
+                add_to_groups(len(codes) * sums.products.shape[1], rows, codes, intercept, room, sums, lost)
     if compensated:
         sums.products[:] += lost
     return sizes, (sums, compensated) if batched else None
@@ -106,15 +106,15 @@ def _sum_groups(
 
 def _solved(observations: Observations, summed: tuple[Sums, bool], sizes: np.ndarray) -> tuple[_Results, np.ndarray]:
     sums, compensated = summed
-    estimates, variances, facts = sums.solve(observations.recipe, 0 if compensated else sizes)
-    df = sums.counts - facts[:, RANK]
+    fits = sums.solve(observations.recipe, 0 if compensated else sizes)
+    df = sums.counts - fits.rank
     with np.errstate(all="ignore"):
-        errors = np.sqrt(variances * (facts[:, RSS] / np.where(df > 0, df, np.nan))[:, None])
-        explained = np.where(facts[:, TOTAL] > 0, 1 - facts[:, RSS] / facts[:, TOTAL], np.nan)
-    hard = ~(facts[:, ERROR] <= PROMISE)
+        errors = np.sqrt(fits.variances * (fits.rss / np.where(df > 0, df, np.nan))[:, None])
+        explained = np.where(fits.total_squares > 0, 1 - fits.rss / fits.total_squares, np.nan)
+    hard = ~(fits.overall_error <= PROMISE)
     if observations.recipe.design.layout.sparse:  # which level is the baseline depends on which the group has
         hard |= df == 0
-    return _Results(estimates, errors, sums.counts, df, explained, {}), hard & (sums.counts > 0)
+    return _Results(fits.estimates, errors, sums.counts, df, explained, {}), hard & (sums.counts > 0)
 
 
 def _gathered(

@@ -11,14 +11,14 @@ from ..fitting.observations import Recipe
 from ..fitting.precision import PROMISE
 from ..moments import Moments, moments_of
 from ..solvers.direct import solve
-from ..solvers.many import ESTIMATE_ERROR, RANK
 from ..solvers.solution import Problem
 from ..sources import Batch, MemorySource, Source
 from ..specification import Specification
 from ..table import Table
 from ..threads import ordered_map
 from .grouping import Grouping
-from .sums import MOST_COLUMNS, SHORT_SUM, Rows, Sums, by_name, has_times, scratch, sum_expanding, sum_windows
+from .loops import scratch, sum_expanding, sum_windows
+from .sums import MOST_COLUMNS, SHORT_SUM, Rows, Sums, by_name, has_times
 
 _RUN_VALUES = 2**18
 # A longer expanding window that needs more precision gets it by a merge, since a fresh fit of each would be quadratic.
@@ -64,21 +64,17 @@ def _solve_together(
     def solve_run(first: int) -> None:
         stop, lead = min(first + length, whole.size), min(first, window or 0)
         block = recipe.chunk(whole.slice(first - lead, stop), has_times(recipe)).block
-        rows, sums = tuple(Rows.of(recipe, block)), Sums.zeros(stop - first, recipe)
+        rows, sums = Rows.of(recipe, block), Sums.zeros(stop - first, recipe)
         common = layout.intercept, scratch(height)
         with np.errstate(all="ignore"):
             if window:
                 lost = np.zeros((1, carried_lost.size * (window > SHORT_SUM)))
-                sum_windows(steps, rows, lead, window, *common, tuple(Sums.zeros(1, recipe)), lost, tuple(sums))
+                sum_windows(steps, rows, lead, window, *common, Sums.zeros(1, recipe), lost, sums)
             else:
-                sum_expanding(
-                    steps, rows, begins[first:stop] - first, *common, tuple(carried), carried_lost, tuple(sums)
-                )
-        found, _, facts = sums.solve(recipe, window if window and window <= SHORT_SUM else 0, steps)
-        estimates[:, first:stop] = found.T
-        hard[first:stop] = ~(facts[:, ESTIMATE_ERROR] <= PROMISE) | (layout.sparse > 0) & (
-            facts[:, RANK] == sums.counts
-        )
+                sum_expanding(steps, rows, begins[first:stop] - first, *common, carried, carried_lost, sums)
+        fits = sums.solve(recipe, window if window and window <= SHORT_SUM else 0, steps)
+        estimates[:, first:stop] = fits.estimates.T
+        hard[first:stop] = ~(fits.estimate_error <= PROMISE) | (layout.sparse > 0) & (fits.rank == sums.counts)
 
     list((ordered_map if window else map)(solve_run, range(0, whole.size, length)))
     return hard
