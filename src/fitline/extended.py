@@ -7,22 +7,26 @@ are cut into slices so short that BLAS multiplies them without rounding.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 # A float64 array or an `Extended` one. Code that takes this type runs unchanged in either precision.
 Numbers: TypeAlias = Any
 
-ROUNDOFF = 2.0**-53
+ROUNDOFF = 2.0**-53  # the unit roundoff of float64
 ALL_SLICES = 3
 # The error of a sliced product, relative to the norms of its operands, by the number of slices.
 SLICED_ROUNDOFF = {1: 2.0**-71, ALL_SLICES: 2.0**-103}
+_SLICE_BITS = 26  # two such numbers multiply exactly in float64's 53
 
 
 class Extended:
-    """The unevaluated sum `high + low` of two float64 arrays, where `high` is that sum rounded."""
+    """The unevaluated sum `high + low` of two float64 arrays, where `high` is that sum rounded.
+
+    The other operand of an operator may be an `Extended`, an array or a number. Two scalars may stand for the arrays.
+    """
 
     __slots__ = ("high", "low")
     __array_ufunc__ = None  # makes `array + extended` call the reflected operator here
@@ -57,7 +61,8 @@ class Extended:
 
     def __setitem__(self, index: Any, value: Numbers) -> None:
         value = extend(value)
-        self.high[index], self.low[index] = value.high, value.low
+        self.high[index] = value.high
+        self.low[index] = value.low
 
     def __neg__(self) -> Extended:
         return Extended(-self.high, -self.low)
@@ -67,7 +72,8 @@ class Extended:
 
     def __add__(self, other: Numbers) -> Extended:
         total = exact_sum(self.high, rounded(other))
-        return exact_sum(total.high, total.low + (self.low + other.low if isinstance(other, Extended) else self.low))
+        lows = self.low + other.low if isinstance(other, Extended) else self.low
+        return exact_sum(total.high, total.low + lows)
 
     def __sub__(self, other: Numbers) -> Extended:
         return self + -other
@@ -78,17 +84,18 @@ class Extended:
     def __mul__(self, other: Numbers) -> Extended:
         factor = rounded(other)
         high = self.high * factor
-        (a, b), (c, d) = _halves(self.high), _halves(factor)
-        low = ((a * c - high) + a * d + b * c) + b * d + self.low * factor
+        low = _product_error(self.high, factor, high) + self.low * factor
         if isinstance(other, Extended):
             low += self.high * other.low
+        # `exact_sum` in fewer steps, which is possible because `high` is the larger.
         total = high + low
         return Extended(total, low - (total - high))
 
     def __truediv__(self, other: Numbers) -> Extended:
         divisor = extend(other)
-        first = self.high / divisor.high
-        return exact_sum(first, (self - divisor * first).high / divisor.high)
+        quotient = self.high / divisor.high
+        remainder = self - divisor * quotient
+        return exact_sum(quotient, remainder.high / divisor.high)
 
     def __rtruediv__(self, other: Numbers) -> Extended:
         return extend(other) / self
@@ -109,13 +116,16 @@ def extend(values: Numbers) -> Extended:
         return values
     values = np.asarray(values)
     if values.dtype.kind in "iu" and values.itemsize == 8:
-        tail = values & 0x7FF
-        return exact_sum((values - tail).astype(float), tail.astype(float))
+        last_bits = values & 0x7FF  # the last 11, so that the other 53 fit in a float64
+        return exact_sum((values - last_bits).astype(float), last_bits.astype(float))
     high = values.astype(float, copy=False)
-    return Extended(high, (values - high).astype(float) if values.itemsize > 8 else np.zeros(values.shape))
+    if values.itemsize > 8:
+        return Extended(high, (values - high).astype(float))
+    return Extended(high, np.zeros(values.shape))
 
 
 def rounded(values: Numbers) -> Any:
+    """Extended values rounded to float64. Anything else is returned as it is."""
     return values.high if isinstance(values, Extended) else values
 
 
@@ -133,23 +143,28 @@ def rearranged(function: Callable[..., Any], *arrays: Numbers) -> Numbers:
 
 
 def square_root(values: Numbers) -> Numbers:
+    """The roots, in the values' own precision."""
     root = np.sqrt(rounded(values))
     if not isinstance(values, Extended):
         return root
-    return exact_sum(root, (values - extend(root) * root).high / np.where(root > 0, 2 * root, 1))
+    # One step of Newton's method doubles the digits.
+    remainder = values - extend(root) * root
+    return exact_sum(root, remainder.high / np.where(root > 0, 2 * root, 1))
 
 
 def exact_sum(left: Any, right: Any) -> Extended:
+    """The sum of two float64 arrays or numbers, with nothing lost (Knuth's TwoSum)."""
     high = left + right
-    part = high - left
-    low = left - (high - part)
-    part -= right
-    low -= part
+    right_part = high - left  # as much of `right` as reached `high`
+    low = left - (high - right_part)
+    # low += right - right_part, in place, to save two temporary arrays.
+    right_part -= right
+    low -= right_part
     return Extended(high, low)
 
 
 def running_roundoff(terms: Any) -> Any:
-    """The error to allow for in a plain float64 sum.
+    """The error to allow for in a plain float64 sum of this many terms.
 
     It is linear because the roundings of repeated values lean one way.
     """
@@ -161,74 +176,123 @@ def power_of_two(values: Any) -> Any:
     return np.ldexp(1.0, np.frexp(values)[1])
 
 
-def cut(values: Extended, norms: Any, length: int, count: int) -> tuple[list[Any], list[Any]]:
-    """Slices of vectors of `length` entries, and the remainder after 0, 1, ... `count` of them.
+class Slices(NamedTuple):
+    """Values cut into slices, largest first: for any k, `sum(slices[:k]) + remainders[k]` is the values."""
+
+    slices: list[np.ndarray]
+    remainders: list[np.ndarray]  # rounded to float64; there is one more of these
+
+
+def cut(values: Extended, norms: np.ndarray, length: int, count: int) -> Slices:
+    """Cut vectors of `length` entries into `count` slices. `norms` are the vectors', and broadcast against the values.
 
     A slice's norm is at most 2^26 of its units, so by Cauchy-Schwarz an inner product of two slices is exact.
     """
-    pivot = power_of_two(norms) * (1.5 * 2.0**26)
-    # One allocation, because many of this size would each be handed back to the system and faulted in again.
-    transposed = values.ndim == 2 and values.high.flags.f_contiguous
-    room = np.empty((2 * count + 1, *values.shape[:: -1 if transposed else 1]))
-    room = room.transpose(0, 2, 1) if transposed else room
-    rest = values.high
-    for piece, remainder in zip(room[:count], room[count:]):
-        np.subtract(np.add(rest, pivot, out=piece), pivot, out=piece)
+    # Adding this and taking it away again rounds a value to a whole number of units.
+    rounder = power_of_two(norms) * (1.5 * 2.0**_SLICE_BITS)
+    # That leaves at most half a unit in each entry, so a norm of sqrt(length) / 2 units, which sets the next unit.
+    shrinkage = 2.0 ** (math.ceil(math.log2(max(length, 4)) / 2) - 1 - _SLICE_BITS)
+
+    room = _empty_like(values.high, copies=2 * count + 1)
+    slices, remainders = room[:count], room[count:-1]
+    rest = values.high  # what is left of the high part, exactly
+    for piece, remainder in zip(slices, remainders):
+        np.add(rest, rounder, out=piece)
+        piece -= rounder
         rest = np.subtract(rest, piece, out=room[-1])
         np.add(rest, values.low, out=remainder)
-        pivot = pivot * 2.0 ** (math.ceil(math.log2(max(length, 4)) / 2) - 27)
-    return list(room[:count]), [values.high, *room[count:-1]]
+        rounder = rounder * shrinkage
+    return Slices(slices=list(slices), remainders=[values.high, *remainders])
 
 
-def sliced_product(left: tuple[list[Any], list[Any]], right: tuple[list[Any], list[Any]], times: Any) -> Extended:
-    """The sum of `times(a, b)` over the pairs of slices and remainders that matter."""
-    count = len(left[0])
-    small = times(left[1][count], right[1][0])
+def sliced_product(left: Sequence[list[Any]], right: Sequence[list[Any]], times: Callable[[Any, Any], Any]) -> Extended:
+    """The product of two operands, each given as its slices and its remainders. `times` multiplies a part of each.
+
+    Slices i and j are multiplied exactly where i + j < count. All the rest is so small that float64 will do.
+    """
+    left_slices, left_remainders = left
+    right_slices, right_remainders = right
+    count = len(left_slices)
+    small = times(left_remainders[count], right_remainders[0])
     for i in range(count):
-        small = small + times(left[0][i], right[1][count - i])
-    return _accumulate([times(left[0][i], right[0][j]) for i in range(count) for j in range(count - i)], small)
+        small = small + times(left_slices[i], right_remainders[count - i])
+    exact = [times(left_slices[i], right_slices[j]) for i in range(count) for j in range(count - i)]
+    return _accumulate(exact, small)
 
 
 def gram(vectors: Extended, count: int = ALL_SLICES) -> Extended:
-    """`vectors @ vectors.T`, in about half the work of a general product. `count` is odd."""
-    slices, remainders = cut(vectors, _norms(vectors.high), vectors.shape[1], count)
+    """`vectors @ vectors.T` from `count` slices, which must be odd.
+
+    It is `sliced_product` in about half the work, since the product of parts j and i is the transpose of i and j's.
+    """
+    slices, remainders = cut(vectors, _norms(vectors.high), length=vectors.shape[1], count=count)
     middle = count // 2
-    small = (slices[middle] + 0.5 * remainders[middle + 1]) @ remainders[middle + 1].T
+    # The product of the remainder with itself is its own transpose, so only half of it is taken.
+    half_small = (slices[middle] + 0.5 * remainders[middle + 1]) @ remainders[middle + 1].T
     for i in range(middle):
-        small += slices[i] @ remainders[count - i].T
+        half_small += slices[i] @ remainders[count - i].T
     exact = []
     for i in range(middle + 1):
         for j in range(i, count - i):
             product = slices[i] @ slices[j].T
-            exact += [product] if i == j else [product, product.T]
-    return _accumulate(exact, small + small.T)
+            exact.append(product)
+            if i != j:
+                exact.append(product.T)
+    return _accumulate(exact, half_small + half_small.T)
 
 
 def _multiply(left: Extended, right: Extended) -> Extended:
-    rows, columns = rearranged(np.atleast_2d, left), rearranged(np.atleast_2d, right.T)
-    # A product is accurate relative to its operands' norms, so the shared axis is brought to one scale first.
+    """`left @ right`, for vectors and matrices."""
+    rows = rearranged(np.atleast_2d, left)  # (m, length)
+    columns = rearranged(np.atleast_2d, right.T)  # (n, length)
+    # A product is accurate relative to its operands' norms, so the shared axis is brought to one scale first. An entry
+    # that meets only zeros is dropped, so that it does not swell its row's norm.
     largest = np.abs(columns.high).max(axis=0, initial=0)
     scale = power_of_two(largest)
-    rows = rearranged(lambda part: part * (scale * (largest > 0)), rows)
+    row_scale = np.where(largest > 0, scale, 0.0)
+    rows = rearranged(lambda part: part * row_scale, rows)
     columns = rearranged(lambda part: part / scale, columns)
-    first, second = (cut(side, _norms(side.high), len(scale), ALL_SLICES) for side in (rows, columns))
-    product = sliced_product(first, second, lambda a, b: a @ b.T)
+
+    row_slices = cut(rows, _norms(rows.high), length=len(scale), count=ALL_SLICES)
+    column_slices = cut(columns, _norms(columns.high), length=len(scale), count=ALL_SLICES)
+    product = sliced_product(row_slices, column_slices, times=lambda a, b: a @ b.T)
     return rearranged(lambda part: part.reshape(left.shape[:-1] + right.shape[1:]), product)
 
 
-def _accumulate(exact: list[Any], small: Any) -> Extended:
+def _accumulate(exact: list[np.ndarray], small: np.ndarray) -> Extended:
+    """The sum of the exact terms and the small one, which also takes what adding the others rounds away."""
     high = exact[0]
     for term in exact[1:]:
         total = exact_sum(high, term)
-        high, small = total.high, small + total.low
+        high = total.high
+        small = small + total.low
     return exact_sum(high, small)
 
 
-def _norms(vectors: Any) -> Any:
+def _empty_like(example: np.ndarray, copies: int) -> np.ndarray:
+    """A stack of arrays, each with the example's shape and order in memory.
+
+    It is one allocation, because many of this size would each be handed back to the system and faulted in again.
+    """
+    if example.ndim == 2 and example.flags.f_contiguous:
+        return np.empty((copies, *example.T.shape)).transpose(0, 2, 1)
+    return np.empty((copies, *example.shape))
+
+
+def _norms(vectors: np.ndarray) -> np.ndarray:
+    """The norm of each row, as a column."""
     return np.sqrt(np.vecdot(vectors, vectors))[:, None]
 
 
-def _halves(values: Any) -> tuple[Any, Any]:
-    scaled = values * 134217729.0
+def _product_error(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> np.ndarray:
+    """Exactly what was rounded away from `product`, which is `left * right` (Dekker)."""
+    left_high, left_low = _halves(left)
+    right_high, right_low = _halves(right)
+    return (left_high * right_high - product) + left_high * right_low + left_low * right_high + left_low * right_low
+
+
+def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two parts of at most 26 bits each, whose sum is the values (Veltkamp)."""
+    scaled = values * (2.0**27 + 1)
     high = scaled - (scaled - values)
     return high, values - high
