@@ -6,10 +6,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-LINE = 80
+LINE = 80  # the width of a terminal
 TIE = "\u00a0"  # a space at which `wrapped` does not break
 # Control characters, line and paragraph separators, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Where the whole part of a formatted number ends: at a decimal point or an exponent.
+_POINT = re.compile(r"(?<=\d)[.e]")
+_LONGEST_QUOTE = 80
 
 
 def printable(text: str) -> str:
@@ -18,34 +21,54 @@ def printable(text: str) -> str:
 
 
 def quote(value: object) -> str:
+    """A user's value in double quotes, printable and cut short if it is long."""
     text = str(value)
-    return '"' + printable(text if len(text) <= 80 else text[:77] + "...") + '"'
+    if len(text) > _LONGEST_QUOTE:
+        text = text[: _LONGEST_QUOTE - 3] + "..."
+    return f'"{printable(text)}"'
 
 
 def width(text: str) -> int:
     """The terminal cells that the text takes."""
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+    return sum(map(_character_width, text))
+
+
+def _character_width(character: str) -> int:
+    if unicodedata.combining(character):
+        return 0
+    if unicodedata.east_asian_width(character) in ("W", "F"):  # wide or full-width
+        return 2
+    return 1
 
 
 def listing(items: Iterable[str], most: int = 6) -> str:
+    """The items as in "a, b and c". Any after the first `most` are only counted."""
     shown = list(items)
     if len(shown) > most:
         shown[most:] = [f"{len(shown) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    if not shown:
+        return ""
+    parts = [", ".join(shown[:-1]), shown[-1]]
+    return " and ".join(part for part in parts if part)
 
 
 def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+    """As in "1 row" and "2,000 rows"."""
+    ending = "" if number == 1 else "s"
+    return f"{number:,.0f} {noun}{ending}"
 
 
 def suggestion(name: str, choices: Sequence[str]) -> str:
     """A sentence that offers the nearest choice, or else lists the choices."""
-    folded = {choice.casefold(): choice for choice in choices[:10_000]}
-    if nearest := difflib.get_close_matches(name[:200].casefold(), folded, n=1):
-        return f"Did you mean {quote(folded[nearest[0]])}?"
-    return f"Choose from {listing(map(quote, choices), 12)}." if choices else ""
+    # The search is slow, so it is given only so many choices and so much of the name.
+    by_lower_case = {choice.casefold(): choice for choice in choices[:10_000]}
+    if nearest := difflib.get_close_matches(name[:200].casefold(), by_lower_case, n=1):
+        return f"Did you mean {quote(by_lower_case[nearest[0]])}?"
+    if choices:
+        return f"Choose from {listing(map(quote, choices), most=12)}."
+    return ""
 
 
 def number(value: float | None, digits: int = 5) -> str:
@@ -54,7 +77,7 @@ def number(value: float | None, digits: int = 5) -> str:
         return "-"
     if 10 ** (digits - 1) <= abs(value) < 1e9:
         return f"{value:.0f}"
-    return f"{value + 0.0:.{digits}g}"
+    return f"{value + 0.0:.{digits}g}"  # adding 0 turns -0 into 0
 
 
 def p_value(value: float | None) -> str:
@@ -65,29 +88,53 @@ def p_value(value: float | None) -> str:
 
 def on_the_point(cells: Sequence[str]) -> list[str]:
     """Formatted numbers, padded on the right so that their decimal points line up when right-aligned."""
-    tails = [len(cell) - match.start() if (match := re.search(r"(?<=\d)[.e]", cell)) else 0 for cell in cells]
+    tails = [_length_from_point(cell) for cell in cells]
     longest = max(tails, default=0)
-    return [cell + " " * (longest - tail) * (not cell.isalpha()) for cell, tail in zip(cells, tails)]
+    padded = []
+    for cell, tail in zip(cells, tails):
+        if cell.isalpha():  # a word, such as "inf", stays at the right edge
+            padded.append(cell)
+        else:
+            padded.append(cell + " " * (longest - tail))
+    return padded
+
+
+def _length_from_point(cell: str) -> int:
+    point = _POINT.search(cell)
+    return len(cell) - point.start() if point else 0
 
 
 def grid(columns: Sequence[Sequence[str]], left: Sequence[bool]) -> list[str]:
-    """Lines of aligned text. Each column starts with its heading."""
+    """Lines of aligned text. Each column starts with its heading, and `left` says whether it is aligned to the left."""
     padded = []
     for cells, is_left in zip(columns, left):
         room = max(map(width, cells))
-        padded.append([c + " " * (room - width(c)) if is_left else " " * (room - width(c)) + c for c in cells])
+        padded.append([_padded(cell, room, is_left) for cell in cells])
     return ["  ".join(row).rstrip() for row in zip(*padded)]
 
 
+def _padded(cell: str, room: int, left: bool) -> str:
+    spaces = " " * (room - width(cell))
+    return cell + spaces if left else spaces + cell
+
+
 def wrapped(text: str, first: str = "", later: str = "") -> list[str]:
-    """Lines for an 80-column terminal, broken only at spaces unless a word is longer than a line."""
-    lines: list[str] = []
+    """Lines for an 80-column terminal, broken only at spaces unless a word is longer than a line.
+
+    The first line starts with `first`, and the others with `later`.
+    """
+    lines = []
     line = first
     for word in printable(text).split(" "):
-        if line not in (first, later) and width(line + word) > LINE:
-            lines, line = [*lines, line], later
+        has_words = line not in (first, later)
+        if has_words and width(line + word) > LINE:
+            lines.append(line)
+            line = later
         while width(line + word) > LINE:
-            fits = max(count for count in range(LINE + 1) if width(line + word[:count]) <= LINE)
-            lines, line, word = [*lines, line + word[:fits]], later, word[fits:]
+            fitting = max(count for count in range(LINE + 1) if width(line + word[:count]) <= LINE)
+            lines.append(line + word[:fitting])
+            line = later
+            word = word[fitting:]
         line += word + " "
-    return [line.rstrip().replace(TIE, " ") for line in (*lines, line)]
+    lines.append(line)
+    return [line.rstrip().replace(TIE, " ") for line in lines]

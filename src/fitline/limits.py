@@ -7,8 +7,8 @@ from typing import Any
 
 from .errors import OptionError
 
-FORMULA_LENGTH = 100_000
-NESTING = 50
+FORMULA_LENGTH = 100_000  # characters
+NESTING = 50  # the depth of a formula's expressions, and the factors in a term
 TERMS = 10_000
 CATEGORIES_IN_TERM = 8
 POLYNOMIAL_DEGREE = 30
@@ -24,18 +24,30 @@ SMALLEST_VALUE = 1e-120
 
 
 def require_whole(name: str, value: Any, low: int, high: float = math.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        span = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
-        raise OptionError(f"{name} must be a whole number {span}, not {value!r}.")
+    """Refuse anything but an integer from `low` to `high`, both included. `name` is the option's, for the message."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and low <= int(value) <= high:
+        return
+    span = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
+    raise OptionError(f"{name} must be a whole number {span}, not {value!r}.")
 
 
 def require_between(name: str, value: Any, low: float, high: float = math.inf, *, closed: bool = False) -> None:
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if not math.isfinite(number) or not (low <= number <= high if closed else low < number < high):
-        span = f"between {low} and {high}" if high < math.inf else f"of at least {low}" if closed else f"above {low}"
-        raise OptionError(f"{name} must be a number {span}, not {value!r}.")
+    """Refuse anything but a finite number between `low` and `high`, which are themselves allowed only if `closed`."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        inside = low <= number <= high if closed else low < number < high
+        if inside and math.isfinite(number):
+            return
+    if high < math.inf:
+        span = f"between {low} and {high}"
+    elif closed:
+        span = f"of at least {low}"
+    else:
+        span = f"above {low}"
+    raise OptionError(f"{name} must be a number {span}, not {value!r}.")
 
 
 def require_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    """Refuse anything but one of the choices, which are strings or integers."""
     if not isinstance(value, (str, Integral)) or value not in choices:
         raise OptionError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

@@ -1,5 +1,7 @@
 """Writing files: whole or not at all, and never over an input."""
 
+from __future__ import annotations
+
 import csv
 import io
 import os
@@ -8,28 +10,43 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from .display import printable, quote
 from .errors import DataError, FitlineError, OptionError
 from .threads import ordered_map
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 # What a spreadsheet would run as a formula, unless it is just a number.
-_FORMULA = r"^(\s*[=@].|\s*[-+].*[^\d.,\s%eE+-]|\s*[-+].*\d\s*[-+]\s*\d|[\t\r])"
+_FORMULA = (
+    r"^(\s*[=@]."  # =A1, @SUM(A1)
+    r"|\s*[-+].*[^\d.,\s%eE+-]"  # a sign, and later something that no number holds
+    r"|\s*[-+].*\d\s*[-+]\s*\d"  # a sign, and later arithmetic: -1+2
+    r"|[\t\r])"
+)
+_AS_PLAIN_TEXT = r"'\1"  # a leading apostrophe stops that
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
+_PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
 def require_output(path: Any, inputs: Iterable[Any]) -> None:
+    """Refuse what is not a path, cannot be a file, or is the same file as one of the paths in `inputs`."""
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"The output must be a path, not a {type(path).__name__}.")
-    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(os.path.realpath(path))):
-        cause = "it is a folder" if os.path.isdir(path) else "its folder does not exist"
-        raise OptionError(f"{quote(path)} cannot be written: {cause}. Choose another path.")
+    if os.path.isdir(path):
+        raise OptionError(f"{quote(path)} cannot be written: it is a folder. Choose another path.")
+    if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+        raise OptionError(f"{quote(path)} cannot be written: its folder does not exist. Choose another path.")
     if os.path.isfile(path) and any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
         raise OptionError(f"{quote(path)} is an input, and would be overwritten. Choose another name for the output.")
 
 
-def is_replaceable(path: Any) -> bool:
+def is_replaceable(path: str | os.PathLike[str]) -> bool:
+    """Whether the path is an ordinary file or nothing yet, and so not a device or a pipe."""
     return os.path.isfile(path) or not os.path.exists(path)
 
 
@@ -60,83 +77,109 @@ def atomic(path: Any, inputs: Iterable[Any] = ()) -> Iterator[IO[bytes]]:
             os.remove(temporary)
 
 
-def write_batches(batches: Iterator[Any], destination: Any, inputs: Iterable[Any] = (), verbatim: int = 0) -> None:
-    """Write Arrow batches to a path, by its suffix, or as CSV to a binary stream.
+def write_batches(
+    batches: Iterator[pa.RecordBatch], destination: Any, inputs: Iterable[Any] = (), verbatim: int = 0
+) -> None:
+    """Write one or more Arrow batches to a path, by its suffix, or as CSV to a binary stream.
 
     In CSV, text that a spreadsheet would run gets a leading apostrophe, except in the first `verbatim` columns.
     """
     if hasattr(destination, "write"):
-        return _write_csv(batches, destination, ",", verbatim)
+        _write_csv(batches, destination, separator=",", verbatim=verbatim)
+        return
     suffix = os.path.splitext(str(destination))[1].lower()
-    if suffix not in (".csv", ".tsv", ".txt", ".parquet", ".pq", ""):
+    if suffix not in _SEPARATORS and suffix not in _PARQUET_SUFFIXES:
         raise OptionError(f"{quote(destination)} must end in .csv, .tsv or .parquet.")
     with atomic(destination, inputs) as file:
-        if suffix not in (".parquet", ".pq"):
-            return _write_csv(batches, file, "\t" if suffix == ".tsv" else ",", verbatim)
-        import pyarrow.parquet as pq
-
-        first = next(batches)
-        with pq.ParquetWriter(file, first.schema) as writer:
-            for batch in chain([first], batches):
-                try:
-                    writer.write(batch if batch.schema == first.schema else batch.cast(first.schema))
-                except (ValueError, NotImplementedError) as error:
-                    raise DataError(
-                        f"The inputs' columns have different types ({error}). Write CSV, "
-                        "or predict for each separately."
-                    ) from None
+        if suffix in _PARQUET_SUFFIXES:
+            _write_parquet(batches, file)
+        else:
+            _write_csv(batches, file, separator=_SEPARATORS[suffix], verbatim=verbatim)
 
 
-def _write_csv(batches: Iterator[Any], file: IO[bytes], separator: str, verbatim: int) -> None:
-    import pyarrow as pa
-    import pyarrow.csv
+def _write_parquet(batches: Iterator[pa.RecordBatch], file: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
 
-    def lines(batch: Any, quoting: str = "none") -> bytes:
-        columns = [_as_cells(column, index >= verbatim) for index, column in enumerate(batch.columns)]
-        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
-        try:
-            pyarrow.csv.write_csv(pa.Table.from_arrays(columns, batch.schema.names), text := io.BytesIO(), options)
-        except pa.ArrowInvalid:  # Arrow quotes either all text or none, and some of this needs it
-            if quoting != "none":
-                raise
-            return lines(batch, "needed")
-        return text.getvalue()
+    first = next(batches)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for batch in chain([first], batches):
+            try:
+                writer.write(batch if batch.schema == first.schema else batch.cast(first.schema))
+            except (ValueError, NotImplementedError) as error:
+                raise DataError(
+                    f"The inputs' columns have different types ({error}). Write CSV, or predict for each separately."
+                ) from None
 
-    first, header, terminal = next(batches), io.StringIO(), file.isatty()
-    names = [name if i < verbatim else re.sub(_FORMULA, r"'\1", name) for i, name in enumerate(first.schema.names)]
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
-    for text in chain([header.getvalue().encode()], ordered_map(lines, chain([first], batches))):
-        file.write(_shown(text, terminal))
+
+def _write_csv(batches: Iterator[pa.RecordBatch], file: IO[bytes], separator: str, verbatim: int) -> None:
+    first = next(batches)
+    header = _csv_header(first.schema.names, separator, verbatim)
+    bodies = ordered_map(partial(_csv_rows, separator=separator, verbatim=verbatim), chain([first], batches))
+    terminal = file.isatty()
+    for text in chain([header], bodies):
+        file.write(_printable_lines(text) if terminal else text)
     file.flush()
 
 
-def as_text(column: Any) -> Any:
+def _csv_header(names: list[str], separator: str, verbatim: int) -> bytes:
+    guarded = [re.sub(_FORMULA, _AS_PLAIN_TEXT, name) for name in names[verbatim:]]
+    line = io.StringIO()
+    csv.writer(line, delimiter=separator, lineterminator="\n").writerow(names[:verbatim] + guarded)
+    return line.getvalue().encode()
+
+
+def _csv_rows(batch: pa.RecordBatch, separator: str, verbatim: int) -> bytes:
     import pyarrow as pa
+    import pyarrow.csv
 
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if not (_is_plain(kind) or "string" in str(kind).partition("<")[0] or pa.types.is_null(kind)):
-        return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.large_string())
-    return column if pa.types.is_string(column.type) else column.cast(pa.large_string())
+    columns = [_as_cells(column, guard=index >= verbatim) for index, column in enumerate(batch.columns)]
+    table = pa.Table.from_arrays(columns, batch.schema.names)
+
+    def written(quoting: str) -> bytes:
+        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+        text = io.BytesIO()
+        pyarrow.csv.write_csv(table, text, options)
+        return text.getvalue()
+
+    try:
+        return written(quoting="none")
+    except pa.ArrowInvalid:  # Arrow quotes either all text or none, and some of this needs it
+        return written(quoting="needed")
 
 
-def _is_plain(kind: Any) -> bool:
-    """Whether Arrow writes the type as people would."""
-    from pyarrow import types
-
-    return (
-        not types.is_duration(kind) and not types.is_null(kind) and (types.is_primitive(kind) or types.is_decimal(kind))
-    )
-
-
-def _as_cells(column: Any, guard: bool) -> Any:
+def _as_cells(column: pa.Array, guard: bool) -> pa.Array:
+    """The column as Arrow's CSV writer should get it. With `guard`, no text in it will run as a formula."""
     import pyarrow.compute as pc
 
     if _is_plain(column.type):
         return column
-    return (
-        pc.replace_substring_regex(as_text(column), _FORMULA, r"'\1", max_replacements=1) if guard else as_text(column)
-    )
+    text = as_text(column)
+    if guard:
+        return pc.replace_substring_regex(text, _FORMULA, _AS_PLAIN_TEXT, max_replacements=1)
+    return text
 
 
-def _shown(text: bytes, terminal: bool) -> bytes:
-    return "\n".join(map(printable, text.decode().split("\n"))).encode() if terminal else text
+def as_text(column: pa.Array) -> pa.Array:
+    """Any column as strings: by Arrow's cast where that reads well, and otherwise by Python's `str`."""
+    import pyarrow as pa
+
+    if pa.types.is_string(column.type):
+        return column
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    outer_name = str(kind).partition("<")[0]  # "list", of "list<item: string>"
+    if _is_plain(kind) or "string" in outer_name or pa.types.is_null(kind):
+        return column.cast(pa.large_string())
+    return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.large_string())
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether Arrow writes the type as people would."""
+    from pyarrow import types
+
+    if types.is_duration(kind) or types.is_null(kind):
+        return False
+    return types.is_primitive(kind) or types.is_decimal(kind)
+
+
+def _printable_lines(text: bytes) -> bytes:
+    return "\n".join(map(printable, text.decode().split("\n"))).encode()
