@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import html
+import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,7 +13,14 @@ from . import display
 from .errors import FitlineError
 from .output import write_batches
 
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
+
 _MOST_ROWS = 60
+_END_ROWS = 10  # how many are shown from each end of a longer table
+_BATCH_ROWS = 2**16
 
 
 class UnknownName(FitlineError, KeyError):
@@ -27,7 +35,7 @@ def term_key(name: str) -> str:
 
 
 class Names:
-    """Finds a name's position, exactly if it can and otherwise by `term_key`."""
+    """Finds a name's position, exactly if it can and otherwise by `term_key`. Refusals call it a `noun`."""
 
     def __init__(self, names: Iterable[str], noun: str = "term") -> None:
         self._exact = {name: position for position, name in enumerate(names)}
@@ -46,24 +54,42 @@ class Names:
 
 def unused_name(name: str, taken: Iterable[str]) -> str:
     """A name for an output column that does not overwrite one of the user's."""
-    folded = {other.strip().casefold() for other in taken}
-    while name.casefold() in folded:
+    lower_case = {other.strip().casefold() for other in taken}
+    while name.casefold() in lower_case:
         name += "_"
     return name
 
 
 class Table:
-    """Named columns of equal length. `table["name"]` is a NumPy array, and NaN stands for a missing number."""
+    """Named columns of equal length. `table["name"]` is a NumPy array, and NaN stands for a missing number.
+
+    `len(table)` counts the rows. Iteration and `in` go by the columns' names, as they do for a data frame.
+
+    Args:
+        columns: Each column's name, and its values as an array or a sequence. Arrays are not copied.
+
+    Example:
+        >>> from fitline import Table
+        >>> table = Table({"term": ["area", "rooms"], "estimate": [112.5, -3.25]})
+        >>> table
+        term   estimate
+        area     112.5
+        rooms     -3.25
+        >>> table["estimate"].tolist()
+        [112.5, -3.25]
+    """
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
         self._columns = {name: _as_column(values) for name, values in columns.items()}
 
     @property
     def columns(self) -> list[str]:
+        """The columns' names, in order."""
         return list(self._columns)
 
     def __len__(self) -> int:
-        return len(next(iter(self._columns.values()), ()))
+        first_column = next(iter(self._columns.values()), ())
+        return len(first_column)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._columns)
@@ -72,84 +98,152 @@ class Table:
         return name in self._columns
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return list(self._columns.values())[Names(self._columns, "column").position(name)]
+        """A column. A term may be spelled in any way that a formula allows, and an unknown name is a `KeyError`."""
+        position = Names(self._columns, noun="column").position(name)
+        return self._columns[self.columns[position]]
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """A dict of plain values for each row, with None for what is missing or infinite."""
-        columns = [
-            (np.where(np.isfinite(values), values, None) if values.dtype.kind == "f" else values).tolist()  # type: ignore[call-overload]
-            for values in self._columns.values()
-        ]
+        """A dict of plain values for each row, with None for what is missing or infinite.
+
+        Example:
+            >>> Table({"term": ["area", "rooms"], "t": [2.5, float("nan")]}).to_dicts()
+            [{'term': 'area', 't': 2.5}, {'term': 'rooms', 't': None}]
+        """
+        columns = [_plain_values(values) for values in self._columns.values()]
         return [dict(zip(self._columns, row)) for row in zip(*columns)]
 
-    def to_arrow(self) -> Any:
+    def to_arrow(self) -> pyarrow.Table:
+        """The table in Arrow, with nulls for NaN."""
         import pyarrow as pa
 
         return pa.table({name: pa.array(values, from_pandas=True) for name, values in self._columns.items()})
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> pandas.DataFrame:
+        """The table as a pandas frame. It needs pandas, which fitline does not install."""
         import pandas as pd
 
         return pd.DataFrame(self._columns)
 
-    def to_polars(self) -> Any:
+    def to_polars(self) -> polars.DataFrame:
+        """The table as a Polars frame, with nulls for NaN. It needs Polars, which fitline does not install."""
         import polars as pl
 
-        return pl.from_arrow(self.to_arrow())
+        return cast("polars.DataFrame", pl.from_arrow(self.to_arrow()))
 
-    def write(self, destination: Any) -> None:
-        """Write CSV or Parquet to a path, by its suffix, or CSV to a binary stream."""
+    def write(self, destination: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Write the table as CSV or Parquet. A file is replaced only once the new one is complete.
+
+        In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+        Args:
+            destination: A path that ends in .csv, .tsv or .parquet; or a binary stream, which gets CSV.
+
+        Example:
+            >>> import io
+            >>> stream = io.BytesIO()
+            >>> Table({"term": ["area"], "estimate": [112.5]}).write(stream)
+            >>> stream.getvalue()
+            b'term,estimate\\narea,112.5\\n'
+        """
         table = self.to_arrow()
-        write_batches(iter(table.to_batches(2**16) or [table]), destination)
+        batches = table.to_batches(max_chunksize=_BATCH_ROWS)
+        if not batches:  # a table with no rows still has a header
+            batches = [table]
+        write_batches(iter(batches), destination)
 
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Arrow's PyCapsule interface, through which other libraries read the table."""
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def to_text(self, most_rows: int | None = _MOST_ROWS) -> str:
-        """Aligned text. A longer table shows its first and last rows."""
-        cells, left = self._cells(most_rows)
-        aligned = [
-            [column[0], *(column[1:] if is_left else display.on_the_point(column[1:]))]
-            for column, is_left in zip(cells, left)
-        ]
-        lines = display.grid(aligned, left)
+        """The table as aligned text, with its numbers rounded. A column named `p` is shown as p-values.
+
+        Args:
+            most_rows: A table with more rows than this shows only its first and last ten. None shows them all.
+
+        Example:
+            >>> print(Table({"term": ["area", "rooms"], "p": [1e-9, 0.25]}).to_text())
+            term         p
+            area   <0.0001
+            rooms   0.2500
+        """
+        columns = self._formatted(most_rows)
+        left = [not column.numeric for column in columns]
+        lines = display.grid([column.on_the_point() for column in columns], left)
         if max(map(display.width, lines)) > display.LINE:  # lining up the points takes room
-            lines = display.grid(cells, left)
-        return "\n".join(lines + self._footer(most_rows))
+            lines = display.grid([[column.heading, *column.cells] for column in columns], left)
+        if self._is_longer_than(most_rows):
+            lines.append(self._row_count())
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        cells, left = self._cells(_MOST_ROWS)
-        sides = ["left" if is_left else "right" for is_left in left]
-        rows = [
-            "".join(f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>' for cell, side in zip(row, sides))
-            for tag, row in zip(["th"] + ["td"] * len(self), zip(*cells))
-        ]
-        footer = "".join(f"<p>{line}</p>" for line in self._footer(_MOST_ROWS))
-        return f'<table class="tex2jax_ignore mathjax_ignore"><tr>{"</tr><tr>".join(rows)}</tr></table>{footer}'
+        columns = self._formatted(_MOST_ROWS)
+        rows = "</tr><tr>".join("".join(cells) for cells in zip(*(column.as_html() for column in columns)))
+        footer = f"<p>{self._row_count()}</p>" if self._is_longer_than(_MOST_ROWS) else ""
+        # The classes keep a notebook from reading dollar signs as mathematics.
+        return f'<table class="tex2jax_ignore mathjax_ignore"><tr>{rows}</tr></table>{footer}'
 
-    def _footer(self, most_rows: int | None) -> list[str]:
-        return [f"({len(self):,} rows)"] if most_rows and len(self) > most_rows else []
+    def _is_longer_than(self, most_rows: int | None) -> bool:
+        if not most_rows:
+            return False
+        return len(self) > most_rows
 
-    def _cells(self, most_rows: int | None) -> tuple[list[list[str]], list[bool]]:
-        def texts(name: str, values: np.ndarray) -> list[str]:
-            if values.dtype.kind == "f":
-                return [display.p_value(value) if name == "p" else display.number(value) for value in values]
-            return ["-" if value is None else display.printable(str(value)) for value in values]
+    def _row_count(self) -> str:
+        return f"({len(self):,} rows)"
 
-        cells = []
+    def _formatted(self, most_rows: int | None) -> list[_FormattedColumn]:
+        columns = []
         for name, values in self._columns.items():
-            if self._footer(most_rows):
-                body = [*texts(name, values[:10]), "…", *texts(name, values[-10:])]
+            if self._is_longer_than(most_rows):
+                cells = [*_cells(name, values[:_END_ROWS]), "…", *_cells(name, values[-_END_ROWS:])]
             else:
-                body = texts(name, values)
-            cells.append([display.printable(name), *body])
-        return cells, [values.dtype.kind not in "fiu" for values in self._columns.values()]
+                cells = _cells(name, values)
+            numeric = values.dtype.kind in "fiu"
+            columns.append(_FormattedColumn(heading=display.printable(name), cells=cells, numeric=numeric))
+        return columns
+
+
+class _FormattedColumn(NamedTuple):
+    heading: str
+    cells: list[str]
+    numeric: bool  # numbers are aligned to the right, and all else to the left
+
+    def on_the_point(self) -> list[str]:
+        """The heading, then the cells with any decimal points lined up."""
+        cells = display.on_the_point(self.cells) if self.numeric else self.cells
+        return [self.heading, *cells]
+
+    def as_html(self) -> list[str]:
+        """The heading's element, then the cells'."""
+        side = "right" if self.numeric else "left"
+
+        def element(tag: str, text: str) -> str:
+            return f'<{tag} style="text-align:{side}">{html.escape(text)}</{tag}>'
+
+        return [element("th", self.heading), *(element("td", cell) for cell in self.cells)]
+
+
+def _cells(name: str, values: np.ndarray) -> list[str]:
+    if values.dtype.kind != "f":
+        return ["-" if value is None else display.printable(str(value)) for value in values]
+    if name == "p":
+        return [display.p_value(value) for value in values]
+    return [display.number(value) for value in values]
+
+
+def _plain_values(values: np.ndarray) -> list[Any]:
+    if values.dtype.kind != "f":
+        return values.tolist()
+    plain = values.astype(object)
+    plain[~np.isfinite(values)] = None
+    return plain.tolist()
 
 
 def _as_column(values: Any) -> np.ndarray:
+    """Text is held as objects, since NumPy's own strings would turn a None or a number beside it into text."""
     if not isinstance(values, np.ndarray) and any(isinstance(value, str) for value in values):
         return np.array(values, dtype=object)
     return np.asarray(values)
