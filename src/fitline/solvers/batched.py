@@ -141,11 +141,8 @@ def _solve(problems: _Problems, work: _Work, fits: Fits) -> None:
                     fits.total_squares[first + lane] = work.matrix[response, response, lane]
         _unshift_intercept(problems, work, first, lanes)
         _find_amplification(work, lanes)
-        # These steps are quicker in loops of their own than in one.
-        for lane in range(lanes):
-            _record_solution(problems, work, fits, first + lane, lane)
-        for lane in range(lanes):
-            _find_roundoff(problems, work, first + lane, lane)
+        _find_roundoff(problems, work, first, lanes)
+        _record_solutions(problems, work, fits, first, lanes)
         for lane in range(lanes):
             _record_errors(problems, work, fits, first + lane, lane)
 
@@ -156,8 +153,9 @@ def _load(problems: _Problems, work: _Work, first: int, lanes: int) -> None:
     entry = 0
     for i in range(len(matrix)):
         for j in range(i, len(matrix)):
+            source, target = products[first:, entry], matrix[i, j]
             for lane in range(lanes):
-                matrix[i, j, lane] = products[first + lane, entry]
+                target[lane] = source[lane]
             entry += 1
         for lane in range(lanes):
             work.gross_squares[i, lane] = matrix[i, i, lane]
@@ -215,9 +213,9 @@ def _unshift_intercept(problems: _Problems, work: _Work, first: int, lanes: int)
         for lane in range(lanes):
             row[j, lane] = matrix[0, j, lane]
         for i in range(1, response):
-            source = matrix[min(i, j), max(i, j)]
+            source, shift = matrix[min(i, j), max(i, j)], shifts[first:, i]
             for lane in range(lanes):
-                row[j, lane] -= shifts[first + lane, i] * source[lane] * kept[i, lane]
+                row[j, lane] -= shift[lane] * source[lane] * kept[i, lane]
 
 
 @helper
@@ -236,44 +234,48 @@ def _find_amplification(work: _Work, lanes: int) -> None:
 
 
 @helper
-def _record_solution(problems: _Problems, work: _Work, fits: Fits, fit: int, lane: int) -> None:
-    response = len(work.matrix) - 1
-    if problems.counts[fit] > fits.rank[fit]:
-        fits.rss[fit] = max(work.matrix[response, response, lane], 0.0)
-    else:
-        fits.rss[fit] = 0.0
-
-    # The intercept's variance is c'Vc with c = (1, -shift), and its row is already -c'V.
-    intercept_variance = -work.intercept_row[0, lane]
-    for j in range(1, response + 1):
-        intercept_variance += problems.shifts[fit, j] * work.intercept_row[j, lane] * work.kept[j, lane]
-
-    for j in range(response):
-        if not work.kept[j, lane]:
-            fits.estimates[fit, j] = math.nan
-            fits.variances[fit, j] = math.nan
-        elif j == 0:
-            fits.estimates[fit, j] = work.intercept_row[response, lane] + problems.shifts[fit, response]
-            fits.variances[fit, j] = intercept_variance
-        else:
-            fits.estimates[fit, j] = work.matrix[j, response, lane]
-            fits.variances[fit, j] = -work.matrix[j, j, lane]
-
-
-@helper
-def _find_roundoff(problems: _Problems, work: _Work, fit: int, lane: int) -> None:
+def _find_roundoff(problems: _Problems, work: _Work, first: int, lanes: int) -> None:
     """Add to the sums' error the one that the values came with, relative to their spread, in the worst column.
 
     A value is rounded relative to its size, which is about that of the shift.
     """
-    weight = work.gross_squares[0, lane]
-    worst_square = 0.0
-    for j in range(1, len(work.matrix)):
-        if work.gross_squares[j, lane] > 0:
-            shift = problems.shifts[fit, j]
-            rounding = 1.0 if abs(shift) >= _LARGEST_EXACT else problems.column_rounding[j]
-            worst_square = max(worst_square, (rounding * shift) ** 2 * weight / work.gross_squares[j, lane])
-    work.roundoff[lane] = problems.roundoffs[fit] + ROUNDOFF * math.sqrt(worst_square)
+    gross_squares = work.gross_squares
+    for lane in range(lanes):
+        fit = first + lane
+        weight = gross_squares[0, lane]
+        worst_square = 0.0
+        for j in range(1, len(gross_squares)):
+            if gross_squares[j, lane] > 0:
+                shift = problems.shifts[fit, j]
+                rounding = 1.0 if abs(shift) >= _LARGEST_EXACT else problems.column_rounding[j]
+                worst_square = max(worst_square, (rounding * shift) ** 2 * weight / gross_squares[j, lane])
+        work.roundoff[lane] = problems.roundoffs[fit] + ROUNDOFF * math.sqrt(worst_square)
+
+
+@helper
+def _record_solutions(problems: _Problems, work: _Work, fits: Fits, first: int, lanes: int) -> None:
+    matrix, row, kept, shifts = work.matrix, work.intercept_row, work.kept, problems.shifts
+    response = len(matrix) - 1
+    for lane in range(lanes):
+        fit = first + lane
+        has_residuals = problems.counts[fit] > fits.rank[fit]
+        fits.rss[fit] = max(matrix[response, response, lane], 0.0) if has_residuals else 0.0
+        fits.estimates[fit, 0] = row[response, lane] + shifts[fit, response]
+        fits.variances[fit, 0] = -row[0, lane]
+    # The intercept's variance is c'Vc with c = (1, -shift), and its row is already -c'V.
+    for j in range(1, response + 1):
+        for lane in range(lanes):
+            fits.variances[first + lane, 0] += shifts[first + lane, j] * row[j, lane] * kept[j, lane]
+
+    for j in range(response):
+        for lane in range(lanes):
+            fit = first + lane
+            if not kept[j, lane]:
+                fits.estimates[fit, j] = math.nan
+                fits.variances[fit, j] = math.nan
+            elif j > 0:
+                fits.estimates[fit, j] = matrix[j, response, lane]
+                fits.variances[fit, j] = -matrix[j, j, lane]
 
 
 @helper
