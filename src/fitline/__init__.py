@@ -7,12 +7,12 @@ from .errors import ConvergenceError, DataError, FitlineError, FormulaError, Mod
 
 if TYPE_CHECKING:
     from .api import compare, cross_validate, explain, fit, fit_arrays, fit_groups, fit_rolling, load
-    from .inference.robust import Cluster, NeweyWest
+    from .estimators.descent import GradientDescent
+    from .estimators.penalised import ElasticNet, Lasso, Ridge
+    from .estimators.stochastic import StochasticGradientDescent
+    from .inference.covariance import Cluster, NeweyWest
     from .model import Model
     from .report.pages import save_chart
-    from .solvers.descent import GradientDescent
-    from .solvers.penalised import ElasticNet, Lasso, Ridge
-    from .solvers.stochastic import StochasticGradientDescent
     from .sources import File, OnCluster
     from .table import Table
 
@@ -27,12 +27,12 @@ __all__ = [
 # Each name is imported on first use, so that `fitline --help` does not wait for NumPy.
 _HOMES = {
     "api": "compare cross_validate explain fit fit_arrays fit_groups fit_rolling load",
-    "inference.robust": "Cluster NeweyWest",
+    "inference.covariance": "Cluster NeweyWest",
     "model": "Model",
     "report.pages": "save_chart",
-    "solvers.descent": "GradientDescent",
-    "solvers.penalised": "ElasticNet Lasso Ridge",
-    "solvers.stochastic": "StochasticGradientDescent",
+    "estimators.descent": "GradientDescent",
+    "estimators.penalised": "ElasticNet Lasso Ridge",
+    "estimators.stochastic": "StochasticGradientDescent",
     "sources": "File OnCluster",
     "table": "Table",
 }

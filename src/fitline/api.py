@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .errors import OptionError
-from .fitting.fit import Method
-from .inference.robust import Cluster, NeweyWest
+from .estimators.descent import GradientDescent
+from .estimators.protocol import Estimator
+from .inference.covariance import Cluster, NeweyWest
 from .limits import require_whole
 from .model import Model
-from .solvers.descent import GradientDescent
-from .solvers.penalised import Penalty
-from .solvers.progress import Iteration
-from .specification import specify, specify_arrays
+from .specification import chosen_estimator, specify, specify_arrays
 from .table import Table
 
 if TYPE_CHECKING:
@@ -28,8 +26,8 @@ def fit(
     weights: str | None = None,
     frequencies: str | None = None,
     se: str | Cluster | NeweyWest = "classical",
-    solver: Iteration | None = None,
-    penalty: Penalty | None = None,
+    solver: Estimator | None = None,
+    penalty: Estimator | None = None,
 ) -> Model:
     """Fit a formula such as "log(price) ~ area + neighborhood".
 
@@ -56,14 +54,22 @@ def fit_arrays(
     weights: Any = None,
     frequencies: Any = None,
     se: str | Cluster | NeweyWest = "classical",
-    solver: Iteration | None = None,
-    penalty: Penalty | None = None,
+    solver: Estimator | None = None,
+    penalty: Estimator | None = None,
 ) -> Model:
     """Fit y to the columns of X, which become the terms x0, x1, ... X may be dense, SciPy sparse or a Dask array.
 
     The options are `fit`'s, with arrays in place of column names. Rows with a NaN are dropped, and the notes say so.
     """
-    specification, source = specify_arrays(X, y, intercept, weights, frequencies, se, Method(solver, penalty).checked())
+    specification, source = specify_arrays(
+        X,
+        y,
+        chosen_estimator(solver=solver, penalty=penalty),
+        intercept=intercept,
+        weights=weights,
+        frequencies=frequencies,
+        se=se,
+    )
     return Model(specification.fit(specification.observations(source)))
 
 
@@ -110,22 +116,23 @@ def cross_validate(formula: str, data: Any, folds: int | str = 10, seed: int = 0
 
     `folds` is a count, "loo" for one row at a time, or a column. Takes `fit`'s options.
     """
-    from .selection import validation
+    from .selection.schemes import fold_columns
+    from .selection.validation import Candidates
 
-    columns = validation.Scheme.columns(folds, seed)
-    (specification,), source = specify([formula], data, columns, require_labels=True, **options)
-    return validation.cross_validate([specification], source, validation.Scheme.of(folds, seed, source))[0]
+    specifications, source = specify([formula], data, fold_columns(folds, seed), require_labels=True, **options)
+    return Candidates(specifications, source).cross_validate(folds, seed)[0]
 
 
 def compare(formulas: Sequence[str], data: Any, folds: int | str = 10, seed: int = 0, **options: Any) -> Table:
     """A row for each formula, all fitted to the rows that every one can use. Takes `cross_validate`'s options."""
-    from .selection.comparison import compare_specifications
-    from .selection.validation import Scheme
+    from .selection.comparison import comparison_table
+    from .selection.schemes import fold_columns
+    from .selection.validation import Candidates
 
     if isinstance(formulas, str) or not (texts := list(formulas)):
         raise OptionError('compare takes a list of formulas, such as ["y ~ x", "y ~ x + z"].')
-    specifications, source = specify(texts, data, Scheme.columns(folds, seed), require_labels=True, **options)
-    return compare_specifications(specifications, source, Scheme.of(folds, seed, source))
+    specifications, source = specify(texts, data, fold_columns(folds, seed), require_labels=True, **options)
+    return comparison_table(Candidates(specifications, source), folds, seed)
 
 
 def explain(

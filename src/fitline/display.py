@@ -80,6 +80,11 @@ def number(value: float | None, digits: int = 5) -> str:
     return f"{value + 0.0:.{digits}g}"  # adding 0 turns -0 into 0
 
 
+def digits_within(error: float) -> int:
+    """How many digits a relative error leaves correct."""
+    return int(-math.log10(min(error, 1)))
+
+
 def p_value(value: float | None) -> str:
     if value is None or math.isnan(value):
         return "-"

@@ -2,74 +2,106 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .errors import FitlineError
 from .formula import Design
 from .moments import Moments
-from .solvers.progress import Descent
-from .solvers.solution import Solution
+from .rows.selection import RowSelection
+from .rows.tally import Tally
+from .solvers.iteration import Trace
+from .solvers.solution import Solution, Solutions
 from .sources import File
 from .sources.file import NO_OPTIONS
 
-
-class Weights(NamedTuple):
-    column: str
-    frequencies: bool  # whether they count repeated rows, rather than state each row's precision
+if TYPE_CHECKING:
+    from .estimators.protocol import Estimator
 
 
-class Tally(NamedTuple):
-    """What became of the rows."""
+class Fit(NamedTuple):
+    """What an estimator finds. All of it is saved."""
 
-    rows: int  # used
-    n: float  # observations: the rows used, or the sum of their frequencies
-    log_weights: float = 0.0
-    incomplete: int = 0
-    weightless: int = 0
-    missing: Counter[str] = Counter()  # noqa: RUF012  (never changed in place)
+    moments: Moments  # of the rows used; without the sparse columns, if the design is too wide for them
+    solution: Solution
+    converged: bool = True
+    trace: Trace | None = None  # of an iteration
+    path: np.ndarray | None = None  # of a tuned alpha: each one tried, its held-out RMSE, that one's error, estimates
+    details: Mapping[str, Any] = {}  # the estimator's own numbers, text and arrays, which nothing else reads
 
-    def merge(self, other: Tally) -> Tally:
-        return Tally(*(mine + theirs for mine, theirs in zip(self, other)))  # type: ignore[operator]
+
+class JointFit(NamedTuple):
+    """The fits of several targets to the same columns."""
+
+    moments: Moments
+    solutions: Solutions
+    details: Sequence[Mapping[str, Any]] = ()  # for each target, if there are any
+
+    def for_target(self, index: int) -> Fit:
+        return Fit(self.moments, self.solutions.for_target(index), details=self.details[index] if self.details else {})
 
 
 class Sandwich(NamedTuple):
-    """Robust errors, as the covariance of the effects: with T the solution's factor, that of the estimates is σ² T meat
-    T'.
-    """
+    """Robust errors, as the covariance of the effects in units of σ². Classical errors would make it the identity."""
 
     label: str
-    meat: np.ndarray
+    meat: np.ndarray  # (rank, rank)
     df: float
-    blind: np.ndarray  # a row for each direction in which the meat is undefined, because a row of leverage 1 fixes it
+    undefined: np.ndarray  # (any number, rank): directions with no variance, since a row of leverage 1 fixes each
 
 
-class Penalised(NamedTuple):
-    name: str
-    alpha: float
-    l1_ratio: float
-    standardize: bool
-    positive: bool  # whether the slopes are held at 0 or above
-    gap: float | None  # the duality gap, unless it was solved directly
-    path: np.ndarray | None  # after cross-validation: alpha, held-out RMSE, its standard error, then the coefficients
+class Covariance(NamedTuple):
+    """The estimates' covariance is scale × T M T', where T is the solution's factor and M the meat, if there is one."""
+
+    scale: float
+    df: float  # of the t and F distributions that tests refer to
+    sandwich: Sandwich | None = None
 
 
-class Estimate(NamedTuple):
+class FitStatistics(NamedTuple):
+    """The numbers that describe a whole model, with None for those that it lacks."""
+
+    n: int
+    df_resid: int | None = None
+    rank: int | None = None
+    r_squared: float | None = None
+    adj_r_squared: float | None = None
+    sigma: float | None = None
+    f_statistic: float | None = None
+    f_df: int | None = None
+    f_p: float | None = None
+    log_likelihood: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+    alpha: float | None = None
+    converged: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """A fit, with what it was a fit of. What can be inferred from it is for its estimator to say."""
+
+    estimator: Estimator
     design: Design
-    weights: Weights | None
+    selection: RowSelection
     tally: Tally
-    moments: Moments  # without the sparse columns, if the design is too wide for them
-    solution: Solution
-    notes: tuple[str, ...] = ()
+    fit: Fit
+    sandwich: Sandwich | None = None
+    notes: tuple[str, ...] = ()  # those that came from the rows
     options: File = NO_OPTIONS
     inputs: Sequence[str] = ()  # the files fitted, which saving must not replace; they are not saved themselves
-    error: float = 0.0  # how far off an estimate or standard error may be, where that is beyond the promise
-    required: tuple[str, ...] = ()  # the cluster columns, without which a row was not used
-    robust: Sandwich | None = None
-    descent: Descent | None = None
-    penalised: Penalised | None = None
+
+    @property
+    def moments(self) -> Moments:
+        return self.fit.moments
+
+    @property
+    def solution(self) -> Solution:
+        return self.fit.solution
 
     @property
     def rank(self) -> int:
@@ -77,24 +109,34 @@ class Estimate(NamedTuple):
         return len(self.solution.estimates) - (0 if dependencies is None else dependencies.shape[1])
 
     @property
-    def df_resid(self) -> float:
+    def df_resid(self) -> int:
         return self.tally.n - self.rank
-
-    @property
-    def has_frequencies(self) -> bool:
-        return bool(self.weights and self.weights.frequencies)
 
     @property
     def has_all_moments(self) -> bool:
         return self.moments.sparse_width == self.design.layout.sparse
 
+    @cached_property
+    def statistics(self) -> FitStatistics:
+        return self.estimator.statistics(self)
+
     @property
-    def why_no_inference(self) -> str | None:
-        """Why least-squares theory does not apply to the estimates, if it does not."""
-        if self.penalised:
-            return "a penalty biases the estimates, so ordinary standard errors and tests do not apply"
-        if self.descent and not self.descent.converged:
-            return "the descent has not converged, so these are not the least-squares estimates"
-        if not self.has_all_moments:
-            return "the design is too wide for its covariance to be kept"
-        return None
+    def covariance(self) -> Covariance | None:
+        return self.estimator.covariance(self)
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.estimator.is_least_squares(self)
+
+    def require_covariance(self, purpose: str) -> Covariance:
+        covariance = self.covariance
+        if covariance is None:
+            raise self.lacks(purpose)
+        return covariance
+
+    def require_least_squares(self, purpose: str) -> None:
+        if not self.is_least_squares:
+            raise self.lacks(purpose)
+
+    def lacks(self, what: str) -> FitlineError:
+        return FitlineError(f"This model has no {what}: {self.estimator.limitation(self)}.")

@@ -8,18 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .errors import FitlineError
 from .estimate import Estimate
-from .inference import statistics
-from .inference.influence import influence_table, joined
+from .inference import goodness
+from .inference.coefficients import coefficient_table, std_errors
+from .inference.contrasts import Contrast
+from .inference.influence import influence_table
 from .inference.prediction import Predictor
 from .inference.projection import Projection
-from .specification import fitted_rows, open_rows
+from .rows.observations import Observations
+from .specification import fitted_rows
 from .table import Names, Table, unused_name
 
 if TYPE_CHECKING:
     from .diagnostics.finding import Findings
     from .inference.hypotheses import Test
+    from .report.drawing import AnyChart
     from .report.summary import Summary
 
 
@@ -42,19 +45,19 @@ class Coefficients(Mapping[str, float]):
         return repr(dict(self))
 
 
-def _number(name: str) -> Any:
-    return property(lambda model: model._goodness[name], doc=f"`{name}` of `to_dict()`, or None if it is undefined.")
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    array.flags.writeable = False
-    return array
-
-
 class Model:
-    """A fitted linear model. It is immutable, and holds no rows of data.
+    """A fitted linear model, from `fit`, `fit_arrays` or `load`. It is immutable, and holds no rows of data.
 
-    A model from `fit_arrays` takes X as its data, or (X, y) where the response is needed; the weights come last.
+    Print it for the summary. A number that it cannot supply is None, and a method refuses with the reason.
+
+    A method's `data` is anything that `fit` takes. For a model from `fit_arrays` it is X, or where more is needed the
+    tuple of X, y and whichever other arrays the fit was given.
+
+    Example:
+        >>> houses = "examples/houses.csv"
+        >>> model = fitline.fit("price ~ area + rooms", houses)
+        >>> round(model.coef["area"], 2), round(model.r_squared, 3)
+        (139.41, 0.516)
     """
 
     _estimate: Estimate
@@ -65,16 +68,142 @@ class Model:
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A Model is immutable.")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Model], tuple[Estimate]]:
         return Model, (self._estimate,)
 
-    df_resid, rank, sigma = _number("df_resid"), _number("rank"), _number("sigma")
-    adj_r_squared, log_likelihood, aic, bic = map(_number, ("adj_r_squared", "log_likelihood", "aic", "bic"))
-    r_squared, f_statistic, f_df, f_p = map(_number, ("r_squared", "f_statistic", "f_df", "f_p"))
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        from .report.pages import render
+
+        return render("summary.html", summary=self._summary(), standalone=True)
 
     @property
     def formula(self) -> str:
+        """As it was written."""
         return self._estimate.design.text
+
+    @property
+    def names(self) -> list[str]:
+        """Of the terms, one for each coefficient."""
+        return list(self._estimate.design.names)
+
+    @property
+    def estimates(self) -> np.ndarray:
+        """In the order of `names`, with NaN for an aliased term."""
+        return _read_only(self._estimate.solution.estimates)
+
+    @cached_property
+    def coef(self) -> Coefficients:
+        """A mapping from term to estimate."""
+        return Coefficients(self._estimate.design.names, self.estimates)
+
+    @cached_property
+    def std_errors(self) -> np.ndarray | None:
+        """In the order of `names`, with NaN for a term that has none."""
+        errors = std_errors(self._estimate)
+        return None if errors is None else _read_only(errors)
+
+    @cached_property
+    def covariance(self) -> np.ndarray | None:
+        """Of the estimates, by the model's own kind of errors."""
+        if self._estimate.covariance is None:
+            return None
+        return _read_only(Contrast.of_coefficients(self._estimate).covariance_matrix())
+
+    @property
+    def n(self) -> int:
+        """The observations: the rows used, or the sum of their frequencies."""
+        return int(self._estimate.tally.n)
+
+    @property
+    def rank(self) -> int | None:
+        """The coefficients that have an estimate."""
+        return self._estimate.statistics.rank
+
+    @property
+    def df_resid(self) -> int | None:
+        """The residual degrees of freedom, n − rank."""
+        return self._estimate.statistics.df_resid
+
+    @property
+    def r_squared(self) -> float | None:
+        """The share of the response's variation that is fitted: about its mean, or without an intercept about 0."""
+        return self._estimate.statistics.r_squared
+
+    @property
+    def adj_r_squared(self) -> float | None:
+        """R², adjusted for the number of coefficients."""
+        return self._estimate.statistics.adj_r_squared
+
+    @property
+    def sigma(self) -> float | None:
+        """The residual standard error."""
+        return self._estimate.statistics.sigma
+
+    @property
+    def f_statistic(self) -> float | None:
+        """For every slope being 0, by the model's own kind of errors."""
+        return self._estimate.statistics.f_statistic
+
+    @property
+    def f_df(self) -> int | None:
+        """How many slopes that tests."""
+        return self._estimate.statistics.f_df
+
+    @property
+    def f_p(self) -> float | None:
+        """The p-value of `f_statistic`."""
+        return self._estimate.statistics.f_p
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """For normal errors."""
+        return self._estimate.statistics.log_likelihood
+
+    @property
+    def aic(self) -> float | None:
+        """Akaike's criterion. As in R, the error variance counts as a parameter."""
+        return self._estimate.statistics.aic
+
+    @property
+    def bic(self) -> float | None:
+        """Schwarz's criterion, which counts parameters as `aic` does."""
+        return self._estimate.statistics.bic
+
+    @property
+    def alpha(self) -> float | None:
+        """A penalty's strength, given or chosen."""
+        return self._estimate.statistics.alpha
+
+    @property
+    def converged(self) -> bool:
+        """False if a descent was stopped short."""
+        return self._estimate.fit.converged
+
+    @property
+    def trace(self) -> Table | None:
+        """After descent: `step`, `cost`, `gradient_norm` and the coefficients. A long one is thinned."""
+        if self._estimate.fit.trace is None:
+            return None
+        step, cost, gradient_norm, *terms = self._estimate.fit.trace.rows.T.copy()
+        return self._with_terms({"step": step.astype(int), "cost": cost, "gradient_norm": gradient_norm}, terms)
+
+    @property
+    def path(self) -> Table | None:
+        """After alpha was chosen: each `alpha` tried, its held-out `rmse` and `rmse_error`, and the coefficients."""
+        if self._estimate.fit.path is None:
+            return None
+        alpha, rmse, rmse_error, *terms = self._estimate.fit.path.T.copy()
+        return self._with_terms({"alpha": alpha, "rmse": rmse, "rmse_error": rmse_error}, terms)
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences about what was left out or assumed, as the summary shows them."""
+        from .report.words import notes
+
+        return notes(self._estimate)
 
     @property
     def scale_note(self) -> str | None:
@@ -83,94 +212,37 @@ class Model:
 
         return scale_note(self._estimate)
 
-    @property
-    def n(self) -> int:
-        return int(self._estimate.tally.n)
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._estimate.design.names)
-
-    @property
-    def estimates(self) -> np.ndarray:
-        """In the order of `names`, with NaN for an aliased term."""
-        return _frozen(self._estimate.solution.estimates.view())
-
-    @cached_property
-    def coef(self) -> Coefficients:
-        return Coefficients(self._estimate.design.names, self.estimates)
-
-    @cached_property
-    def std_errors(self) -> np.ndarray | None:
-        return None if self._estimate.why_no_inference else _frozen(statistics.std_errors(self._estimate))
-
-    @cached_property
-    def covariance(self) -> np.ndarray | None:
-        return None if self._estimate.why_no_inference else _frozen(statistics.covariance(self._estimate))
-
-    @property
-    def notes(self) -> list[str]:
-        from .report.words import notes
-
-        return notes(self._estimate)
-
-    @property
-    def converged(self) -> bool:
-        return self._estimate.descent is None or self._estimate.descent.converged
-
-    @property
-    def trace(self) -> Table | None:
-        """After descent, the cost and coefficients at each step. A long one is thinned."""
-        descent = self._estimate.descent
-        if descent is None:
-            return None
-        step, cost, gradient_norm, *terms = descent.trace.T.copy()
-        return self._by_term({"step": step.astype(int), "cost": cost, "gradient_norm": gradient_norm}, terms)
-
-    @property
-    def alpha(self) -> float | None:
-        return self._estimate.penalised.alpha if self._estimate.penalised else None
-
-    @property
-    def path(self) -> Table | None:
-        """After alpha was chosen by cross-validation, the held-out error and the coefficients at each one tried."""
-        chosen = self._estimate.penalised
-        if chosen is None or chosen.path is None:
-            return None
-        alpha, rmse, error, *terms = chosen.path.T.copy()
-        return self._by_term({"alpha": alpha, "rmse": rmse, "rmse_error": error}, terms)
-
     def coefficients(self, level: float = 0.95) -> Table:
-        return statistics.coefficient_table(self._estimate, self.std_errors, level)
+        """Each term's estimate, standard error, t test and confidence interval at the given `level`.
+
+        >>> model.coefficients().columns
+        ['term', 'estimate', 'std_error', 't', 'p', 'ci_low', 'ci_high']
+        """
+        return coefficient_table(self._estimate, self.std_errors, level)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, fit for strict JSON."""
-        extras = (
-            {"alpha": self.alpha}
-            if self._estimate.penalised
-            else {"converged": self.converged}
-            if self._estimate.descent
-            else {}
-        )
-        return {
-            "formula": self.formula,
-            **self._goodness,
-            **extras,
-            "coefficients": self.coefficients().to_dicts(),
-            "notes": self.notes,
-        }
+        """The formula, the numbers, the coefficients and the notes, as plain values that are fit for strict JSON.
+
+        >>> model.to_dict()["n"]
+        2930
+        """
+        numbers = self._estimate.statistics._asdict()
+        for name in ("alpha", "converged"):
+            if numbers[name] is None:
+                del numbers[name]
+        return {"formula": self.formula, **numbers, "coefficients": self.coefficients().to_dicts(), "notes": self.notes}
 
     def predict(self, data: Any, *, unseen: str = "error", back_transform: bool = False) -> np.ndarray:
-        """A value for each row, on the scale of the formula's left side unless `back_transform` undoes its log.
+        """A value for each row of `data`, on the scale of the formula's left side. It is NaN where an input is missing.
 
-        It is NaN where an input is missing. A row that the model cannot score, such as one with a new level, is
-        refused, or with `unseen="missing"` is NaN too.
+        Args:
+            unseen: for a row that the model cannot score, such as one with a new level: "error", or "missing" for NaN.
+            back_transform: for a logged response, whether to give the mean of the response itself.
+
+        >>> model.predict({"area": [1000, 2000], "rooms": 6}).round().tolist()
+        [116020.0, 255427.0]
         """
-        predictor = Predictor(self._projection, unseen, back_transform)
-        if (values := predictor.at_once(data)) is not None:
-            return values
-        parts = self._per_row(predictor.columns, predictor, data)
-        return parts[0]["prediction"] if len(parts) == 1 else joined(parts)["prediction"]
+        return Predictor(self._projection, unseen=unseen, back_transform=back_transform).predict(data)["prediction"]
 
     def intervals(
         self,
@@ -181,10 +253,19 @@ class Model:
         unseen: str = "error",
         back_transform: bool = False,
     ) -> Table:
-        """`prediction`, `low` and `high`: for a new row, or with `kind="confidence"` for the mean of such rows."""
-        self._require_inference("intervals")
-        predictor = Predictor(self._projection, unseen, back_transform, str(kind), level)
-        return joined(self._per_row(predictor.columns, predictor, data))
+        """`prediction`, `low` and `high` for each row of `data`. `unseen` and `back_transform` are as in `predict`.
+
+        Args:
+            kind: "prediction" for a new row, or "confidence" for the mean of such rows.
+            level: the coverage.
+
+        >>> model.intervals({"area": 1000, "rooms": 6}, "confidence")["low"].round().tolist()
+        [112682.0]
+        """
+        predictor = Predictor(
+            self._projection, unseen=unseen, back_transform=back_transform, interval=str(kind), level=level
+        )
+        return Table(predictor.predict(data))
 
     def write_predictions(
         self,
@@ -196,116 +277,150 @@ class Model:
         unseen: str = "error",
         back_transform: bool = False,
     ) -> None:
-        """Stream the data's columns and their predictions to a CSV or Parquet path, or as CSV to a binary stream."""
+        """Stream the columns of `data` and their predictions to a file.
+
+        `level`, `unseen` and `back_transform` are as in `intervals`.
+
+        Args:
+            destination: a path that ends in .csv, .tsv or .parquet, or a binary stream for CSV.
+            interval: "prediction" or "confidence", to add `low` and `high`.
+
+        >>> model.write_predictions(houses, "priced.csv", interval="prediction")
+        """
         from .exporting import write_predictions
 
-        if interval:
-            self._require_inference("intervals")
-        write_predictions(Predictor(self._projection, unseen, back_transform, interval, level), data, destination)
+        predictor = Predictor(
+            self._projection, unseen=unseen, back_transform=back_transform, interval=interval, level=level
+        )
+        write_predictions(predictor, data, destination)
 
     def residuals(self, data: Any, y: Any = None, *, unseen: str = "error") -> np.ndarray:
-        """Observed less fitted, for each row."""
-        predictor = Predictor(self._projection, unseen)
-        return joined(self._per_row(predictor.residuals, predictor, _paired(data, y), response=True))["residual"]
+        """Observed less fitted, for each row of `data`. `y` is for a model of arrays, and `unseen` is as in `predict`.
+
+        >>> model.residuals(houses)[:2].round().tolist()
+        [18555.0, -7547.0]
+        """
+        return Predictor(self._projection, unseen=unseen).residuals(_paired(data, y))
 
     def cost(self, coef: Mapping[str, float] | None = None) -> float:
-        """RSS/(2n) on the fitted rows, at the estimates or at any coefficients. A term left out counts as 0."""
-        return statistics.cost(self._estimate, coef)
+        """RSS/(2n) on the fitted rows: at the estimates, or at `coef`, where a term that is left out counts as 0.
+
+        >>> model.cost() < model.cost({"area": 120})
+        True
+        """
+        return goodness.cost(self._estimate, coef)
 
     def influence(self, data: Any, y: Any = None) -> Table:
-        """Leverage, Cook's distance and scaled residuals, for each row that the fit used."""
-        self._require_inference("influence measures")
-        return influence_table(self._projection, fitted_rows(self._estimate, _paired(data, y)))
+        """Leverage, Cook's distance and scaled residuals for each row used, given the fitted `data`, and `y` with X.
+
+        >>> table = model.influence(houses)
+        >>> int(table["row"][table["cooks_distance"].argmax()])
+        1498
+        """
+        self._estimate.require_least_squares("influence measures")
+        return influence_table(self._projection, self._rows(data, y))
 
     def anova(self, kind: int = 2) -> Table:
-        """Type II sums of squares, or with `kind=1` sequential ones. The F tests are classical."""
+        """Type II sums of squares, or with `kind=1` sequential ones. The F tests are classical.
+
+        >>> model.anova()["term"].tolist()
+        ['area', 'rooms', 'Residuals']
+        """
         from .inference.anova import anova_table
 
-        self._require_inference("analysis of variance")
         return anova_table(self._estimate, kind)
 
     def vif(self) -> Table:
-        """Generalised variance inflation factors, by term."""
+        """Generalised variance inflation factors, by term.
+
+        >>> model.vif()["gvif"].round(2).tolist()
+        [2.88, 2.88]
+        """
         from .inference.anova import vif_table
 
-        self._require_inference("variance inflation factors")
         return vif_table(self._estimate)
 
     def test(self, hypothesis: str) -> Test:
-        """The F test of equations in term names, such as "rooms = 0, baths = 2*garage"."""
+        """The F test of a `hypothesis`: linear equations in term names, with commas between them.
+
+        >>> model.test("area = 140, rooms = -11000").p > 0.05
+        True
+        """
         from .inference.hypotheses import linear_test
 
-        self._require_inference("tests")
         return linear_test(self._estimate, hypothesis)
 
     def check(self, data: Any, y: Any = None) -> Findings:
-        """Whether the fit can be trusted, judged from the rows that it was fitted to."""
+        """Whether the fit can be trusted, judged from the fitted `data`, and `y` with X.
+
+        >>> model.check(houses)["unequal_variance"].status
+        'warning'
+        """
         from .diagnostics.check import check
 
-        self._require_inference("checks")
-        return check(self._projection, fitted_rows(self._estimate, _paired(data, y)))
+        self._estimate.require_least_squares("checks")
+        return check(self._projection, self._rows(data, y))
 
     def update(self, data: Any, y: Any = None) -> Model:
-        """A new model, equal to one fit on the old rows and these."""
-        from .fitting.updating import require_updatable, update
+        """A new model, equal to one fit to the old rows and those of `data`, and `y` with X.
+
+        >>> model.update({"price": 180_000, "area": 1400, "rooms": 6}).n
+        2931
+        """
+        from .updating import require_updatable, update
 
         require_updatable(self._estimate)
-        return Model(update(self._estimate, fitted_rows(self._estimate, _paired(data, y))))
+        return Model(update(self._estimate, self._rows(data, y)))
 
-    def plot(self, data: Any, y: Any = None) -> Any:
-        """An Altair chart of the fit, with the cost by step after descent, or the path after choosing alpha."""
+    def plot(self, data: Any, y: Any = None) -> AnyChart:
+        """An Altair chart of the fit over `data`, and `y` with X. It has the cost by step, or the path of alpha, too.
+
+        >>> fitline.save_chart(model.plot(houses), "fit.svg")
+        """
         from .report.charts import plot
 
-        return plot(self._projection, fitted_rows(self._estimate, _paired(data, y)))
+        return plot(self._projection, self._rows(data, y))
 
     def report(self, data: Any, path: Any) -> None:
-        """Write one offline HTML page about the fit. It holds up to a few thousand rows of the data."""
+        """Write one offline HTML page about the fit to `path`. It holds up to a few thousand rows of the fitted `data`.
+
+        >>> model.report(houses, "report.html")
+        """
         from .report.document import write_report
 
-        write_report(self._projection, fitted_rows(self._estimate, data), self._summary(), self.coefficients(), path)
+        write_report(self._projection, self._rows(data), self.coefficients(), path)
 
     def save(self, path: Any) -> None:
+        """Write the model to `path` as JSON, for `load`. It holds no rows.
+
+        >>> model.save("model.json")
+        """
         from .store import save
 
         save(self._estimate, path)
-
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        from .report.pages import render
-
-        return render("summary.html", summary=self._summary(), standalone=True)
-
-    @cached_property
-    def _goodness(self) -> dict[str, Any]:
-        return statistics.goodness(self._estimate)
 
     @cached_property
     def _projection(self) -> Projection:
         return Projection(self._estimate)
 
+    def _rows(self, data: Any, y: Any = None) -> Observations:
+        return fitted_rows(self._estimate, _paired(data, y))
+
     def _summary(self) -> Summary:
         from .report.summary import Summary
 
-        return Summary.of(self._estimate, self.coefficients(), self._goodness)
+        return Summary.of(self._estimate, self.coefficients())
 
-    def _per_row(
-        self, function: Any, predictor: Predictor, data: Any, response: bool = False
-    ) -> list[dict[str, np.ndarray]]:
-        source, rows = (
-            open_rows(self._estimate, data, response=response, weights=predictor.needs_weights),
-            predictor.rows,
-        )
-        return source.reduce(lambda batch: list(map(function, batch.runs(rows))), list.__add__, rows)
+    def _with_terms(self, columns: dict[str, np.ndarray], terms: list[np.ndarray]) -> Table:
+        """A table of these columns and then one for each term. A term keeps its name if they clash."""
+        by_term = dict(zip(self._estimate.design.names, terms)) if terms else {}
+        return Table({unused_name(name, by_term): values for name, values in columns.items()} | by_term)
 
-    def _by_term(self, columns: dict[str, np.ndarray], terms: list[np.ndarray]) -> Table:
-        theirs = dict(zip(self._estimate.design.names, terms)) if terms else {}
-        return Table({unused_name(name, theirs): values for name, values in columns.items()} | theirs)
 
-    def _require_inference(self, what: str) -> None:
-        if reason := self._estimate.why_no_inference:
-            raise FitlineError(f"This model has no {what}: {reason}.")
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def _paired(data: Any, y: Any) -> Any:

@@ -3,7 +3,7 @@
 Those that only steer scikit-learn's own solvers, such as `tol` and `max_iter`, are accepted and have no effect.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +12,17 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import _check_sample_weight, assert_all_finite, check_is_fitted, validate_data
 
 from .errors import DataError, OptionError
-from .estimate import Estimate, Weights
+from .estimate import Estimate
+from .estimators import penalised
+from .estimators.descent import GradientDescent
+from .estimators.least_squares import LeastSquares
+from .estimators.protocol import Estimator
 from .extended import rounded
-from .fitting.fit import Method
 from .limits import require_between
 from .model import Model
-from .solvers import penalised
-from .solvers.descent import GradientDescent
+from .rows.selection import RowSelection
+from .rows.weights import Weights
+from .solvers.penalised import PenalisedCost
 from .solvers.solution import uncentred
 from .specification import specify_arrays
 
@@ -59,7 +63,7 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _method(self, total_weight: float, target: int) -> Method:
+    def _method(self, total_weight: float, target: int) -> Estimator:
         raise NotImplementedError
 
     def _validated(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Any, np.ndarray, np.ndarray | None]:
@@ -69,14 +73,10 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return X, y, None
         return X, y, _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
 
-    def _fit_one(self, X: Any, y: np.ndarray, weights: np.ndarray | None, method: Method) -> Model | _FewRows:
-        if (
-            X.shape[1] >= X.shape[0] == len(y)
-            and not (method.penalty and (method.penalty.alpha or method.positive))
-            and not method.precise
-        ):
+    def _fit_one(self, X: Any, y: np.ndarray, weights: np.ndarray | None, method: Estimator) -> Model | _FewRows:
+        if X.shape[1] >= X.shape[0] == len(y) and method.keyword == "solver" and method != LeastSquares(extended=True):
             return _least_norm_of_few_rows(X, y, weights, self.fit_intercept)
-        specification, source = specify_arrays(X, y, self.fit_intercept, weights, None, "classical", method)
+        specification, source = specify_arrays(X, y, method, intercept=self.fit_intercept, weights=weights)
         return Model(specification.fit(specification.observations(source)))
 
     def _adopt(self, fits: list[Any], y: np.ndarray) -> Any:
@@ -92,7 +92,7 @@ class _Linear(MultiOutputMixin, RegressorMixin, BaseEstimator):
         models = [fit if isinstance(fit, Model) else None for fit in fits]
         self._first = fits[0]
         self.model_ = models[0] if len(models) == 1 else models
-        self.n_iter_ = max(getattr(model and model._estimate.descent, "steps", 1) for model in models)
+        self.n_iter_ = max(getattr(model and model._estimate.fit.trace, "steps", 1) for model in models)
         return self
 
 
@@ -113,17 +113,25 @@ class LinearRegression(_Linear):
         targets = y.reshape(len(y), -1).T
         if first:
             return self._adopt(
-                [self._fit_one(X, column, weights, self._method(1, 0)._replace(precise=True)) for column in targets], y
+                [
+                    self._fit_one(
+                        X, column, weights, self._method(1, 0) if self.positive else LeastSquares(extended=True)
+                    )
+                    for column in targets
+                ],
+                y,
             )
-        models = self.model_ if isinstance(self.model_, list) else [self.model_]
+        models: list[Any] = self.model_ if isinstance(self.model_, list) else [self.model_]
         if None in models or len(models) != len(targets):
             raise DataError(
                 "partial_fit needs the same targets as before, and cannot follow a fit to fewer rows than columns."
             )
         if weights is not None:
-            models = [Model(model._estimate._replace(weights=Weights("weights", False))) for model in models]  # type: ignore[union-attr]
+            models = [
+                Model(replace(model._estimate, selection=RowSelection(Weights("weights", False)))) for model in models
+            ]
         weights = np.ones(len(y)) if weights is None else weights  # ignored by a model that has had none
-        return self._adopt([model.update((X, column, weights)) for model, column in zip(models, targets)], y)  # type: ignore[union-attr]
+        return self._adopt([model.update((X, column, weights)) for model, column in zip(models, targets)], y)
 
     @property
     def rank_(self) -> int:
@@ -139,11 +147,11 @@ class LinearRegression(_Linear):
         if not isinstance(self._first, Model):
             return self._first.singular_values
         moments, layout = self._first._estimate.moments, self._first._estimate.design.layout
-        squares = np.linalg.eigvalsh(penalised.Slopes(moments, layout, False).curvature * moments.weight)[::-1]
+        squares = np.linalg.eigvalsh(PenalisedCost(moments, layout, standardize=False).hessian * moments.weight)[::-1]
         return np.pad(np.sqrt(np.maximum(squares, 0)), (0, self.n_features_in_ - len(squares)))
 
-    def _method(self, total_weight: float, target: int) -> Method:
-        return Method(penalty=penalised.Ridge(0.0), positive=True) if self.positive else Method()
+    def _method(self, total_weight: float, target: int) -> Estimator:
+        return penalised.PositiveElasticNet(0.0, 0.0) if self.positive else LeastSquares()
 
 
 @_estimator
@@ -159,7 +167,7 @@ class Ridge(_Linear):
     positive: bool = False
     random_state: Any = None
 
-    def _method(self, total_weight: float, target: int) -> Method:
+    def _method(self, total_weight: float, target: int) -> Estimator:
         alphas = np.ravel(self.alpha)
         require_between("alpha", alpha := alphas[target if len(alphas) > 1 else 0], 0, closed=True)
         return _penalised(alpha / total_weight, 0.0, self.positive)
@@ -184,13 +192,13 @@ class Lasso(_Linear):
     def dual_gap_(self) -> Any:
         check_is_fitted(self)
         models = self.model_ if isinstance(self.model_, list) else [self.model_]
-        return np.squeeze([getattr(model and model._estimate.penalised, "gap", None) or 0.0 for model in models])[()]
+        return np.squeeze([(model and model._estimate.fit.details.get("gap")) or 0.0 for model in models])[()]
 
     @property
     def sparse_coef_(self) -> Any:
         return csr_matrix(self.coef_)
 
-    def _method(self, total_weight: float, target: int) -> Method:
+    def _method(self, total_weight: float, target: int) -> Estimator:
         require_between("alpha", self.alpha, 0, closed=True)
         return _penalised(self.alpha, getattr(self, "l1_ratio", 1.0), self.positive)
 
@@ -212,13 +220,13 @@ class GradientDescentRegressor(_Linear):
     steps: int | None = None
     tolerance: float = 1e-10
 
-    def _method(self, total_weight: float, target: int) -> Method:
-        return Method(GradientDescent(self.learning_rate, self.standardize, None, self.steps, self.tolerance))
+    def _method(self, total_weight: float, target: int) -> Estimator:
+        return GradientDescent(self.learning_rate, self.standardize, None, self.steps, self.tolerance)
 
 
-def _penalised(alpha: float, l1_ratio: float, positive: bool) -> Method:
-    penalty = penalised.ElasticNet(alpha, l1_ratio, standardize=False)
-    return Method(penalty=penalty, positive=positive) if alpha or positive else Method()
+def _penalised(alpha: float, l1_ratio: float, positive: bool) -> Estimator:
+    kind = penalised.PositiveElasticNet if positive else penalised.ElasticNet
+    return kind(alpha, l1_ratio, standardize=False) if alpha or positive else LeastSquares()
 
 
 def _least_norm(estimate: Estimate) -> np.ndarray:
@@ -227,7 +235,7 @@ def _least_norm(estimate: Estimate) -> np.ndarray:
     estimates = solution.estimates
     if solution.dependencies is not None:
         estimates = np.nan_to_num(estimates)
-        idle = rounded(uncentred(layout, solution.shift, solution.dependencies))
+        idle = rounded(uncentred(layout, solution.shift, solution.dependencies.T)).T
         estimates = (
             estimates - idle @ np.linalg.lstsq(idle[layout.intercept :], estimates[layout.intercept :], rcond=0)[0]
         )

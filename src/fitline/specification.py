@@ -2,49 +2,92 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .errors import OptionError
-from .estimate import Estimate, Weights
-from .fitting.fit import Method, fit_observations
-from .fitting.learning import learn_designs
-from .fitting.observations import Observations, Recipe, RowSelection
+from .estimate import Estimate, Fit
+from .estimators.least_squares import LeastSquares
+from .estimators.protocol import Estimator
 from .formula import Design, Formula
 from .formula.design import require_width
 from .formula.learning import Template, first_draft
 from .formula.matrix import MatrixDesign
-from .inference.robust import Cluster, NeweyWest, checked_errors, with_robust_errors
-from .sources import Batch, Request, Source, open_table
+from .inference.covariance import Cluster, RobustErrors, robust_errors
+from .rows.learning import learn_designs
+from .rows.observations import Observations
+from .rows.recipe import Recipe
+from .rows.selection import Predicate, RowSelection
+from .rows.weights import Weights
+from .sources import Request, Source, open_table
 from .sources.arrays import array_source, as_matrix, is_sparse
 from .sources.opening import OpenTable
 
-_DIRECT = Method()
+_EXAMPLES = {
+    "solver": "GradientDescent() or StochasticGradientDescent()",
+    "penalty": "Ridge(), Lasso() or ElasticNet()",
+}
+_DEFAULT_ESTIMATOR = LeastSquares()
 
 
 class Specification(NamedTuple):
-    model: Template
-    weights: Weights | None
-    errors: str | Cluster | NeweyWest
-    method: Method
-    required: tuple[str, ...] = ()
+    """A model, before it has seen any rows."""
 
-    def observations(self, source: Source, only: Callable[[Batch], np.ndarray] | None = None) -> Observations:
-        selection = RowSelection(self.weights, self.required, only)
-        (design,) = learn_designs(
-            [first_draft(self.model, source.readings, self.method.most_columns)], source, selection
-        )
-        return Observations(source, Recipe(design, selection))
+    template: Template
+    selection: RowSelection
+    estimator: Estimator
+    errors: RobustErrors | None = None
+
+    def observations(self, source: Source, subset: Predicate | None = None) -> Observations:
+        """The source's rows, or a subset of them, under a design that is learnt from just those."""
+        (observations,) = observations_for([self], source, subset)
+        return observations
 
     def fit(self, observations: Observations) -> Estimate:
-        estimate = fit_observations(observations, self.method)
-        return estimate if self.errors == "classical" else with_robust_errors(estimate, observations, self.errors)
+        return self.estimate(observations, self.estimator.fit(observations))
 
-    def is_plain(self, design: Design) -> bool:
-        return self.errors == "classical" and self.method == _DIRECT and not design.has_constants
+    def estimate(self, observations: Observations, fit: Fit) -> Estimate:
+        """The estimator's fit to the observations, with its errors and its origins."""
+        source = observations.source
+        estimate = Estimate(
+            estimator=self.estimator,
+            design=observations.design,
+            selection=self.selection,
+            tally=observations.tally,
+            fit=fit,
+            notes=tuple(source.notes),
+            options=source.options,
+            inputs=source.paths,
+        )
+        return self.estimator.with_robust_errors(estimate, observations, self.errors) if self.errors else estimate
+
+    def fits_from_sums(self, design: Design) -> bool:
+        """Whether a subset's fit is the solution of its normal equations, under this design of all the rows."""
+        return self.estimator.fits_in_batches and self.errors is None and not design.has_constants
+
+
+def observations_for(
+    specifications: Sequence[Specification], source: Source, subset: Predicate | None = None
+) -> list[Observations]:
+    """For specifications that select the same rows. Their designs are learnt in shared passes."""
+    selection = specifications[0].selection
+    if subset:
+        selection = selection.filtered(subset)
+    drafts = [first_draft(each.template, source.readings, each.estimator.most_columns) for each in specifications]
+    return [Observations(source, Recipe(design, selection)) for design in learn_designs(drafts, source, selection)]
+
+
+def chosen_estimator(**by_keyword: Any) -> Estimator:
+    """The estimator that one of `fit`'s keywords was given, or else least squares."""
+    given = {keyword: value for keyword, value in by_keyword.items() if value is not None}
+    for keyword, value in given.items():
+        if not isinstance(value, Estimator) or value.keyword != keyword:
+            raise OptionError(f"{keyword} must be {_EXAMPLES[keyword]}, not {value!r}.")
+    if len(given) > 1:
+        first, second, *_ = given
+        raise OptionError(f"A {first} and a {second} are each a way of fitting. Leave one of them out.")
+    return next(iter(given.values()), _DEFAULT_ESTIMATOR)
 
 
 def specify(
@@ -59,74 +102,87 @@ def specify(
     solver: Any = None,
     penalty: Any = None,
 ) -> tuple[list[Specification], Source]:
-    """A job for each formula, all on the same rows of one source. `labels` are group or fold columns."""
-    errors, method = checked_errors(se), Method(solver, penalty).checked()
-    column, clusters = _weight_column(weights, frequencies), errors.columns if isinstance(errors, Cluster) else ()
-    weight_names = [] if column is None else [column]
-    roles = [*weight_names, *clusters, *labels]
+    """A specification for each formula, all on the same rows of one source.
+
+    `labels` are group or fold columns, and with `require_labels` a row that lacks one is dropped. The rest are `fit`'s.
+    """
+    errors, estimator = robust_errors(se), chosen_estimator(solver=solver, penalty=penalty)
+    weight_text, clusters = _one_kind_of_weights(weights, frequencies), errors.columns if errors else ()
+    described = None if weight_text is None else Weights(weight_text, frequencies=frequencies is not None)
+    roles = [*(described.columns if described else ()), *clusters, *labels]
     for name in roles:
         if not isinstance(name, str):
             raise OptionError(
                 f"With a formula, weights, clusters, groups and folds are column names, not a {type(name).__name__}."
             )
-    named = [(each.columns, each.has_dot) for each in map(Formula.mentions, texts)]
-    table = open_table(data, [name for columns, _ in named for name in columns] + roles)
-    formulas = [_expanded(text, columns, has_dot, roles, table) for text, (columns, has_dot) in zip(texts, named)]
+    table = open_table(data, [*chain(*(Formula.mentions(text).columns for text in texts)), *roles])
+    formulas = [_expanded(text, roles, table) for text in texts]
+
     values = _distinct(*(formula.columns(response=True).values for formula in formulas))
-    categories = _distinct(*(formula.inputs[1] for formula in formulas))
-    source = table.select(
-        Request(_distinct(values, weight_names), _distinct(categories, clusters, labels), observations=True)
+    categories = _distinct(*(formula.inputs.labels for formula in formulas))
+    required = list(clusters)
+    if require_labels:
+        required += labels
+    if len(formulas) > 1:
+        required += _distinct(values, categories)
+    selection = RowSelection(weights=described, required=tuple(required))
+    request = Request(
+        values=_distinct(values, selection.value_columns),
+        labels=_distinct(categories, clusters, labels),
+        observations=True,
     )
-    required = (
-        *clusters,
-        *(labels if require_labels else ()),
-        *(_distinct(values, categories) if len(formulas) > 1 else ()),
-    )
-    described = None if column is None else Weights(column, frequencies is not None)
-    return [Specification(formula, described, errors, method, required) for formula in formulas], source
+    return [Specification(formula, selection, estimator, errors) for formula in formulas], table.select(request)
 
 
 def specify_arrays(
-    matrix: Any, response: Any, intercept: bool, weights: Any, frequencies: Any, se: Any, method: Method
+    matrix: Any,
+    response: Any,
+    estimator: Estimator,
+    *,
+    intercept: bool,
+    weights: Any = None,
+    frequencies: Any = None,
+    se: Any = "classical",
 ) -> tuple[Specification, Source]:
-    errors, matrix = checked_errors(se), as_matrix(matrix)
-    require_width(matrix.shape[1] + 1, method.most_columns)
+    errors, matrix = robust_errors(se), as_matrix(matrix)
+    require_width(matrix.shape[1] + 1, estimator.most_columns)
     if not matrix.shape[1] and not intercept:
         raise OptionError("X has no columns and there is no intercept, so there is nothing to fit.")
     vectors, labels, described = {"y": response}, {}, None
-    if (column := _weight_column(weights, frequencies)) is not None:
-        described = Weights("weights" if frequencies is None else "frequencies", frequencies is not None)
-        vectors[described.column] = column
-    if isinstance(errors, Cluster):
+    if (given := _one_kind_of_weights(weights, frequencies)) is not None:
+        described = Weights("weights" if frequencies is None else "frequencies", frequencies=frequencies is not None)
+        vectors[described.text] = given
+    if errors and errors.columns:
         if any(isinstance(column, str) for column in errors.columns):
             raise OptionError("With arrays, give Cluster an array of labels in place of a column name.")
         labels = dict(zip(("cluster", "second cluster"), errors.columns))
         errors = Cluster(*labels)
     design = MatrixDesign.of(matrix.shape[1], bool(intercept), is_sparse(matrix))
-    return Specification(design, described, errors, method, tuple(labels)), array_source(matrix, vectors, labels)
-
-
-def open_rows(estimate: Estimate, data: Any, *, response: bool, weights: bool, required: Sequence[str] = ()) -> Source:
-    """Rows for a fitted model, read as its own were. For a model of arrays, the data are X or (X, y, weights)."""
-    values = [estimate.weights.column] if weights and estimate.weights else []
-    return estimate.design.open(data, estimate.options, response=response, values=values, labels=required)
+    selection = RowSelection(weights=described, required=tuple(labels))
+    return Specification(design, selection, estimator, errors), array_source(matrix, vectors, labels)
 
 
 def fitted_rows(estimate: Estimate, data: Any) -> Observations:
-    """The rows as the fit used them."""
-    source = open_rows(estimate, data, response=True, weights=True, required=estimate.required)
-    return Observations(source, Recipe(estimate.design, RowSelection(estimate.weights, estimate.required)))
+    """The data, read and selected as the fitted rows were."""
+    design, selection = estimate.design, estimate.selection
+    source = design.open(
+        data, estimate.options, response=True, values=selection.value_columns, labels=selection.required
+    )
+    return Observations(source, Recipe(design, selection))
 
 
-def _expanded(text: str, columns: list[str], has_dot: bool, roles: list[str], table: OpenTable) -> Formula:
-    if not has_dot:
-        for name in columns if "-" in text else ():  # even one that is only removed must exist
+def _expanded(text: str, roles: list[str], table: OpenTable) -> Formula:
+    """The formula, with "." standing for the table's columns that have no other role."""
+    mentions = Formula.mentions(text)
+    if mentions.has_dot:
+        return Formula.of(text, tuple(table.others([*mentions.in_responses, *roles], mentions.columns)))
+    if "-" in text:
+        for name in mentions.columns:  # even one that is only removed must exist
             table.parts[0].position(name)
-        return Formula.of(text)
-    return Formula.of(text, tuple(table.others([*Formula.mentions(text).in_responses, *roles], columns)))
+    return Formula.of(text)
 
 
-def _weight_column(weights: Any, frequencies: Any) -> Any:
+def _one_kind_of_weights(weights: Any, frequencies: Any) -> Any:
     if weights is not None and frequencies is not None:
         raise OptionError("Give weights (each row's precision) or frequencies (how often each row occurred), not both.")
     return frequencies if weights is None else weights

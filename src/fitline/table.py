@@ -69,8 +69,7 @@ class Table:
         columns: Each column's name, and its values as an array or a sequence. Arrays are not copied.
 
     Example:
-        >>> from fitline import Table
-        >>> table = Table({"term": ["area", "rooms"], "estimate": [112.5, -3.25]})
+        >>> table = fitline.Table({"term": ["area", "rooms"], "estimate": [112.5, -3.25]})
         >>> table
         term   estimate
         area     112.5
@@ -106,7 +105,7 @@ class Table:
         """A dict of plain values for each row, with None for what is missing or infinite.
 
         Example:
-            >>> Table({"term": ["area", "rooms"], "t": [2.5, float("nan")]}).to_dicts()
+            >>> fitline.Table({"term": ["area", "rooms"], "t": [2.5, float("nan")]}).to_dicts()
             [{'term': 'area', 't': 2.5}, {'term': 'rooms', 't': None}]
         """
         columns = [_plain_values(values) for values in self._columns.values()]
@@ -141,7 +140,7 @@ class Table:
         Example:
             >>> import io
             >>> stream = io.BytesIO()
-            >>> Table({"term": ["area"], "estimate": [112.5]}).write(stream)
+            >>> fitline.Table({"term": ["area"], "estimate": [112.5]}).write(stream)
             >>> stream.getvalue()
             b'term,estimate\\narea,112.5\\n'
         """
@@ -162,7 +161,7 @@ class Table:
             most_rows: A table with more rows than this shows only its first and last ten. None shows them all.
 
         Example:
-            >>> print(Table({"term": ["area", "rooms"], "p": [1e-9, 0.25]}).to_text())
+            >>> print(fitline.Table({"term": ["area", "rooms"], "p": [1e-9, 0.25]}).to_text())
             term         p
             area   <0.0001
             rooms   0.2500

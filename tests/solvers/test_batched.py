@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fitline import jit
 from fitline.extended import running_roundoff
-from fitline.fitting.precision import PROMISE
 from fitline.solvers import batched
 from fitline.solvers.batched import LANES, solve_many
+from fitline.solvers.precision import PROMISE
 
 
 def solve(datasets, intercept=True, column_rounding=0.0):

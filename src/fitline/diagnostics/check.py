@@ -3,92 +3,129 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..block import Block
+from ..block import Block, Layout
 from ..errors import DataError
-from ..estimate import Estimate
-from ..fitting.fit import derived_fit
-from ..fitting.observations import Chunk, Observations
-from ..inference.influence import row_measures
+from ..estimate import Estimate, Fit, JointFit
+from ..inference.goodness import residual_variance, total_squares
+from ..inference.influence import Influence, measure_influence
 from ..inference.projection import Projection
-from ..inference.statistics import residual_variance, total_squares
 from ..moments import Moments, moments_of
+from ..rows.observations import Observations
+from ..rows.recipe import Chunk
+from ..rows.summed import summed
+from ..solvers.precision import PROMISE, solve_accurately
 from . import collinearity, correlation, curvature, influential, normality, variance
 from .finding import Findings, skipped
 
 
-class _Evidence(NamedTuple):
+class _Examined(NamedTuple):
+    """Some rows' residuals, in the forms that the checks use."""
+
+    influence: Influence
+    scaled: np.ndarray  # e √w / σ
+    for_curvature: Block  # the rows of the two auxiliary regressions
+    for_variance: Block
+
+
+class Evidence(NamedTuple):
     curvature: Moments
     variance: Moments
-    powers: np.ndarray
-    steps: correlation.Steps
+    powers: normality.PowerSums
+    differences: correlation.Differences
     suspects: influential.Suspects
 
-    def merge(self, other: _Evidence) -> _Evidence:
-        return _Evidence(*(a + b if isinstance(a, np.ndarray) else a.merge(b) for a, b in zip(self, other)))  # type: ignore[attr-defined]
+    def merge(self, other: Evidence) -> Evidence:
+        return Evidence(
+            curvature=self.curvature.merge(other.curvature),
+            variance=self.variance.merge(other.variance),
+            powers=self.powers.merge(other.powers),
+            differences=self.differences.merge(other.differences),
+            suspects=self.suspects.merge(other.suspects),
+        )
 
 
 def check(projection: Projection, observations: Observations) -> Findings:
     estimate, observations = projection.estimate, observations.numbered()
     if estimate.df_resid <= 0 or estimate.solution.rss <= 1e-26 * total_squares(estimate):
-        reason = "the fit is exact, so there are no residuals to examine"
-        blank = {"durbin_watson": None, "breusch_pagan": None}
-        names = curvature.NAME, variance.NAME, normality.NAME, correlation.NAME, influential.NAME
-        *first, last = (skipped(name, reason, **blank) for name in names)
-        return Findings((*first, collinearity.finding(estimate), last))
-    frequencies = estimate.has_frequencies
+        return _of_exact_fit(estimate)
+    evidence = projection.reduce(observations, partial(gather, projection), Evidence.merge)
+    _require_same_rows(estimate, evidence.powers)
+    observations.known_tally = estimate.tally
 
-    def derive(chunk: Chunk) -> tuple[Block, Block, np.ndarray, dict[str, np.ndarray]]:
-        view, measures = row_measures(projection, chunk)
-        weights = 1 if frequencies or view.block.weights is None else view.block.weights
-        scaled = view.residuals * np.sqrt(weights / residual_variance(estimate))
-        return (
-            curvature.derived_block(estimate, view, measures["fitted"]),
-            variance.derived_block(view, scaled, frequencies),
-            scaled,
-            measures,
+    def auxiliary_fit(block_of: Callable[[_Examined], Block], layout: Layout, moments: Moments) -> Fit:
+        rows = observations.mapped(
+            lambda chunk: block_of(_examine(projection, chunk)), layout, precise=True, most_rows=2**14
         )
+        return JointFit(*solve_accurately(replace(summed(rows, moments), goal=PROMISE))).for_target(0)
 
-    def gather(chunk: Chunk) -> _Evidence:
-        curved, squared, scaled, measures = derive(chunk)
-        powers = normality.power_sums(scaled, np.ones(len(scaled)) if squared.weights is None else squared.weights)
-        return _Evidence(
-            moments_of(curved),
-            moments_of(squared),
-            powers,
-            correlation.Steps.of(scaled),
-            influential.Suspects.of(estimate, measures),
+    curved, squared = curvature.auxiliary_layout(projection.layout), variance.auxiliary_layout(projection.layout)
+    curved_fit = auxiliary_fit(lambda rows: rows.for_curvature, curved, evidence.curvature)
+    squared_fit = auxiliary_fit(lambda rows: rows.for_variance, squared, evidence.variance)
+    return Findings(
+        (
+            curvature.finding(estimate, curved, curved_fit),
+            variance.finding(estimate, squared, squared_fit),
+            normality.finding(estimate, evidence.powers),
+            correlation.finding(estimate, evidence.differences, evidence.powers.second),
+            collinearity.finding(estimate),
+            influential.finding(estimate, evidence.suspects, observations.source),
         )
-
-    found = observations.reduce(gather, _Evidence.merge, projection.precise, projection.most_rows)
-    _require_same_rows(estimate, found.powers)
-    working, tally = projection.layout, estimate.tally
-    curved = derived_fit(
-        observations, lambda chunk: derive(chunk)[0], curvature.derived_layout(working), tally, found.curvature
     )
-    squared = derived_fit(
-        observations, lambda chunk: derive(chunk)[1], variance.derived_layout(working), tally, found.variance
+
+
+def gather(projection: Projection, chunk: Chunk) -> Evidence:
+    rows = _examine(projection, chunk)
+    return Evidence(
+        curvature=moments_of(rows.for_curvature),
+        variance=moments_of(rows.for_variance),
+        powers=normality.PowerSums.of(rows.scaled, counts=rows.for_variance.row_weights()),
+        differences=correlation.Differences.of(rows.scaled),
+        suspects=influential.Suspects.of(projection.estimate, rows.influence),
+    )
+
+
+def _examine(projection: Projection, chunk: Chunk) -> _Examined:
+    estimate = projection.estimate
+    rows, influence = measure_influence(projection, chunk)
+    precisions = rows.block.row_weights() if estimate.selection.has_precision_weights else 1
+    scaled = rows.residuals * np.sqrt(precisions / residual_variance(estimate))
+    return _Examined(
+        influence=influence,
+        scaled=scaled,
+        for_curvature=curvature.auxiliary_block(estimate, rows, influence.fitted),
+        for_variance=variance.auxiliary_block(estimate, rows, scaled),
+    )
+
+
+def _of_exact_fit(estimate: Estimate) -> Findings:
+    unchecked = partial(
+        skipped, reason="the fit is exact, so there are no residuals to examine", durbin_watson=None, breusch_pagan=None
     )
     return Findings(
         (
-            curvature.finding(estimate, curvature.derived_layout(working), curved),
-            variance.finding(estimate, squared),
-            normality.finding(estimate, found.powers),
-            correlation.finding(estimate, found.steps, found.powers[2]),
+            unchecked(curvature.NAME),
+            unchecked(variance.NAME),
+            unchecked(normality.NAME),
+            unchecked(correlation.NAME),
             collinearity.finding(estimate),
-            influential.finding(estimate, found.suspects, observations.source),
+            unchecked(influential.NAME),
         )
     )
 
 
-def _require_same_rows(estimate: Estimate, powers: np.ndarray) -> None:
-    if powers[0] != estimate.tally.n or not math.isclose(powers[2], estimate.df_resid, rel_tol=1e-4):
-        difference = (
-            f"{powers[0]:,.0f} usable rows, not {estimate.tally.n:,.0f}"
-            if powers[0] != estimate.tally.n
-            else "other values"
-        )
-        raise DataError(f"The checks need the rows that the model was fitted to, and these data have {difference}.")
+def _require_same_rows(estimate: Estimate, powers: normality.PowerSums) -> None:
+    """On the fitted rows, the scaled residuals' squares sum to the degrees of freedom."""
+    if powers.n != estimate.tally.n:
+        difference = f"{powers.n:,.0f} usable rows, not {estimate.tally.n:,.0f}"
+    elif not math.isclose(powers.second, estimate.df_resid, rel_tol=1e-4):
+        difference = "other values"
+    else:
+        return
+    raise DataError(f"The checks need the rows that the model was fitted to, and these data have {difference}.")

@@ -14,37 +14,47 @@ NAME = "serial_correlation"
 _LEAST_CORRELATION = 0.2
 
 
-class Steps(NamedTuple):
-    """The squared steps between neighbouring residuals in a run of rows, with its two ends so that runs can merge."""
+class Differences(NamedTuple):
+    """Σ (eᵢ − eᵢ₋₁)² over a run of rows, with its first and last residuals so that runs can merge."""
 
-    squares: float
-    ends: tuple[float, ...]
+    squares: float = 0.0
+    first: float | None = None  # None if there are no rows
+    last: float | None = None
 
     @classmethod
-    def of(cls, scaled: np.ndarray) -> Steps:
+    def of(cls, scaled: np.ndarray) -> Differences:
+        if not len(scaled):
+            return cls()
         steps = np.diff(scaled)
-        return cls(float(steps @ steps), (scaled[0], scaled[-1]) if len(scaled) else ())
+        return cls(squares=float(steps @ steps), first=scaled[0], last=scaled[-1])
 
-    def merge(self, other: Steps) -> Steps:
-        if not (self.ends and other.ends):
-            return self if self.ends else other
-        return Steps(self.squares + other.squares + (other.ends[0] - self.ends[1]) ** 2, (self.ends[0], other.ends[1]))
+    def merge(self, other: Differences) -> Differences:
+        if self.last is None:
+            return other
+        if other.first is None:
+            return self
+        squares = self.squares + other.squares + (other.first - self.last) ** 2
+        return Differences(squares, first=self.first, last=other.last)
 
 
-def finding(estimate: Estimate, steps: Steps, squares: float) -> Finding:
-    if estimate.has_frequencies:
+def finding(estimate: Estimate, differences: Differences, squares: float) -> Finding:
+    """`squares` is the sum of the scaled residuals' own."""
+    if estimate.selection.has_frequencies:
         return skipped(NAME, "frequencies give the observations no order", durbin_watson=None)
-    statistic = float(steps.squares / squares)
+    statistic = float(differences.squares / squares)
     if estimate.df_resid < 8:
         return skipped(NAME, "there are too few rows", durbin_watson=statistic)
     correlation = 1 - statistic / 2
-    p = math.erfc(abs(correlation) * math.sqrt(estimate.df_resid / 2))
+    p = math.erfc(abs(correlation) * math.sqrt(estimate.df_resid / 2))  # it is about normal, with variance 1/df
     return judged(
         NAME,
-        p < SIGNIFICANT and abs(correlation) > _LEAST_CORRELATION,
-        "Neighbouring rows have related residuals, so they are not independent and classical errors mislead.",
-        "Any dependence between neighbouring rows is too slight, or too uncertain, to act on.",
-        f"Their correlation is about {correlation:.2f} (Durbin-Watson {statistic:.2f}, roughly {p_text(p)}).",
-        "--newey-west LAGS if the rows are in time order, --cluster if they come in groups, or a trend or season term.",
+        warns=p < SIGNIFICANT and abs(correlation) > _LEAST_CORRELATION,
+        bad="Neighbouring rows have related residuals, so they are not independent and classical errors mislead.",
+        good="Any dependence between neighbouring rows is too slight, or too uncertain, to act on.",
+        evidence=f"Their correlation is about {correlation:.2f} (Durbin-Watson {statistic:.2f}, roughly {p_text(p)}).",
+        advice=(
+            "--newey-west LAGS if the rows are in time order, --cluster if they come in groups, "
+            "or a trend or season term."
+        ),
         durbin_watson=statistic,
     )

@@ -7,64 +7,63 @@ import numpy as np
 
 from ..block import Block, Layout
 from ..display import number
-from ..estimate import Estimate
+from ..estimate import Estimate, Fit
 from ..extended import rounded
-from ..fitting.precision import Solved
 from ..inference.distributions import f_p_value
+from ..inference.goodness import total_squares
 from ..inference.projection import ProjectedRows
-from ..inference.statistics import total_squares
-from ..solvers.solution import Problem
+from ..solvers.problem import Problem
 from .finding import SIGNIFICANT, Finding, judged, log_advice, p_text, skipped
 
 NAME = "curvature"
 _LEAST_SHARE = 0.01  # of the residual variance
+_POWERS = slice(-2, None)  # their place among the auxiliary regression's coefficients
 
 
-def derived_block(estimate: Estimate, view: ProjectedRows, fitted: np.ndarray) -> Block:
+def auxiliary_block(estimate: Estimate, rows: ProjectedRows, fitted: np.ndarray) -> Block:
+    """The residuals, on the design's columns and two powers of the standardised fitted values."""
     layout, moments = estimate.design.layout, estimate.moments
     centre = moments.means()[layout.target] if layout.intercept else 0.0
-    scaled = (fitted - centre) / (math.sqrt(total_squares(estimate) / moments.weight) or 1.0)
-    squares = scaled * scaled
-    return replace(
-        view.block, predictors=[*view.block.predictors, squares, squares * scaled], responses=[view.residuals]
-    )
+    standardised = (fitted - centre) / (math.sqrt(total_squares(estimate) / moments.weight) or 1.0)
+    squares = standardised * standardised
+    predictors = [*rows.block.predictors, squares, squares * standardised]
+    return replace(rows.block, predictors=predictors, responses=[rows.residuals])
 
 
-def derived_layout(working: Layout) -> Layout:
-    columns = working.columns + 2 * (working.columns > working.target)
-    return Layout(
-        working.dense + 2,
-        working.sparse,
-        np.append(columns, [working.target, working.target + 1]),
-        (working.target + 2,),
-    )
+def auxiliary_layout(working: Layout) -> Layout:
+    """The two powers go in before the target, so it and the sparse slots move up by two."""
+    square, cube = working.target, working.target + 1
+    columns = np.where(working.columns < working.target, working.columns, working.columns + 2)
+    return Layout(working.dense + 2, working.sparse, columns=np.append(columns, [square, cube]), targets=(cube + 1,))
 
 
-def finding(estimate: Estimate, layout: Layout, solved: Solved) -> Finding:
-    moments, solution = solved.moments, solved.solution
-    powers = len(moments.shift) - np.array([3, 2])
-    sizes = np.sqrt(moments.gross_squares[powers] + moments.weight * moments.shift[powers] ** 2)
+def finding(estimate: Estimate, layout: Layout, auxiliary: Fit) -> Finding:
+    moments, solution, slots = auxiliary.moments, auxiliary.solution, layout.columns[_POWERS]
     # Rounding in the fitted values can leave a trace of a power that is really a combination of the design's columns.
-    real = ~solution.aliased[-2:] & (rounded(solution.factor).diagonal()[-2:] * sizes < 1e7)
-    gains = rounded(Problem.of(moments, layout).gram[-1, :-1] @ solution.factor)[-2:] ** 2
-    df, gain, rss = int(real.sum()), float(gains[real].sum()), solution.rss + float(gains[~real].sum())
+    norms = np.sqrt(moments.gross_squares[slots] + moments.weight * moments.shift[slots] ** 2)
+    over_remainders = rounded(solution.factor).diagonal()[_POWERS] * norms
+    is_new = ~solution.aliased[_POWERS] & (over_remainders < 1e7)
+    df = int(is_new.sum())
     if not df:
-        return skipped(
-            NAME, "the model already fits a mean to each distinct row, so it has no shape to get wrong", reset=None
-        )
-    if (df_resid := estimate.df_resid - df) < 3:
+        reason = "the model already fits a mean to each distinct row, so it has no shape to get wrong"
+        return skipped(NAME, reason, reset=None)
+    df_resid = estimate.df_resid - df
+    if df_resid < 3:
         return skipped(NAME, "there are too few rows", reset=None)
-    statistic = gain / df / (rss / df_resid) if rss else math.inf
-    p, share = float(f_p_value(statistic, df, df_resid)), gain / estimate.solution.rss
+
+    sums_of_squares = rounded(Problem.of(moments, layout).cross[0] @ solution.factor)[_POWERS] ** 2
+    explained, rss = float(sums_of_squares[is_new].sum()), solution.rss + float(sums_of_squares[~is_new].sum())
+    statistic = explained / df / (rss / df_resid) if rss else math.inf
+    p, share = float(f_p_value(statistic, df, df_resid)), explained / estimate.solution.rss
     return judged(
         NAME,
-        p < SIGNIFICANT and share > _LEAST_SHARE,
-        "The residuals follow a curve that the model misses.",
-        "Any missed curve is too slight, or too uncertain, to act on.",
-        (
+        warns=p < SIGNIFICANT and share > _LEAST_SHARE,
+        bad="The residuals follow a curve that the model misses.",
+        good="Any missed curve is too slight, or too uncertain, to act on.",
+        evidence=(
             f"Powers of the fitted values explain {share:.1%} of the residual variance (RESET F = "
             f"{number(statistic, 3)}, {p_text(p)})."
         ),
-        f"{log_advice(estimate)}a log of a predictor, poly(x, 2), or an interaction.",
+        advice=f"{log_advice(estimate)}a log of a predictor, poly(x, 2), or an interaction.",
         reset={"statistic": statistic, "df": df, "p": p},
     )

@@ -19,8 +19,19 @@ SIGNIFICANT = 0.01
 
 @dataclass(frozen=True)
 class Finding:
+    """The answer to one question about a fit.
+
+    Attributes:
+        name: such as "curvature".
+        status: "ok", "warning" or "skipped".
+        verdict: the answer, in a sentence.
+        evidence: the numbers behind it, in words.
+        advice: after a warning, what to try.
+        numbers: the test's statistics.
+    """
+
     name: str
-    status: str  # "ok", "warning" or "skipped"
+    status: str
     verdict: str
     evidence: str = ""
     advice: str = ""
@@ -35,10 +46,11 @@ def skipped(name: str, reason: str, **numbers: Any) -> Finding:
     return Finding(name, SKIPPED, f"Not checked: {reason}.", numbers=numbers)
 
 
-def judged(name: str, faulty: bool, bad: str, good: str, evidence: str, advice: str, **numbers: Any) -> Finding:
-    return Finding(
-        name, WARNING if faulty else OK, bad if faulty else good, evidence, advice if faulty else "", numbers
-    )
+def judged(name: str, *, warns: bool, bad: str, good: str, evidence: str, advice: str, **numbers: Any) -> Finding:
+    """`bad` is the verdict if it warns, and `good` if not. `numbers` go into `to_dict()`."""
+    if warns:
+        return Finding(name, WARNING, verdict=bad, evidence=evidence, advice=advice, numbers=numbers)
+    return Finding(name, OK, verdict=good, evidence=evidence, numbers=numbers)
 
 
 def log_advice(estimate: Estimate) -> str:
@@ -52,7 +64,7 @@ def p_text(p: float) -> str:
 
 @dataclass(frozen=True)
 class Findings:
-    """Iterate over it, or look a finding up by name, such as `findings["curvature"]`."""
+    """What `Model.check` gives. Print it, iterate over it, or look one up by name, as in `findings["curvature"]`."""
 
     findings: tuple[Finding, ...]
 
@@ -67,19 +79,27 @@ class Findings:
 
     @property
     def warnings(self) -> list[Finding]:
+        """The findings whose status is "warning"."""
         return [finding for finding in self if finding.status == WARNING]
 
     def to_dict(self) -> dict[str, Any]:
-        numbers = {name: _plain(value) for finding in self for name, value in finding.numbers.items()}
-        return numbers | {
-            "findings": [{k: v for k, v in asdict(finding).items() if k != "numbers"} for finding in self]
-        }
+        """Every test's statistics, and then `findings`, as plain values that are fit for strict JSON."""
+        numbers: dict[str, Any] = {}
+        findings = []
+        for finding in self:
+            fields = asdict(finding)
+            numbers |= _plain(fields.pop("numbers"))
+            findings.append(fields)
+        return numbers | {"findings": findings}
 
     def __repr__(self) -> str:
         blocks = []
         for finding in self:
             lines = wrapped(f"{finding.title}: {finding.verdict}", f"{finding.status:<9}", " " * 9)
-            for text in filter(None, [*finding.evidence.split("\n"), finding.advice and f"Try: {finding.advice}"]):
+            details = finding.evidence.split("\n") if finding.evidence else []
+            if finding.advice:
+                details.append(f"Try: {finding.advice}")
+            for text in details:
                 lines += wrapped(text, " " * 9, " " * 9)
             blocks.append("\n".join(lines))
         return "\n\n".join(blocks)
@@ -93,4 +113,6 @@ def _plain(value: Any) -> Any:
         return {name: _plain(inner) for name, inner in value.items()}
     if isinstance(value, list):
         return list(map(_plain, value))
-    return (float(value) if math.isfinite(value) else None) if isinstance(value, float) else value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value

@@ -11,17 +11,22 @@ from .. import limits
 from ..display import number, p_value, printable, quote
 from ..errors import FitlineError, FormulaError
 from ..estimate import Estimate
-from ..extended import rounded
 from ..formula.syntax import Node, parse_equations
-from ..solvers.solution import uncentred
 from ..table import Names
-from .distributions import f_p_value
-from .statistics import plain_factor, reference_df, wald
+from .contrasts import Contrast
 
 
 @dataclass(frozen=True)
 class Test:
-    """An F test. `df` is the number of restrictions."""
+    """An F test, as `Model.test` gives it.
+
+    Attributes:
+        hypothesis: as it was written.
+        statistic: F.
+        df: the number of restrictions.
+        df_resid: the denominator's degrees of freedom.
+        p: the p-value.
+    """
 
     __test__ = False  # pytest would collect it
 
@@ -39,77 +44,100 @@ class Test:
 
 
 def linear_test(estimate: Estimate, text: str) -> Test:
-    solution, layout = estimate.solution, estimate.design.layout
-    restrictions = _restrictions(text, estimate.design.names)
+    covariance = estimate.require_covariance("tests")
+    restrictions = _Hypothesis(text, estimate.design.names).restrictions()
     weights, constants = restrictions[:, :-1], restrictions[:, -1]
-    if len(aliased := np.flatnonzero(weights.any(axis=0) & solution.aliased)):
+    if len(aliased := np.flatnonzero(weights.any(axis=0) & estimate.solution.aliased)):
         raise FormulaError(f"{estimate.design.names[aliased[0]]} is aliased, and has no estimate to test.")
-    gaps = rounded(weights @ uncentred(layout, solution.shift, solution.centred, solution.shift[-1]) + constants)
-    directions = rounded(weights @ plain_factor(estimate))
-    if not weights.any(axis=1).all() or _dependent(weights):
+    if not weights.any(axis=1).all() or _are_dependent(weights):
         raise FormulaError(
             f"In {quote(text)}, an equation names no term, or repeats or contradicts the others. Remove it."
         )
-    basis, triangle = np.linalg.qr(directions.T)
-    statistic = wald(estimate, np.linalg.solve(triangle.T, gaps), basis.T)
-    if math.isnan(statistic):
+    found = Contrast.of(estimate, weights, constants).f_test()
+    if math.isnan(found.statistic):
         raise FitlineError(
             f"{quote(text)} cannot be tested, because its variance is undefined. That comes of a perfect fit, a row of "
             "leverage 1, or more equations than clusters."
         )
-    df = reference_df(estimate)
-    return Test(text, statistic, len(gaps), df, float(f_p_value(statistic, len(gaps), df)))
+    return Test(hypothesis=text, statistic=found.statistic, df=found.df, df_resid=covariance.df, p=found.p)
 
 
-def _dependent(weights: np.ndarray) -> bool:
+def _are_dependent(weights: np.ndarray) -> bool:
+    """Whether the rows are, once every row and column is brought to one size."""
     used = weights[:, weights.any(axis=0)]
     used = used / np.abs(used).max(axis=0)
-    return bool(np.linalg.matrix_rank(used / np.abs(used).max(axis=1, keepdims=True)) < len(weights))
+    used = used / np.abs(used).max(axis=1, keepdims=True)
+    return bool(np.linalg.matrix_rank(used) < len(weights))
 
 
-def _restrictions(text: str, names: tuple[str, ...]) -> np.ndarray:
-    """A row for each equation: its weights on the coefficients and then its constant, with everything on the left."""
-    if not isinstance(text, str) or len(text) > limits.FORMULA_LENGTH:
-        raise FormulaError(f'A hypothesis is text such as "rooms = 0", of up to {limits.FORMULA_LENGTH:,} characters.')
-    index, protected = Names(names), text
-    quoted: dict[str, str] = {}
-    # A level is free text, which the grammar cannot read. So names that hold one are swapped for stand-ins first.
-    for name in sorted((name for name in names if "[" in name), key=len, reverse=True):
-        if name[name.rindex("[") :].replace(" ", "") in text.replace(" ", ""):
-            spelling = r"\s*`?".join(re.escape(c).replace(r"\^", r"(?:\^|\*\*)") for c in name if c not in " `")
-            stand_in = f"term_{len(quoted)}_"
-            protected, quoted[stand_in] = re.sub(rf"(?<![\w.])`?{spelling}`?", stand_in, protected), name
-    if "[" in re.sub("`[^`]*`", "", protected) and (unknown := re.search(r"[^\s=,+*-]*\[[^\]]*\]?", protected)):
-        index.position(unknown[0])
+class _Hypothesis:
+    """Text as *linear forms*: vectors with a weight for each coefficient, and then a constant."""
 
-    def form(node: Node) -> np.ndarray:
-        values = np.zeros(len(names) + 1)
+    def __init__(self, text: str, names: tuple[str, ...]) -> None:
+        if not isinstance(text, str) or len(text) > limits.FORMULA_LENGTH:
+            raise FormulaError(
+                f'A hypothesis is text such as "rooms = 0", of up to {limits.FORMULA_LENGTH:,} characters.'
+            )
+        self._text, self._names, self._index = text, names, Names(names)
+        self._name_of: dict[str, str] = {}  # by stand-in
+
+    def restrictions(self) -> np.ndarray:
+        """A form for each equation, with everything on the left."""
+        rows: list[np.ndarray] = []
+        with np.errstate(all="ignore"):
+            for sides in parse_equations(self._with_stand_ins()):
+                forms = [self._form(side) for side in sides]
+                rows += forms if len(forms) == 1 else [left - right for left, right in pairwise(forms)]
+        if not np.abs(rows).max() < limits.LARGEST_VALUE:
+            raise FormulaError(f"The numbers in {quote(self._text)} are too large.")
+        return np.array(rows)
+
+    def _with_stand_ins(self) -> str:
+        """A level is free text, which the grammar cannot read. So each name that holds one is swapped for a word."""
+        text, unspaced = self._text, self._text.replace(" ", "")
+        for name in sorted((name for name in self._names if "[" in name), key=len, reverse=True):
+            if name[name.rindex("[") :].replace(" ", "") in unspaced:
+                stand_in = f"term_{len(self._name_of)}_"
+                self._name_of[stand_in] = name
+                text = re.sub(_any_spelling_of(name), stand_in, text)
+        if "[" in re.sub("`[^`]*`", "", text) and (unknown := re.search(r"[^\s=,+*-]*\[[^\]]*\]?", text)):
+            self._index.position(unknown[0])  # refuses it, and offers the nearest name
+        return text
+
+    def _form(self, node: Node) -> np.ndarray:
+        if node.kind == "negation":
+            return -self._form(node.parts[0])
+        if node.operators and node.operators[0] in "+-*/":
+            form = self._form(node.parts[0])
+            for symbol, part in zip(node.operators, node.parts[1:]):
+                form = self._combined(form, symbol, self._form(part))
+            return form
+        form = np.zeros(len(self._names) + 1)
         if node.kind == "number":
-            values[-1] = node.value
-        elif node.kind == "negation":
-            values = -form(node.parts[0])
-        elif node.kind == "chain" and node.value[0] in "+-*/":
-            values = form(node.parts[0])
-            for operator, other in zip(node.value, map(form, node.parts[1:])):
-                if operator in "+-":
-                    values = values + other if operator == "+" else values - other
-                elif operator == "*" and not values[:-1].any():
-                    values = values[-1] * other
-                elif other[:-1].any() or (operator == "/" and not other[-1]):
-                    raise FormulaError(
-                        f"{quote(text)} is not linear. Multiply or divide terms only by numbers other than 0."
-                    )
-                else:
-                    values = values * other[-1] if operator == "*" else values / other[-1]
+            form[-1] = node.value
         else:
-            values[index.position(re.sub(r"term_\d+_", lambda match: quoted.get(match[0], match[0]), node.label))] = 1
-        return values
+            name = re.sub(r"term_\d+_", lambda match: self._name_of.get(match[0], match[0]), node.label)
+            form[self._index.position(name)] = 1
+        return form
 
-    rows: list[np.ndarray] = []
-    with np.errstate(all="ignore"):
-        for sides in parse_equations(protected):
-            forms = [form(side) for side in sides]
-            rows += forms if len(forms) == 1 else [left - right for left, right in pairwise(forms)]
-    if not np.abs(rows).max() < limits.LARGEST_VALUE:
-        raise FormulaError(f"The numbers in {quote(text)} are too large.")
-    return np.array(rows)
+    def _combined(self, left: np.ndarray, symbol: str, right: np.ndarray) -> np.ndarray:
+        if symbol == "+":
+            return left + right
+        if symbol == "-":
+            return left - right
+        left_is_number, right_is_number = not left[:-1].any(), not right[:-1].any()
+        if symbol == "*" and left_is_number:
+            return left[-1] * right
+        if symbol == "*" and right_is_number:
+            return left * right[-1]
+        if symbol == "/" and right_is_number and right[-1]:
+            return left / right[-1]
+        raise FormulaError(f"{quote(self._text)} is not linear. Multiply or divide terms only by numbers other than 0.")
+
+
+def _any_spelling_of(name: str) -> str:
+    """A pattern that allows any spaces and backticks, and ** for ^."""
+    characters = [
+        r"(?:\^|\*\*)" if character == "^" else re.escape(character) for character in name if character not in " `"
+    ]
+    return r"(?<![\w.])`?" + r"\s*`?".join(characters) + "`?"

@@ -1,60 +1,82 @@
-"""How much each row matters to the fit."""
+"""How much each row matters to a least-squares fit."""
 
 import math
+import operator
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..extended import rounded
-from ..fitting.observations import Chunk, Observations
+from ..rows.observations import Observations
+from ..rows.recipe import Chunk
 from ..table import Table
+from .goodness import residual_variance
 from .projection import ProjectedRows, Projection
-from .statistics import residual_variance
 
 # A leverage within this of 1 is 1: the residual there is rounding, and dividing by the difference would magnify it.
 LEVERAGE_ONE = 1e-9
 
 
-def leverages(view: ProjectedRows, frequencies: bool) -> np.ndarray:
+class Influence(NamedTuple):
+    """The columns of `Model.influence`, each with a value for every row used."""
+
+    row: np.ndarray
+    fitted: np.ndarray
+    residual: np.ndarray
+    leverage: np.ndarray
+    cooks_distance: np.ndarray
+    studentized_residual: np.ndarray
+    standardized_residual: np.ndarray
+
+
+def leverages(rows: ProjectedRows, frequencies: bool) -> np.ndarray:
     """With frequencies, of one of the observations that a row stands for."""
-    assert view.distances is not None
-    return view.distances if frequencies or view.block.weights is None else view.distances * view.block.weights
+    assert rows.unit_variances is not None
+    if frequencies or rows.block.weights is None:
+        return rows.unit_variances
+    return rows.unit_variances * rows.block.weights
 
 
-def row_measures(projection: Projection, chunk: Chunk) -> tuple[ProjectedRows, dict[str, np.ndarray]]:
+def measure_influence(projection: Projection, chunk: Chunk) -> tuple[ProjectedRows, Influence]:
     estimate = projection.estimate
-    frequencies, df = estimate.has_frequencies, estimate.df_resid
-    block, rows = chunk.used()
-    view = projection.view(block)
-    leverage = leverages(view, frequencies)
+    block, positions = chunk.used()
+    rows = projection.project(block)
+    leverage = leverages(rows, estimate.selection.has_frequencies)
     remaining = 1 - leverage
     if len(fixed := np.flatnonzero(remaining < LEVERAGE_ONE)):
         leverage[fixed], remaining[fixed] = 1, np.nan
-    variances = remaining * (residual_variance(estimate) or math.nan)
+
+    variances = remaining * (residual_variance(estimate) or math.nan)  # of the residuals: σ² (1 − h) / w
+    if estimate.selection.has_precision_weights:
+        variances /= block.weights
+    df = estimate.df_resid
     with np.errstate(all="ignore"):
-        standardized = view.residuals / np.sqrt(
-            variances if frequencies or block.weights is None else variances / block.weights
-        )
+        standardized = rows.residuals / np.sqrt(variances)
         squares = standardized * standardized
+        # With σ² estimated from the other rows.
         studentized = standardized * np.sqrt((df - 1 if df > 1 else math.nan) / np.maximum(df - squares, 0))
-        return view, {
-            "row": rows,
-            "fitted": rounded(block.response) - view.residuals,
-            "residual": view.residuals,
-            "leverage": leverage,
-            "cooks_distance": squares * leverage / (remaining * estimate.rank),
-            "studentized_residual": studentized,
-            "standardized_residual": standardized,
-        }
+        cooks_distance = squares * leverage / (remaining * estimate.rank)
+    return rows, Influence(
+        row=positions,
+        fitted=rounded(block.response) - rows.residuals,
+        residual=rows.residuals,
+        leverage=leverage,
+        cooks_distance=cooks_distance,
+        studentized_residual=studentized,
+        standardized_residual=standardized,
+    )
 
 
 def influence_table(projection: Projection, observations: Observations) -> Table:
     def measured(chunk: Chunk) -> list[dict[str, np.ndarray]]:
-        return [row_measures(projection, chunk)[1]]
+        return [measure_influence(projection, chunk)[1]._asdict()]
 
-    return joined(observations.numbered().reduce(measured, list.__add__, projection.precise, projection.most_rows))
+    return Table(joined(projection.reduce(observations.numbered(), measured, operator.add)))
 
 
-def joined(parts: list[dict[str, np.ndarray]]) -> Table:
-    return Table(
-        parts[0] if len(parts) == 1 else {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    )
+def joined(parts: Sequence[Mapping[str, np.ndarray]]) -> Mapping[str, np.ndarray]:
+    """Several batches' columns, end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -1,185 +1,168 @@
-"""Per-row arithmetic for one estimate, in no more precision than its conditioning calls for."""
+"""Rows in relation to the fitted design's column space: their leverages, and the variances of their fitted values.
+
+The sums for these are done in *working coordinates*, where float64 is enough. Those are the design's own columns if
+it is well conditioned, and otherwise the orthonormal columns XT.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..block import Block, Layout
-from ..estimate import Estimate
-from ..extended import ROUNDOFF, Numbers, extend, rounded
-from ..fitting.precision import residual_line
+from ..estimate import Estimate, Sandwich
+from ..extended import Numbers, extend, rounded
 from ..moments.products import quadratic, times, times_and_squares
+from ..rows.observations import Observations
+from ..rows.recipe import Chunk
+from .contrasts import lacks_robust_variance
+from .linear_predictor import LinearPredictor
+
+Result = TypeVar("Result")
 
 # Beyond these variance inflations, sums over the columns as they are would cancel. Many levels inflate by themselves,
-# and whitening them would make them dense, so they are allowed more.
-_PLAIN_INFLATION = 1e4
-_PLAIN_WIDE_INFLATION = 1e6
-_FLOAT_INFLATION = 1e8
+# and orthonormal columns would make them dense, so they are allowed more.
+_MOST_INFLATION = 1e4
+_MOST_INFLATION_WITH_LEVELS = 1e6
+# Beyond this, even making the orthonormal columns takes extended precision.
+_MOST_INFLATION_IN_FLOAT64 = 1e8
 
 
 class ProjectedRows(NamedTuple):
-    """Rows in working coordinates, where float64 is enough: the design's own columns, or else orthonormal ones."""
-
-    block: Block
+    block: Block  # in working coordinates
     residuals: np.ndarray
-    distances: np.ndarray | None  # x'(X'WX)⁻¹x, which times a row's precision weight is its leverage
+    unit_variances: np.ndarray | None  # x'(X'WX)⁻¹x, which times a row's precision weight is its leverage
 
     def scores(self, scale: float) -> np.ndarray:
-        """What multiplies each row in the gradient of the residual sum."""
+        """w e × scale: what multiplies each row in the gradient of the residual sum."""
         return self.residuals * (scale if self.block.weights is None else scale * self.block.weights)
 
 
 class Projection:
+    """For an estimate whose solution has a factor. Its `linear` predictor needs none."""
+
     def __init__(self, estimate: Estimate) -> None:
-        self.estimate = estimate
-        self._layout, self._solution, moments = estimate.design.layout, estimate.solution, estimate.moments
-        layout, shift = self._layout, estimate.solution.shift
-        # By slot: the typical size of a shifted value, and that of its rounding in units of the roundoff.
-        self._sizes = np.zeros(layout.slots)
-        self._sizes[: len(moments.all_gross_squares())] = np.sqrt(moments.all_gross_squares() / moments.weight)
-        self._sizes[: len(shift)] += np.abs(moments.shift - shift)
-        self._blur = self._sizes.copy()
-        inexact = [*layout.inexact, *np.flatnonzero(np.abs(shift) >= 2.0**53)]
-        self._blur[inexact] += np.abs(shift[inexact])
-        self._line = residual_line(layout, self._solution, False)
-        self._noise = ROUNDOFF * float(np.abs(self._line) @ self._blur)
-        self.precise_predictions = estimate.has_all_moments and self._noise > 1e-12 * self._sizes[layout.target]
-        self.precise_residuals = estimate.has_all_moments and self._noise > 1e-11 * math.sqrt(
-            self._solution.rss / moments.weight
-        )
-
-    def predictions(self, block: Block, precise: bool) -> np.ndarray:
-        shift = self._solution.shift
-        if precise:
-            return (times(block, shift, self._prediction_line) + shift[-1]).high
-        line = -self._line
-        line[0], line[self._layout.target] = line[0] + shift[-1], 0
-        return times(block, shift, line)
-
-    @cached_property
-    def plain_line(self) -> tuple[np.ndarray, float] | None:
-        """The slopes and intercept, if the columns are so near 0 that predicting needs no shift, and all count."""
-        layout, estimates = self._layout, self._solution.estimates
-        slopes = estimates[layout.intercept :]
-        offsets = np.abs(self._line[: layout.target]) @ np.abs(self._solution.shift[:-1])
-        if (
-            layout.sparse
-            or self.precise_predictions
-            or not (np.abs(slopes) > 0).all()
-            or offsets > 100 * self._sizes[layout.target]
-        ):
-            return None
-        return slopes.copy(), float(estimates[0]) if layout.intercept else 0.0
-
-    def residuals(self, block: Block) -> np.ndarray:
-        line = residual_line(self._layout, self._solution, True) if self.precise_residuals else self._line
-        return rounded(times(block, self._solution.shift, line))
-
-    def breaks_dependency(self, block: Block) -> np.ndarray:
-        """For each row and aliased term, whether the row breaks the identity that held in the fitted data."""
-        shift, directions = self._solution.shift, self._layout.by_slot(rounded(self._solution.dependencies))
-        offsets = np.concatenate([np.abs(shift), np.zeros(self._layout.sparse)])
-        sparse = block.sparse and block.sparse._replace(values=np.abs(rounded(block.sparse.values)))
-        absolute = replace(
-            block, predictors=[np.abs(rounded(piece), dtype=float) for piece in block.predictors], sparse=sparse
-        )
-        allowed = 1e-13 * times(absolute, 0 * shift, np.abs(directions)) + (
-            1e-9 * self._sizes + 1e-13 * offsets
-        ) @ np.abs(directions)
-        return np.abs(times(block, shift, directions)) > allowed
-
-    @cached_property
-    def whitened(self) -> bool:
-        return (
-            self._inflation > (_PLAIN_WIDE_INFLATION if self._layout.sparse > 48 else _PLAIN_INFLATION)
-            or self._delicate
-        )
+        self.estimate, self.linear = estimate, LinearPredictor(estimate)
 
     @property
     def precise(self) -> bool:
-        """Whether `view` needs blocks that were made in extended precision."""
-        return self.precise_residuals or self._delicate
+        """Whether it needs blocks that were made in extended precision."""
+        return self.linear.precise_residuals or self._exceeds_float64
 
     @property
     def most_rows(self) -> int:
-        return max(2**20 // self._layout.slots, 256) if self.whitened else min(self.estimate.design.batch_rows, 2**17)
+        design = self.estimate.design
+        return max(2**20 // design.layout.slots, 256) if self._is_orthonormal else min(design.batch_rows, 2**17)
+
+    def reduce(
+        self, observations: Observations, function: Callable[[Chunk], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """One pass, in chunks of the size and precision that it needs."""
+        return observations.reduce(function, merge, precise=self.precise, most_rows=self.most_rows)
 
     @cached_property
     def layout(self) -> Layout:
         """Of the working coordinates, without the aliased terms."""
-        layout = self._layout
-        if not self.whitened:
-            return Layout(layout.dense, layout.sparse, layout.columns[~self._solution.aliased], layout.targets)
-        dense = self.estimate.rank - layout.intercept
-        return Layout(dense + 2, 0, np.arange(1 - layout.intercept, dense + 1), (dense + 1,))
+        own = self.estimate.design.layout
+        if not self._is_orthonormal:
+            return Layout(
+                own.dense, own.sparse, columns=own.columns[~self.estimate.solution.aliased], targets=own.targets
+            )
+        target = 1 + self.estimate.rank - own.intercept
+        return Layout(dense=target + 1, sparse=0, columns=np.arange(1 - own.intercept, target), targets=(target,))
 
     @cached_property
     def shift(self) -> np.ndarray:
-        return np.zeros(self.layout.dense) if self.whitened else self._solution.shift
+        """Of the working coordinates."""
+        return np.zeros(self.layout.dense) if self._is_orthonormal else self.estimate.solution.shift
 
     @cached_property
     def factor(self) -> np.ndarray:
-        """From working slots to effects."""
-        if not self.whitened:
-            return rounded(self._factor)
+        """From working slots to effects: (slots, rank)."""
+        if not self._is_orthonormal:
+            return rounded(self._own_factor)
         factor = self.layout.by_slot(np.eye(self.estimate.rank))
-        factor[0] *= rounded(self._factor)[0, 0] if self.estimate.rank else 0
+        if self.layout.intercept:  # the ones stay as they are, and so still need scaling
+            factor[0, 0] = rounded(self._own_factor)[0, 0]
         return factor
 
     def working(self, block: Block) -> Block:
-        if not self.whitened:
+        """The block in working coordinates."""
+        if not self._is_orthonormal:
             return block
-        factor = extend(self._factor) if self._delicate else rounded(self._factor)
-        columns = rounded(times(block, self._solution.shift, factor[:, int(self._layout.intercept) :]))
-        return replace(block, predictors=[columns], sparse=None)
+        factor = extend(self._own_factor) if self._exceeds_float64 else rounded(self._own_factor)
+        columns = times(block, self.estimate.solution.shift, factor[:, int(self.layout.intercept) :])
+        return replace(block, predictors=[rounded(columns)], sparse=None)
 
-    def view(self, block: Block, distances: bool = True) -> ProjectedRows:
+    def project(self, block: Block, *, variances: bool = True) -> ProjectedRows:
         working = self.working(block)
-        if distances and not (self.whitened or self.precise_residuals or block.sparse):
-            return ProjectedRows(block, *times_and_squares(block, self.shift, self._line, self.factor))
-        return ProjectedRows(working, self.residuals(block), self.variances(working) if distances else None)
+        if not variances:
+            return ProjectedRows(working, self.linear.residuals(block), None)
+        if self._is_orthonormal or self.linear.precise_residuals or block.sparse:
+            return ProjectedRows(working, self.linear.residuals(block), self.unit_variances(working))
+        residuals, unit_variances = times_and_squares(block, self.shift, self.linear.residual_weights, self.factor)
+        return ProjectedRows(block, residuals, unit_variances)
 
-    def variances(self, working: Block, robust: bool = False) -> np.ndarray:
-        """The variance of each row's fitted value, in units of σ²."""
-        if working.sparse or robust:
-            return np.maximum(quadratic(working, self.shift, self._robust_inverse if robust else self._inverse), 0)
+    def unit_variances(self, working: Block) -> np.ndarray:
+        """The classical variance of each row's fitted value, in units of σ²."""
+        if working.sparse:
+            return np.maximum(quadratic(working, self.shift, self._classical_covariance), 0)
         return times_and_squares(working, self.shift, np.zeros(len(self.shift)), self.factor)[1]
 
-    def in_effects(self, working: Block, directions: np.ndarray | None = None) -> np.ndarray:
-        """The rows in the coordinates of the effects, or along some `directions` there."""
-        return times(working, self.shift, self.factor if directions is None else self.factor @ directions.T)
+    def robust_variances(self, working: Block) -> np.ndarray:
+        """The same by the estimate's robust errors, with NaN where they are undefined."""
+        variances = np.maximum(quadratic(working, self.shift, self._robust_covariance), 0)
+        if self.estimate.solution.rss:
+            directions = self.factor @ self._sandwich.undefined.T
+            along = times(working, self.shift, directions) if directions.size else np.empty((working.size, 0))
+            classical = self.unit_variances(working)
+            variances[lacks_robust_variance(classical=classical, robust=variances, along_undefined=along)] = np.nan
+        return variances
+
+    def in_effects(self, working: Block) -> np.ndarray:
+        """The rows of XT."""
+        return times(working, self.shift, self.factor)
+
+    @property
+    def _sandwich(self) -> Sandwich:
+        covariance = self.estimate.covariance
+        assert covariance and covariance.sandwich
+        return covariance.sandwich
 
     @cached_property
-    def _prediction_line(self) -> Numbers:
-        return self._layout.by_slot(extend(self._solution.centred))
-
-    @cached_property
-    def _factor(self) -> Numbers:
-        return self._layout.by_slot(self._solution.factor[:, ~self._solution.aliased])  # type: ignore[index]
-
-    @cached_property
-    def _inverse(self) -> np.ndarray:
+    def _classical_covariance(self) -> np.ndarray:
         return self.factor @ self.factor.T
 
     @cached_property
-    def _robust_inverse(self) -> np.ndarray:
-        assert self.estimate.robust
-        return self.factor @ self.estimate.robust.meat @ self.factor.T
+    def _robust_covariance(self) -> np.ndarray:
+        return self.factor @ self._sandwich.meat @ self.factor.T
+
+    @cached_property
+    def _own_factor(self) -> Numbers:
+        """From the design's own slots to effects."""
+        solution = self.estimate.solution
+        assert solution.factor is not None
+        return self.estimate.design.layout.by_slot(solution.factor[:, ~solution.aliased])
+
+    @cached_property
+    def _is_orthonormal(self) -> bool:
+        most = _MOST_INFLATION_WITH_LEVELS if self.estimate.design.layout.sparse > 48 else _MOST_INFLATION
+        return self._inflation(self.linear.sizes) > most or self._exceeds_float64
+
+    @cached_property
+    def _exceeds_float64(self) -> bool:
+        return self._inflation(self.linear.rounding_sizes) > _MOST_INFLATION_IN_FLOAT64
+
+    def _inflation(self, sizes: np.ndarray) -> float:
+        """The largest variance inflation, for columns whose values are of these sizes."""
+        return float(np.max(self._gains * sizes)) ** 2
 
     @cached_property
     def _gains(self) -> np.ndarray:
         """By slot, how much a unit change in a value moves a row among the effects, relative to a typical row."""
-        return np.linalg.norm(rounded(self._factor), axis=1) * math.sqrt(self.estimate.moments.weight)
-
-    @property
-    def _inflation(self) -> float:
-        return float(np.max(self._gains * self._sizes)) ** 2
-
-    @cached_property
-    def _delicate(self) -> bool:
-        return float(np.max(self._gains * self._blur)) ** 2 > _FLOAT_INFLATION
+        return np.linalg.norm(rounded(self._own_factor), axis=1) * math.sqrt(self.estimate.moments.weight)

@@ -68,14 +68,25 @@ def sums_by_code(block: Block, shift: np.ndarray, codes: np.ndarray, count: int,
 
 
 def _dense_times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
-    precise = isinstance(matrix, Extended)
-    if block.compiled and block.pieces and matrix.ndim == 1 and not precise:
-        from .kernels import Tiles
+    precise, pieces = isinstance(matrix, Extended), block.pieces
+    if pieces and matrix.ndim == 1 and not precise:
+        if len(pieces) == 1 and _suits_blas(pieces[0], shift, matrix):
+            product = pieces[0].dot(matrix[1:])
+            product += matrix[0]
+            return product
+        if block.compiled:
+            from .kernels import Tiles
 
-        return Tiles(block).project(shift, matrix[:, None])[0]
+            return Tiles(block).project(shift, matrix[:, None])[0]
     runs = block.runs(max(_RUN_VALUES // len(shift), 256))
     parts = [(run.stacked(precise).T - shift) @ matrix for run in runs]
     return parts[0] if len(parts) == 1 else rearranged(lambda *each: np.concatenate(each), *parts)
+
+
+def _suits_blas(piece: Numbers, shift: np.ndarray, vector: np.ndarray) -> bool:
+    """Whether BLAS can take the piece as it is. It may skip a column whose coefficient is 0, and so miss a NaN."""
+    is_plain = type(piece) is np.ndarray and piece.ndim == 2 and piece.dtype == float and piece.flags.forc
+    return is_plain and not np.count_nonzero(shift) and np.count_nonzero(vector[1:]) == piece.shape[1]
 
 
 def _sparse_times(block: Block, matrix: Numbers) -> Numbers:

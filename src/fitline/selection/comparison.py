@@ -1,81 +1,79 @@
 """Formulas side by side, on the same rows and folds."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from ..block import Block
 from ..estimate import Estimate
-from ..fitting.observations import Chunk, Observations
 from ..inference.distributions import f_p_value
+from ..inference.goodness import residual_variance
 from ..inference.projection import Projection
-from ..inference.statistics import goodness, residual_variance
-from ..moments import Moments, moments_of
 from ..moments.products import times
-from ..sources import Source
-from ..specification import Specification
+from ..rows.observations import Observations
+from ..rows.recipe import Chunk
 from ..table import Table
-from .validation import Scheme, cross_validate
+from .validation import Candidates
 
 
-def compare_specifications(specifications: Sequence[Specification], source: Source, scheme: Scheme) -> Table:
-    fitted = [specification.observations(source) for specification in specifications]
-    estimates = [
-        specification._replace(errors="classical").fit(observations)
-        for specification, observations in zip(specifications, fitted)
-    ]
-    validations = cross_validate(specifications, source, scheme)
-    summaries = [goodness(estimate) for estimate in estimates]
+class _NestedTest(NamedTuple):
+    against: float = math.nan  # the smaller model's number, from 1
+    f: float = math.nan
+    df: float = math.nan
+    p: float = math.nan
+
+
+def comparison_table(candidates: Candidates, folds: int | str, seed: int) -> Table:
+    estimates = [each.fit(rows) for each, rows in zip(candidates.specifications, candidates.observations)]
+    validations = candidates.cross_validate(folds, seed)
+    tests = [_nested_test(estimate, estimates, rows) for estimate, rows in zip(estimates, candidates.observations)]
     responses = [estimate.design.response for estimate in estimates]
     rmse = np.array([validation.rmse for validation in validations])
-    rivals = np.equal.outer(scales := np.array(responses), scales)  # errors compare only on one scale
-    ranks = np.where(
-        rivals.sum(axis=1) > (len(specifications) > 1), 1.0 + (rivals & (rmse < rmse[:, None])).sum(axis=1), np.nan
-    )
-    tests = [_nested_test(index, estimates, fitted) for index in range(len(specifications))]
     notes = []
     for response, validation in zip(responses, validations):
-        scale = [f"On the scale of {response}: compare it only with others that are."] * (len(set(responses)) > 1)
-        notes.append(" ".join(scale + validation.notes))
+        sentences = validation.notes
+        if len(set(responses)) > 1:
+            sentences.insert(0, f"On the scale of {response}: compare it only with others that are.")
+        notes.append(" ".join(sentences))
     return Table(
         {
             "formula": [estimate.design.text for estimate in estimates],
             "response": responses,
             "n": [estimate.tally.n for estimate in estimates],
-            "rank": ranks,
+            "rank": _ranks(rmse, responses),
             "rmse": rmse,
             "rmse_spread": [validation.rmse_spread for validation in validations],
-            **{
-                name: np.array([summary[name] for summary in summaries], float)
-                for name in ("adj_r_squared", "aic", "bic")
-            },
-            **{
-                name: np.array([test[place] for test in tests])
-                for place, name in enumerate(("against", "f", "df", "p"))
-            },
+            "adj_r_squared": np.array([estimate.statistics.adj_r_squared for estimate in estimates], float),
+            "aic": np.array([estimate.statistics.aic for estimate in estimates], float),
+            "bic": np.array([estimate.statistics.bic for estimate in estimates], float),
+            **dict(zip(_NestedTest._fields, np.array(tests).T)),
             "note": notes,
         }
     )
 
 
-def _nested_test(index: int, estimates: list[Estimate], fitted: list[Observations]) -> tuple[float, ...]:
-    """The F test against the largest of the other models that this one contains, numbered from 1."""
-    larger = estimates[index]
-    for place, smaller in sorted(enumerate(estimates), key=lambda pair: -pair[1].rank):
-        eligible = smaller.design.response == larger.design.response and not (
-            smaller.why_no_inference or larger.why_no_inference
-        )
-        if (
-            eligible
-            and smaller.rank < larger.rank
-            and residual_variance(larger) > 0
-            and _nests(smaller, larger, fitted[index])
-        ):
+def _ranks(rmse: np.ndarray, responses: list[str]) -> np.ndarray:
+    """Errors compare only on one scale, so a model that shares its response with none of the others has no rank."""
+    same_scale = np.equal.outer(np.array(responses), np.array(responses))
+    ranks = 1.0 + (same_scale & (rmse < rmse[:, None])).sum(axis=1)
+    if len(responses) > 1:
+        ranks[same_scale.sum(axis=1) == 1] = np.nan
+    return ranks
+
+
+def _nested_test(larger: Estimate, estimates: list[Estimate], observations: Observations) -> _NestedTest:
+    """The F test against the largest of the other models that this one contains."""
+    if not larger.is_least_squares or not residual_variance(larger) > 0:
+        return _NestedTest()
+    for number, smaller in sorted(enumerate(estimates, start=1), key=lambda pair: -pair[1].rank):
+        is_comparable = smaller.is_least_squares and smaller.design.response == larger.design.response
+        if is_comparable and smaller.rank < larger.rank and _nests(smaller, larger, observations):
             df = larger.rank - smaller.rank
-            statistic = max(smaller.solution.rss - larger.solution.rss, 0) / df / residual_variance(larger)
-            return place + 1.0, statistic, float(df), float(f_p_value(statistic, df, larger.df_resid))
-    return (math.nan,) * 4
+            f = max(smaller.solution.rss - larger.solution.rss, 0) / df / residual_variance(larger)
+            return _NestedTest(against=number, f=f, df=df, p=float(f_p_value(f, df, larger.df_resid)))
+    return _NestedTest()
 
 
 def _nests(smaller: Estimate, larger: Estimate, observations: Observations) -> bool:
@@ -84,13 +82,19 @@ def _nests(smaller: Estimate, larger: Estimate, observations: Observations) -> b
     That finds what the terms' names would miss, such as x within poly(x, 2), or a numeric column within its category.
     """
     inner, outer = Projection(smaller), Projection(larger)
-    direction = inner.factor @ np.random.default_rng(0).standard_normal(smaller.rank)
-    recipe, precise = observations.recipe._replace(design=smaller.design), inner.precise or outer.precise
+    combination = inner.factor @ np.random.default_rng(0).standard_normal(smaller.rank)
+    inner_recipe, precise = observations.recipe._replace(design=smaller.design), inner.precise or outer.precise
 
-    def combined(chunk: Chunk) -> Moments:
-        response = times(inner.working(recipe.chunk(chunk.batch, precise).block.kept()), inner.shift, direction)
-        return moments_of(replace(outer.working(chunk.block.kept()), responses=[response]))
+    def with_combination_as_response(chunk: Chunk) -> Block:
+        inner_rows = inner.working(inner_recipe.chunk(chunk.batch, precise).block.kept())
+        return replace(outer.working(chunk.block.kept()), responses=[times(inner_rows, inner.shift, combination)])
 
-    moments = observations.reduce(combined, Moments.merge, precise, min(inner.most_rows, outer.most_rows))
-    products = moments.about(np.append(outer.shift[:-1], 0)).dense_products[outer.layout.target]
-    return bool(np.sum((products @ outer.factor) ** 2) >= (1 - 1e-9) * products[outer.layout.target])
+    most_rows = min(inner.most_rows, outer.most_rows)
+    moments, _ = observations.mapped(
+        with_combination_as_response, outer.layout, precise=precise, most_rows=most_rows
+    ).sums()
+    target, shift = outer.layout.target, outer.shift.copy()
+    shift[target] = 0
+    products = moments.about(shift).dense_products[target]
+    explained, total = np.sum((products @ outer.factor) ** 2), products[target]
+    return bool(explained >= (1 - 1e-9) * total)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..block import Layout
 from ..moments import Moments
 
 
@@ -22,39 +21,62 @@ class Scores(NamedTuple):
     mean: np.ndarray  # of the response
     squares: np.ndarray  # of the response, about that mean
 
-    @staticmethod
-    def joined(parts: Sequence[Scores]) -> Scores:
-        return Scores(*map(np.concatenate, zip(*parts)))
+    @classmethod
+    def of_one_fold(cls, **sums: float) -> Scores:
+        """A field that is left out is 0."""
+        return cls(*(np.array([sums.get(name, 0.0)], float) for name in cls._fields))
 
-    @staticmethod
-    def pending(folds: int) -> Scores:
-        return Scores(*(np.full(folds, float(name == "unscored")) for name in Scores._fields))
+    @classmethod
+    def of_moments(cls, held_out: Moments, target: int, *, n: float, errors: float) -> Scores:
+        mean, squares = held_out.means()[target], held_out.centred_squares()[target]
+        return cls.of_one_fold(n=n, weight=held_out.weight, errors=errors, mean=mean, squares=squares)
+
+    @classmethod
+    def of_rows(cls, observed: np.ndarray, errors: np.ndarray, weights: np.ndarray, *, frequencies: bool) -> Scores:
+        """A fold for each row. An error of NaN means that the row could not be predicted."""
+        scored, counts = ~np.isnan(errors), weights if frequencies else 1.0
+        return cls(
+            n=np.where(scored, counts, 0.0),
+            unscored=np.where(scored, 0.0, counts),
+            weight=np.where(scored, weights, 0.0),
+            errors=np.where(scored, weights * errors**2, 0.0),
+            mean=observed.astype(float),
+            squares=np.zeros(len(errors)),
+        )
+
+    @classmethod
+    def pending(cls, folds: int = 1) -> Scores:
+        """Folds that are marked as unscored until they are refitted."""
+        return cls(*np.zeros((len(cls._fields), folds)))._replace(unscored=np.ones(folds))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Scores]) -> Scores:
+        """The folds of each part, one after another."""
+        return cls(*map(np.concatenate, zip(*parts)))
+
+    def merge(self, other: Scores) -> Scores:
+        """The rows of both, as one fold."""
+        return Scores.joined([self, other]).summed()
 
     def summed(self) -> Scores:
         """All the folds as one."""
         weight = self.weight.sum()
         mean = self.weight @ self.mean / (weight or 1)
-        squares = self.squares.sum() + self.weight @ (self.mean - mean) ** 2
-        return Scores(
-            *np.array([[self.n.sum(), self.unscored.sum(), weight, self.errors.sum(), mean, squares]], float).T
+        return Scores.of_one_fold(
+            n=self.n.sum(),
+            unscored=self.unscored.sum(),
+            weight=weight,
+            errors=self.errors.sum(),
+            mean=mean,
+            squares=self.squares.sum() + self.weight @ (self.mean - mean) ** 2,  # within the folds, and between them
         )
+
+    def set_fold(self, fold: int, scores: Scores) -> None:
+        for mine, theirs in zip(self, scores):
+            (mine[fold],) = theirs
 
     def pooled(self) -> tuple[float, float]:
         """RMSE, and R² about the mean of all the rows scored."""
         whole = self.summed()
         errors, squares = float(whole.errors[0]), float(whole.squares[0])
         return math.sqrt(errors / whole.weight[0]), 1 - errors / squares if squares else math.nan
-
-
-def scores_of(held_out: Moments, layout: Layout, errors: float, n: float) -> Scores:
-    spread = (held_out.means()[layout.target], held_out.centred_squares()[layout.target]) if n else (0, 0)
-    return Scores(*np.array([[n, 0, held_out.weight, errors, *spread]], float).T)
-
-
-def scores_of_rows(observed: np.ndarray, errors: np.ndarray, weights: np.ndarray, frequencies: bool) -> Scores:
-    """A fold for each row. An error of NaN means that the row could not be predicted."""
-    scored, counts = ~np.isnan(errors), weights if frequencies else 1.0
-    squared = np.where(scored, weights * errors**2, 0)
-    return Scores(
-        scored * counts, ~scored * counts, scored * weights, squared, observed.astype(float), np.zeros(len(errors))
-    )

@@ -1,1 +1,1 @@
-"""Moments or blocks in, a solution out. Nothing here reads data or prints."""
+"""The numerical methods: moments or blocks in, a solution out. Nothing here reads data or prints."""

@@ -139,7 +139,8 @@ def _solve(problems: _Problems, work: _Work, fits: Fits) -> None:
             if pivot == 0:  # so far the residuals are those of the intercept alone, or of no terms
                 for lane in range(lanes):
                     fits.total_squares[first + lane] = work.matrix[response, response, lane]
-        _unshift_intercept(problems, work, first, lanes)
+        if problems.intercept:
+            _unshift_intercept(problems, work, first, lanes)
         _find_amplification(work, lanes)
         _find_roundoff(problems, work, first, lanes)
         _record_solutions(problems, work, fits, first, lanes)

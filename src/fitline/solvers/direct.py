@@ -1,18 +1,22 @@
-"""The closed-form solution of the normal equations, with an estimate of its own error."""
+"""The closed-form solution of the normal equations, with its sensitivity to rounding.
+
+With T upper triangular and TT' = (X'WX)⁻¹, the columns of XT are orthonormal. A target's coordinates along them,
+e = T'X'Wy, are its *effects*, and then b = Te.
+"""
 
 import math
 from contextlib import nullcontext
 
 import numpy as np
 
-from ..extended import ROUNDOFF, Extended, extend, power_of_two, rearranged, square_root
+from ..extended import ROUNDOFF, Extended, Numbers, extend, rearranged, rounded, square_root
 from ..limits import LARGEST_VALUE, SMALLEST_VALUE
 from ..threads import serial_blas
-from .solution import Problem, Sensitivity, Solution, origins, uncentred
+from .problem import Problem
+from .solution import Sensitivity, Solutions, column_shifts, uncentred
 
-_LEAF = 32
+_LEAF = 32  # up to this many columns are orthogonalised one by one, and more by halves
 _SERIAL = range(48, 2000)  # the sizes at which BLAS would start threads, and gain less than they cost
-_LEAST_BULK, _MOST_BULK = SMALLEST_VALUE**2, LARGEST_VALUE**2
 _WIDEST_NUMPY = 128  # NumPy has no triangular inverse, and up to here its general one beats importing SciPy's
 # A column is aliased if what remains of it is within this share of the values that it is made from...
 _VALUE_ROUNDING = 4 * ROUNDOFF
@@ -20,141 +24,184 @@ _VALUE_ROUNDING = 4 * ROUNDOFF
 _ARITHMETIC_NOISE = 2.0**-48
 
 
-def solve(problem: Problem, aliased: np.ndarray | None = None, blur: np.ndarray | float = 0.0) -> Solution | None:
-    """Solve in the precision of the moments. None means that float64 found the matrix singular.
+def solve(problem: Problem, aliased: np.ndarray | None = None, uncertainty: Numbers = 0.0) -> Solutions | None:
+    """Solve in the precision of the moments. None means that float64 is not enough even to try.
 
-    Only extended precision can find aliased columns. `aliased` names them instead, when they are already known.
-    `blur` is an uncertainty in each column beyond the rounding of its values.
+    Args:
+        aliased: the columns to leave out, if they are known. Only extended precision can find them.
+        uncertainty: of each column's norm, beyond the rounding of its values.
     """
-    with np.errstate(all="ignore"), serial_blas() if len(problem.bulk) in _SERIAL else nullcontext():
-        return _solve_extended(problem, aliased, blur) if isinstance(problem.gram, Extended) else _solve_float(problem)
+    with np.errstate(all="ignore"), serial_blas() if len(problem.column_gross) in _SERIAL else nullcontext():
+        if problem.precise:
+            return _solve_extended(problem, aliased, uncertainty)
+        return None if aliased is not None and aliased.any() else _solve_float(problem)
 
 
-def _solve_float(problem: Problem) -> Solution | None:
-    layout, shift, gram, bulk = problem[:4]
-    rounding = _input_rounding(problem)
-    if rounding is None or (inverse := _inverse_factor(gram)) is None:
+def _solve_float(problem: Problem) -> Solutions | None:
+    gross = problem.column_gross.tolist()
+    if not SMALLEST_VALUE**2 < min(gross) <= max(gross) < LARGEST_VALUE**2:
         return None
-    # The response is the last column, so the factor's last column is the coefficients over the root of the residual
-    # sum.
-    last = float(inverse[-1, -1])
-    inverse[:-1, -1] /= -last
-    plain = uncentred(layout, shift, inverse[:-1])
-    estimates = plain[:, -1].copy()
-    estimates[0] += shift[-1]
-    factor, centred, plain = inverse[:-1, :-1], inverse[:-1, -1], plain[:, :-1]
-    sensitivity = _sensitivity(problem.roundoff + rounding, bulk, factor, plain, centred)
-    return Solution(shift, centred, estimates, last**-2, factor, np.vecdot(plain, plain), None, sensitivity)
+    try:
+        factor, effects = _cholesky(problem.gram, problem.cross)
+    except np.linalg.LinAlgError:
+        return None
+    centred = effects.dot(factor.T)
+    variances, amplification = _variances(problem, factor)
+    return Solutions(
+        shift=problem.shift,
+        centred=centred,
+        estimates=uncentred(problem.layout, problem.shift, centred, problem.target_shifts),
+        rss=np.maximum(problem.squares - np.vecdot(effects, effects), 0),
+        errors=np.zeros(len(centred)),
+        factor=factor,
+        variances=variances,
+        sensitivity=Sensitivity(
+            roundoff=problem.roundoff + _input_rounding(problem),
+            amplification=amplification,
+            gross_rss=problem.gross_rss(centred),
+        ),
+    )
 
 
-def _inverse_factor(gram: np.ndarray) -> np.ndarray | None:
+def _cholesky(gram: np.ndarray, cross: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """T, the inverse of the upper Cholesky factor R; and the effects, which solve e'R = y'WX."""
     if len(gram) <= _WIDEST_NUMPY:
-        try:
-            return np.linalg.inv(np.linalg.cholesky(gram).T)
-        except np.linalg.LinAlgError:
-            return None
+        upper = np.linalg.cholesky(gram).T
+        factor = np.linalg.inv(upper)
+        effects = cross.dot(factor)
+        # One correction makes multiplying by an inverse as stable as substitution.
+        return factor, effects + (cross - effects.dot(upper)).dot(factor)
     from scipy.linalg import lapack
 
     lower, failed = lapack.dpotrf(gram.T, lower=True)
-    return None if failed else lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
+    if failed:
+        raise np.linalg.LinAlgError
+    effects = lapack.dtrtrs(lower, cross.T, lower=True)[0].T
+    return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T, effects
 
 
-def _input_rounding(problem: Problem) -> float | None:
-    """How far rounding a column's values can move it, relative to its spread. None if a spread is 0 or out of range."""
-    layout, worst, shift = problem.layout, 0.0, problem.shift.tolist()
-    for slot, bulk in zip([*layout.columns.tolist(), layout.target], problem.bulk.tolist()):
-        if not _LEAST_BULK < bulk < _MOST_BULK:
-            return None
-        if slot < len(shift):
-            # An exact column counts a little, so that one that is constant but for its last bits gets a second look.
-            size = abs(shift[slot])
-            size *= (1.0 if size >= 2.0**53 or slot in layout.inexact else 1e-7) / bulk**0.5
-            worst = size if size > worst else worst
-    return worst * problem.weight**0.5 * ROUNDOFF
+def _input_rounding(problem: Problem) -> np.ndarray:
+    """For each target, how far rounding the values can move it or any column, relative to that one's spread."""
+    layout, shift = problem.layout, problem.shift.tolist()
+
+    def size_over_spread(slot: int, gross: float) -> float:
+        if slot >= layout.dense:
+            return 0.0
+        if not gross > SMALLEST_VALUE**2:
+            return math.inf
+        size = abs(shift[slot])
+        is_exact = size < 2.0**53 and slot not in layout.inexact
+        # An exact column counts a little, so that one that is constant but for its last bits gets a second look.
+        return size * (1e-7 if is_exact else 1.0) / gross**0.5
+
+    of_columns = max(map(size_over_spread, layout.columns.tolist(), problem.column_gross.tolist()))
+    of_targets = map(size_over_spread, layout.targets, problem.target_gross.tolist())
+    unit = problem.weight**0.5 * ROUNDOFF
+    return np.array([max(of_columns, of_target) * unit for of_target in of_targets])
 
 
-def _solve_extended(problem: Problem, known: np.ndarray | None, blur: np.ndarray | float) -> Solution:
-    layout, shift, gram, bulk = problem[:4]
-    scale = power_of_two(np.sqrt(bulk[:-1]))
-    scaled = rearranged(lambda part: part[:-1, :-1] / scale / scale[:, None], gram)
-    if known is None:
-        noise = _noise(problem, blur) / scale[:, None]
+def _solve_extended(problem: Problem, known_aliased: np.ndarray | None, uncertainty: Numbers) -> Solutions:
+    scales, gram, cross = problem.equilibrated()
+    if known_aliased is None:
+        noise = _noise(problem, uncertainty) / scales[:, None]
     else:
-        noise = np.zeros(scaled.shape)
-        scaled[known, known] = -1.0
-    unit, reciprocals = _orthogonalise(scaled, noise)
-    unit = rearranged(lambda part: part / scale[:, None], unit)
-    factor, aliased = unit * square_root(reciprocals), reciprocals.high == 0
-    dependencies = rearranged(lambda part: (part * scale)[:, aliased], unit) if aliased.any() else None
-    centred = factor @ (gram[-1, :-1] @ factor)
-    if len(scale) > _LEAF:
-        centred = centred + factor @ ((gram[-1, :-1] - gram[:-1, :-1] @ centred) @ factor)
-    solution, plain = problem.solution(centred), uncentred(layout, shift, factor).high
-    solution.estimates[aliased] = np.nan
-    sensitivity = _sensitivity(problem.roundoff, bulk, factor.high, plain, centred.high)
-    return Solution(*solution[:4], factor, np.vecdot(plain, plain), dependencies, sensitivity)
+        noise = np.zeros(gram.shape)
+        gram[known_aliased, known_aliased] = -1.0  # so that nothing remains of them
+    unit, reciprocals = _orthogonalise(gram, noise)
+    aliased = reciprocals.high == 0
+    factor = unit * square_root(reciprocals)
+    centred = cross @ factor @ factor.T
+    if len(scales) > _LEAF:  # a step of iterative refinement
+        centred = centred + (cross - centred @ gram) @ factor @ factor.T
+
+    # Back from the equilibrated columns to the design's own.
+    centred = rearranged(lambda part: part / scales, centred)
+    factor = rearranged(lambda part: part / scales[:, None], factor)
+    dependencies = None
+    if aliased.any():
+        dependencies = rearranged(lambda part: part[:, aliased] / scales[:, None] * scales[aliased], unit)
+    solutions = problem.solutions(centred)
+    solutions.estimates[:, aliased] = np.nan
+    variances, amplification = _variances(problem, factor)
+    sensitivity = Sensitivity(
+        roundoff=np.full(len(centred), problem.roundoff),
+        amplification=amplification,
+        gross_rss=problem.gross_rss(centred.high),
+    )
+    return solutions._replace(factor=factor, variances=variances, dependencies=dependencies, sensitivity=sensitivity)
 
 
-def _noise(problem: Problem, blur: np.ndarray | float) -> np.ndarray:
+def _noise(problem: Problem, uncertainty: Numbers) -> np.ndarray:
     """At [k, j], how uncertain column k is when judging whether column j depends on it."""
-    layout, spreads = problem.layout, np.sqrt(problem.bulk[:-1])
-    sizes = np.hypot(spreads, math.sqrt(problem.weight) * origins(layout, problem.shift))
-    arithmetic = _ARITHMETIC_NOISE * (spreads + ROUNDOFF * sizes) + blur
-    noise = np.maximum(_VALUE_ROUNDING * sizes, arithmetic)[:, None].repeat(len(sizes), axis=1)
+    layout, spreads = problem.layout, np.sqrt(problem.column_gross)
+    sizes = np.hypot(spreads, math.sqrt(problem.weight) * column_shifts(layout, problem.shift))
+    from_arithmetic = _ARITHMETIC_NOISE * (spreads + ROUNDOFF * sizes) + uncertainty
+    noise = np.maximum(_VALUE_ROUNDING * sizes, from_arithmetic)[:, None].repeat(len(sizes), axis=1)
     # Rounding a column moves its powers with it, and so cannot hide a dependence among them.
     for family in layout.families:
         members = np.flatnonzero(np.isin(layout.columns, family))
         computed = members[np.isin(layout.columns[members], layout.inexact)]
-        noise[np.ix_(members, computed[computed > members.min(initial=len(sizes))])] = arithmetic[members, None]
+        after_the_first = computed[computed > members.min(initial=len(sizes))]
+        noise[np.ix_(members, after_the_first)] = from_arithmetic[members, None]
     return noise
 
 
 def _orthogonalise(gram: Extended, noise: np.ndarray) -> tuple[Extended, Extended]:
-    """Gram-Schmidt on the products: a unit upper triangular U, and the reciprocals of the diagonal matrix U' G U.
+    """Gram-Schmidt on the products G: a unit upper triangular U, and the reciprocals of the diagonal matrix U'GU.
 
     A column's reciprocal is 0, and later columns ignore it, if its remainder is within the `noise` of its makings.
     """
+    if len(gram) <= _LEAF:
+        return _orthogonalise_one_by_one(gram, noise)
+    first, second = slice(len(gram) // 2), slice(len(gram) // 2, None)
+    first_unit, first_reciprocals = _orthogonalise(gram[first, first], noise[first, first])
+
+    def regress_on_first(products: Extended) -> Extended:
+        return first_unit * first_reciprocals @ (first_unit.T @ products)
+
+    # Regress the second half on the first, and orthogonalise what remains of it: the Schur complement.
+    across = gram[first, second]
+    slopes = regress_on_first(across)
+    excess = across - gram[first, first] @ slopes
+    remains = gram[second, second] - across.T @ slopes - slopes.T @ excess  # so the slopes' error enters only squared
+    slopes = slopes + regress_on_first(excess)
+    remaining_noise = noise[second, second] + np.abs(slopes.high.T) @ noise[first, second]
+    second_unit, second_reciprocals = _orthogonalise(remains, remaining_noise)
+
+    unit = extend(np.zeros(gram.shape))
+    unit[first, first] = first_unit
+    unit[first, second] = -(slopes @ second_unit)
+    unit[second, second] = second_unit
+    return unit, rearranged(lambda *halves: np.concatenate(halves), first_reciprocals, second_reciprocals)
+
+
+def _orthogonalise_one_by_one(gram: Extended, noise: np.ndarray) -> tuple[Extended, Extended]:
     count = len(gram)
-    if count > _LEAF:
-        half = count // 2
-        across = gram[:half, half:]
-        first, first_reciprocals = _orthogonalise(gram[:half, :half], noise[:half, :half])
-        scaled = first * first_reciprocals
-        parts = scaled @ (first.T @ across)
-        excess = across - gram[:half, :half] @ parts
-        # In this form, the error of `parts` enters what remains only squared.
-        remains = gram[half:, half:] - across.T @ parts - parts.T @ excess
-        parts = parts + scaled @ (first.T @ excess)
-        second, second_reciprocals = _orthogonalise(
-            remains, noise[half:, half:] + np.abs(parts.high.T) @ noise[:half, half:]
-        )
-        blocks = first, -(parts @ second), np.zeros((count - half, half)), second
-        unit = rearranged(lambda a, b, c, d: np.block([[a, b], [c, d]]), *blocks)
-        return unit, rearranged(lambda *each: np.concatenate(each), first_reciprocals, second_reciprocals)
-    work = rearranged(lambda *each: np.vstack(each), gram, np.eye(count))
+    # G above the identity. Each step takes a column out of the later ones in both, which turns the identity into U.
+    work = rearranged(lambda *parts: np.vstack(parts), gram, np.eye(count))
     reciprocals = extend(np.zeros(count))
     for column in range(count):
-        if work.high[column, column] > (noise[:, column] @ np.abs(work.high[count:, column])) ** 2:
+        makings = np.abs(work.high[count:, column])
+        if work.high[column, column] > (noise[:, column] @ makings) ** 2:
             reciprocals[column] = reciprocal = 1.0 / work[column, column]
             later = slice(column + 1, None)
             work[later, later] = work[later, later] - work[later, column, None] * (work[column, later] * reciprocal)
     return work[count:], reciprocals
 
 
-def _sensitivity(
-    roundoff: float, bulk: np.ndarray, factor: np.ndarray, plain: np.ndarray, centred: np.ndarray
-) -> Sensitivity:
-    """`plain` is the factor for the columns as they were before the shift."""
-    sizes = bulk[:-1]
-    roots = np.sqrt(sizes)
-    if len(factor) > _WIDEST_NUMPY:
-        from scipy.linalg import lapack
+def _variances(problem: Problem, factor: Numbers) -> tuple[np.ndarray, np.ndarray]:
+    """The diagonal of V, the inverse of X'WX itself; and `Sensitivity.amplification`."""
+    loadings = rounded(uncentred(problem.layout, problem.shift, factor.T)).T  # a row for each estimate
+    factor, gross = rounded(factor), problem.column_gross
+    roots = np.sqrt(gross)
+    if len(factor) <= _WIDEST_NUMPY:
+        scaled = loadings.dot(factor.T * roots)
+        return np.vecdot(loadings, loadings), np.vecdot(scaled, scaled)
+    from scipy.linalg import lapack
 
-        upper = lapack.dlauum((factor * roots[:, None]).T, lower=True, overwrite_c=True)[0]
-        upper *= upper
-        reach = (upper.sum(axis=0) + upper.sum(axis=1) - upper.diagonal()) / np.where(sizes > 0, sizes, 1)
-        reach[0] = np.sum((factor @ plain[0] * roots) ** 2)
-    else:
-        scaled = plain.dot(factor.T * roots)
-        reach = np.vecdot(scaled, scaled)
-    return Sensitivity(roundoff, reach, float((centred * sizes).dot(centred) + bulk[-1]))
+    # The same, in a sixth of the work: sVs is symmetric, and only the intercept's row differs from the centred one.
+    triangle = lapack.dlauum((factor * roots[:, None]).T, lower=True, overwrite_c=True)[0]
+    triangle *= triangle
+    amplification = (triangle.sum(axis=0) + triangle.sum(axis=1) - triangle.diagonal()) / np.where(gross > 0, gross, 1)
+    amplification[0] = np.sum((factor @ loadings[0] * roots) ** 2)
+    return np.vecdot(loadings, loadings), amplification

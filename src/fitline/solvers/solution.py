@@ -1,107 +1,124 @@
-"""What every solver returns, and the least-squares problem that they share."""
+"""What every solver returns.
+
+Solvers work on columns less a shift near their means, where sums do not cancel. *Centred* coefficients are those of
+the shifted columns. They differ from the estimates only in the intercept.
+"""
 
 from __future__ import annotations
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..block import Layout
-from ..extended import Numbers, extend, like, rounded
+from ..extended import Numbers, extend
 from ..jit import helper
-from ..moments import Moments
-
-
-class Sensitivity(NamedTuple):
-    """How a solution responds to rounding. Below, s is the roots of the columns' bulks and V the inverse of X'WX."""
-
-    roundoff: float  # of each product of two columns, relative to their s
-    reach: np.ndarray  # |V s|² for each coefficient
-    line: float  # |(b, -1) s|²
-
-
-@helper
-def estimate_error(roundoff: float, reach: Any, line: Any, variance: Any, estimate: Any, residual_variance: Any) -> Any:
-    """An estimate's error, relative to the larger of itself and its standard error, for independent roundings."""
-    size, spread = abs(estimate), math.sqrt(variance) * math.sqrt(residual_variance) + 5e-324
-    return roundoff * math.sqrt(reach) * math.sqrt(line) / (size if size > spread else spread)
-
-
-@helper
-def standard_error_error(roundoff: float, reach: Any, line: Any, variance: Any, rss: Any) -> Any:
-    """A standard error's relative error: half that of V's diagonal, and half that of the residual sum."""
-    return roundoff / 2 * (reach / variance + line / (rss + 5e-324))
 
 
 class Solution(NamedTuple):
-    """Arrays are in the order of the coefficients. "Centred" ones describe the columns less `shift`."""
+    """The coefficients for one target. With p of them, in their order:"""
 
-    shift: np.ndarray  # by dense slot; zeros without an intercept
-    centred: Numbers  # the coefficients; 0 for an aliased term
-    estimates: np.ndarray  # in the data's own units; NaN for an aliased term
+    shift: np.ndarray  # (dense slots,): zeros without an intercept
+    centred: Numbers  # (p,): 0 for an aliased term
+    estimates: np.ndarray  # (p,): in the data's own units; NaN for an aliased term
     rss: float
-    factor: Numbers | None = None  # upper triangular T, with T T' the inverse of the centred X'WX
-    variances: np.ndarray | None = None  # the diagonal of the inverse of X'WX itself
-    dependencies: Numbers | None = None  # for each aliased term, a column v with (centred X) v = 0
-    sensitivity: Sensitivity | None = None
+    error: float = 0.0  # the relative error of the worst estimate or standard error, or 0 if within the promise
+    factor: Numbers | None = None  # (p, p): upper triangular T, with TT' the inverse of the centred X'WX
+    variances: np.ndarray | None = None  # (p,): the diagonal of the inverse of X'WX itself
+    dependencies: Numbers | None = None  # (p, aliased terms): for each, a vector v with (centred X) v = 0
 
     @property
     def aliased(self) -> np.ndarray:
         return np.isnan(self.estimates)
 
 
-def origins(layout: Layout, shift: np.ndarray) -> np.ndarray:
+class Sensitivity(NamedTuple):
+    """How solutions respond to rounding. Below, s is the roots of the gross squares, and V the inverse of X'WX."""
+
+    roundoff: np.ndarray  # (targets,): of each product of two columns, relative to their s
+    amplification: np.ndarray  # (p,): |V s|², for each coefficient's row of V
+    gross_rss: np.ndarray  # (targets,): |(b, −1) s|², what the residual sum would be if nothing in it cancelled
+
+
+class Solutions(NamedTuple):
+    """A `Solution` for each of several targets. What depends only on the columns is shared."""
+
+    shift: np.ndarray
+    centred: Numbers  # (targets, p)
+    estimates: np.ndarray  # (targets, p)
+    rss: np.ndarray  # (targets,)
+    errors: np.ndarray  # (targets,)
+    factor: Numbers | None = None
+    variances: np.ndarray | None = None
+    dependencies: Numbers | None = None
+    sensitivity: Sensitivity | None = None
+
+    @property
+    def aliased(self) -> np.ndarray:
+        return np.isnan(self.estimates[0])
+
+    def for_target(self, index: int) -> Solution:
+        return Solution(
+            shift=self.shift,
+            centred=self.centred[index],
+            estimates=self.estimates[index],
+            rss=float(self.rss[index]),
+            error=float(self.errors[index]),
+            factor=self.factor,
+            variances=self.variances,
+            dependencies=self.dependencies,
+        )
+
+
+@helper
+def estimate_error(
+    roundoff: Numbers,
+    amplification: Numbers,
+    gross_rss: Numbers,
+    variance: Numbers,
+    estimate: Numbers,
+    residual_variance: Numbers,
+) -> Numbers:
+    """An estimate's error, relative to the larger of itself and its standard error, for independent roundings."""
+    std_error = np.sqrt(variance) * np.sqrt(residual_variance) + 5e-324
+    return roundoff * np.sqrt(gross_rss) * np.sqrt(amplification) / np.fmax(abs(estimate), std_error)
+
+
+@helper
+def standard_error_error(
+    roundoff: Numbers, amplification: Numbers, gross_rss: Numbers, variance: Numbers, rss: Numbers
+) -> Numbers:
+    """A standard error's relative error: half that of V's diagonal, and half that of the residual sum."""
+    return roundoff / 2 * (amplification / variance + gross_rss / (rss + 5e-324))
+
+
+def column_shifts(layout: Layout, shift: np.ndarray) -> np.ndarray:
     """The shift of each coefficient's column."""
-    return (np.concatenate([shift, np.zeros(layout.sparse)]) if layout.sparse else shift)[layout.columns]
+    by_slot = np.concatenate([shift, np.zeros(layout.sparse)]) if layout.sparse else shift
+    return by_slot[layout.columns]
 
 
-def uncentred(layout: Layout, shift: np.ndarray, centred: Numbers, response_shift: float = 0.0) -> Numbers:
-    """Coefficients of the shifted columns as coefficients of the columns themselves. Only the intercept differs."""
+def uncentred(layout: Layout, shift: np.ndarray, centred: Numbers, target_shift: Numbers | None = None) -> Numbers:
+    """Centred coefficients, along the last axis, as those of the columns themselves.
+
+    From y − ȳ = c₀ + Σ cⱼ (xⱼ − x̄ⱼ), the intercept is c₀ − Σ cⱼ x̄ⱼ + ȳ. For a change in the coefficients, as opposed
+    to a set of them, leave `target_shift` out.
+    """
     if not layout.intercept:
         return centred
+    intercept = centred[..., 0] - centred @ column_shifts(layout, shift)
     plain = centred.copy()
-    plain[0] = centred[0] - origins(layout, shift) @ centred
-    if response_shift:
-        plain[0] = plain[0] + response_shift
+    plain[..., 0] = intercept if target_shift is None else intercept + target_shift
     return plain
 
 
 def recentred(layout: Layout, shift: np.ndarray, estimates: Numbers) -> Numbers:
-    """The inverse of `uncentred`, in extended precision."""
-    return uncentred(layout, -shift, extend(estimates), -shift[-1])
+    """The inverse of `uncentred` for one target, in extended precision."""
+    return uncentred(layout, -shift, extend(estimates), -shift[layout.target])
 
 
-class Problem(NamedTuple):
-    """The normal equations about a shift: `gram` holds the products of `[X y]`."""
-
-    layout: Layout
-    shift: np.ndarray
-    gram: Numbers
-    bulk: np.ndarray  # by row of `gram`
-    weight: float
-    roundoff: float
-
-    @classmethod
-    def of(cls, moments: Moments, layout: Layout) -> Problem:
-        if not layout.intercept:
-            moments = moments.about(np.zeros(len(moments.shift)))
-        slots = np.concatenate((layout.columns, (layout.target,)))
-        return cls(
-            layout,
-            moments.shift,
-            moments.gram(slots),
-            moments.all_gross_squares()[slots],
-            moments.weight,
-            moments.roundoff,
-        )
-
-    def rss(self, centred: Numbers) -> float:
-        """The residual sum of squares at any coefficients, in the precision of the moments."""
-        line = like(self.gram, np.full(len(centred) + 1, -1.0))
-        line[:-1] = like(self.gram, centred)
-        return max(float(line @ (self.gram @ line)), 0.0)
-
-    def solution(self, centred: Numbers) -> Solution:
-        estimates = rounded(uncentred(self.layout, self.shift, centred, self.shift[-1]))
-        return Solution(self.shift, centred, estimates.copy(), self.rss(centred))
+def residual_weights(layout: Layout, centred: Numbers) -> Numbers:
+    """For each row of centred coefficients, the vector by slot whose product with a shifted row is its residual."""
+    weights = layout.by_slot(-centred.T).T
+    weights[np.arange(len(layout.targets)), list(layout.targets)] = 1.0
+    return weights

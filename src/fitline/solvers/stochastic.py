@@ -9,247 +9,169 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from ..block import Block, Layout, Sparse
 from ..display import counted
-from ..errors import ConvergenceError, DataError, OptionError
+from ..errors import ConvergenceError
 from ..extended import rounded
-from ..jit import Loop
-from ..moments import Moments, moments_of
-from ..threads import merge_in_order, ordered_map
-from .progress import Descent, Iteration, Trace, allowed_errors, coefficients_from
-from .solution import Solution, origins, recentred, uncentred
+from .epochs import RowPasses
+from .iteration import Descent, DescentSettings, TraceRecorder, allowed_errors, coefficients_from
+from .solution import Solution, column_shifts, recentred, uncentred
 
 MOST_EPOCHS = 1000
 _REMEMBERED_VALUES = 2**22
-_RUN = 8  # rows visited together, which keeps the memory reads in order
-
-
-@dataclass(frozen=True)
-class StochasticGradientDescent(Iteration):
-    """Fit by stochastic descent. It takes `GradientDescent`'s settings, and a step is one epoch.
-
-    The columns are always scaled. `learning_rate` is each row's step as a share of the one that would fit that row
-    exactly; left out, it adapts. `seed` fixes the order of the rows.
-    """
-
-    tolerance: float = 1e-7
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.standardize is False:
-            raise OptionError(
-                "Stochastic descent always scales its columns. For steps on raw ones, use GradientDescent."
-            )
-
-
-class Rows:
-    """The passes that stochastic descent makes, and the columns' sizes from a first one."""
-
-    def __init__(self, blocks: Callable[[], Iterable[Block]], layout: Layout) -> None:
-        self._blocks, self.height, self.count = blocks, layout.dense, 0
-        self.occurrences, self.squares = np.zeros(layout.slots), np.zeros(layout.slots)
-        folded = []
-        for block in blocks():
-            folded.append(moments_of(replace(block, sparse=None)))
-            self.count += block.size
-            if block.sparse:
-                tallies = np.zeros((layout.sparse, 2))
-                _tally(len(block.sparse.indices), _entries(block), _weights(block), tallies)
-                self.occurrences[self.height :] += tallies[:, 0]
-                self.squares[self.height :] += tallies[:, 1]
-        moments = merge_in_order(folded, Moments.merge)
-        self.shift = moments.means() * (np.arange(self.height) > 0) * layout.intercept
-        self.moments = moments.about(self.shift)
-        self.occurrences[: self.height], self.squares[: self.height] = self.count, self.moments.squares()
-        if not np.isfinite(self.squares).all():
-            raise DataError("The values are too large for their squares to be summed. Rescale the columns.")
-        sizes = self.squares.copy()
-        sizes[: self.height] += moments.weight * self.shift**2
-        self.active = layout.by_slot(np.ones(len(layout.columns))) * (self.squares > 1e-30 * sizes) > 0
-        self._steps = float(self.occurrences.sum())
-
-    def product(self, vector: np.ndarray) -> np.ndarray:
-        """Z'WZ times a vector, where Z is the shifted rows with the response."""
-
-        def part(block: Block) -> np.ndarray:
-            result = np.zeros(len(vector))
-            _add_product(self._steps, self._dense(block), _entries(block), _weights(block), vector, result)
-            return result
-
-        return merge_in_order(ordered_map(part, self._runs()), np.add)
-
-    def epoch(self, gradient: np.ndarray, rates: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        """The sum of one pass's steps."""
-        state = np.column_stack([np.zeros(len(rates)), rates, rates * gradient / np.maximum(self.occurrences, 1)])
-        for block in self._blocks():
-            run = _RUN if block.size > 1000 * _RUN else 1
-            order = generator.permutation(-(-block.size // run)) * run
-            _step_rows(self._steps, self._dense(block), _entries(block), _weights(block), order, run, state)
-        return state[:, 0].copy()
-
-    def _runs(self) -> Iterator[Block]:
-        for block in self._blocks():
-            yield from block.runs(max(-(-block.size // 2), 2**14))
-
-    def _dense(self, block: Block) -> np.ndarray:
-        return np.subtract(block.stacked().T, self.shift, order="C")
 
 
 def descend_stochastically(
-    settings: StochasticGradientDescent,
-    rows: Rows,
-    layout: Layout,
-    n: float,
-    names: Callable[[], Sequence[str]],
-    direct: Solution | None,
-) -> tuple[Solution, Descent]:
+    settings: DescentSettings, rows: RowPasses, direct: Solution | None, *, n: float, names: Callable[[], Sequence[str]]
+) -> Descent:
     """Of a `direct` solution, where the design is narrow enough for one, it uses the curvature to judge arrival."""
-    active = rows.active.copy()
-    if direct:
-        active[layout.columns[direct.aliased]] = False
-    inverse_squares = np.divide(1, rows.squares, out=np.zeros(layout.slots), where=active)
-    # Spread a row's step over all the columns, but no more on one than the row's own few entries can bear.
-    even = inverse_squares * rows.count / max(active.sum(), 1)
-    bearable = inverse_squares * rows.occurrences * rows.count / max(rows.occurrences[active].sum(), 1)
-    generator, rate = np.random.default_rng(settings.seed), settings.learning_rate or 0.5
-    point = _start(settings, rows, layout, names, generator, inverse_squares) * active
-    point[layout.target] = -1
-    spread = math.sqrt(rows.squares[layout.target]) or 1.0
+    search = _Search(settings, rows, direct, n, names)
+    recorder = TraceRecorder("epoch", len(rows.layout.columns))
 
-    def estimates() -> np.ndarray:
-        return uncentred(layout, rows.shift, point[layout.columns], rows.shift[-1])
+    def is_done(epoch: int) -> bool:
+        return search.has_arrived() if settings.steps is None else epoch == settings.steps
 
-    def measure() -> tuple[np.ndarray, float]:
-        product = rows.product(point)
-        return product * active, max(float(product @ point), 0.0)
-
-    def arrived() -> bool:
-        if not direct:
-            return bool(math.sqrt(gradient**2 @ inverse_squares) <= settings.tolerance * spread)
-        assert direct.variances is not None
-        moved = gradient[layout.columns] + (origins(layout, rows.shift) - origins(layout, direct.shift)) * gradient[0]
-        errors = uncentred(layout, direct.shift, rounded(direct.factor) @ (moved @ rounded(direct.factor)))
-        allowed = allowed_errors(estimates(), direct.variances, math.sqrt(rss / n), 1e3 * spread, settings.tolerance)
-        return bool((np.abs(errors) <= allowed).all())
-
-    gradient, rss = measure()
-    moves: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=min(max(_REMEMBERED_VALUES // layout.slots, 4), 100))
-    trace, epoch = Trace(len(layout.columns)), 0
+    epoch = 0
     while True:
-        if (settings.steps is None and arrived()) or epoch == settings.steps:
-            gradient, rss = measure()  # the running values have gathered rounding, so only fresh ones can end it
-            moves.clear()
-        trace.add(epoch, rss / (2 * n), math.sqrt(gradient**2 @ inverse_squares / n), estimates())
-        if epoch == settings.steps or (settings.steps is None and arrived()):
+        done = is_done(epoch)
+        if done:  # the running values have gathered rounding, so only fresh ones can end it
+            search.measure()
+            done = is_done(epoch)
+        recorder.add(epoch, search.rss / (2 * n), search.scaled_gradient() / math.sqrt(n), search.estimates())
+        if done:
             break
         if settings.steps is None and epoch == MOST_EPOCHS:
             raise ConvergenceError(
                 f"Stochastic descent has not converged after {epoch:,} epochs, so the columns may be nearly dependent. "
                 "Use the direct solver or a larger tolerance, or set steps (--steps) to keep the unfinished fit."
             )
+        search.take_epoch()
         epoch += 1
-        move = rows.epoch(gradient, np.minimum(rate * even, 0.5 * bearable), generator)
-        change = rows.product(move) * active
-        reach, curvature = -float(gradient @ move), float(change @ move)
-        if not settings.learning_rate and curvature > 0:
-            rate = min(max(rate * min(max(reach / curvature, 0.25), 2) * 1.1, 1e-6), 1e3)
-        for earlier, earlier_change in moves:
-            overlap = float(change @ earlier)
-            move, change = move - overlap * earlier, change - overlap * earlier_change
-        if (remaining := float(change @ move)) <= 1e-12 * curvature or not 0 < curvature < math.inf:
-            moves.clear()
-            continue
-        moves.append((move / math.sqrt(remaining), change / math.sqrt(remaining)))
-        length = -float(gradient @ move) / remaining
-        point, gradient, rss = point + length * move, gradient + length * change, max(rss - length**2 * remaining, 0.0)
-    converged = arrived()
+
+    converged = search.has_arrived()
     note = f"Stochastic descent {'converged in' if converged else 'has not converged after'} {counted(epoch, 'epoch')}"
     if not direct:
-        share = math.sqrt(gradient**2 @ inverse_squares) / spread
         note += (
-            f": the scaled gradient is {share:.1g} of the response's spread. "
+            f": the scaled gradient is {search.scaled_gradient() / search.spread:.1g} of the response's spread. "
             "Nearly dependent columns can hide more error"
         )
-    solution = Solution(rows.shift, point[layout.columns], estimates(), rss)
-    if direct:
-        centred = recentred(layout, direct.shift, solution.estimates)
-        solution = Solution(direct.shift, centred, np.where(direct.aliased, np.nan, solution.estimates), rss)
-    return solution, Descent("stochastic gradient descent", converged, epoch, rate, trace.array(), note + ".")
+    return Descent(
+        solution=search.solution(),
+        converged=converged,
+        learning_rate=search.rate,
+        trace=recorder.finished(),
+        note=note + ".",
+    )
 
 
-def _start(
-    settings: Iteration, rows: Rows, layout: Layout, names: Any, generator: Any, inverse_squares: np.ndarray
-) -> np.ndarray:
-    if isinstance(settings.start, Mapping):
-        return layout.by_slot(rounded(recentred(layout, rows.shift, coefficients_from(settings.start, names()))))
-    if settings.start:
-        return generator.standard_normal(layout.slots) * np.sqrt(inverse_squares * rows.moments.weight)
-    return np.zeros(layout.slots)
+class _Search:
+    """The point reached so far. Vectors are by slot: the point is the centred coefficients, with −1 for the target."""
 
+    def __init__(
+        self,
+        settings: DescentSettings,
+        rows: RowPasses,
+        direct: Solution | None,
+        n: float,
+        names: Callable[[], Sequence[str]],
+    ) -> None:
+        self._settings, self._rows, self._direct, self._n = settings, rows, direct, n
+        self._layout = layout = rows.layout
+        self._generator = np.random.default_rng(settings.seed)
+        self._free = rows.varying.copy()
+        if direct:
+            self._free[layout.columns[direct.aliased]] = False
+        self._inverse_squares = np.divide(1, rows.squares, out=np.zeros(layout.slots), where=self._free)
+        # A row's step is spread over all the columns, but with no more on one than the row's own few entries can bear.
+        self._even_rates = self._inverse_squares * rows.count / max(self._free.sum(), 1)
+        free_entries = max(rows.occurrences[self._free].sum(), 1)
+        self._greatest_rates = 0.5 * (self._inverse_squares * rows.occurrences * rows.count / free_entries)
+        # Recent moves d, each with Z'WZ d, scaled so that d'Z'WZ d = 1.
+        remembered = min(max(_REMEMBERED_VALUES // layout.slots, 4), 100)
+        self._moves: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=remembered)
 
-def _entries(block: Block) -> tuple[np.ndarray, ...]:
-    sparse = block.sparse or Sparse(np.zeros(block.size + 1, np.int64), np.empty(0, np.int32), np.empty(0), 0)
-    starts, indices, values = (np.require(part, requirements=["C", "W"]) for part in sparse[:3])
-    return (
-        starts.view(np.uint64),
-        indices.view(np.uint32),
-        values,
-    )  # unsigned, so no index is checked for being negative
+        self.rate = settings.learning_rate or 0.5
+        self.spread = math.sqrt(rows.squares[layout.target]) or 1.0
+        self._point = self._start(names) * self._free
+        self._point[layout.target] = -1
+        self.measure()
 
+    def measure(self) -> None:
+        """Take the gradient and the residual sum afresh from the rows."""
+        product = self._rows.product(self._point)
+        self._gradient = product * self._free
+        self.rss = max(float(product @ self._point), 0.0)
+        self._moves.clear()
 
-def _weights(block: Block) -> np.ndarray:
-    return np.ones(block.size) if block.weights is None else block.weights.astype(float)
+    def take_epoch(self) -> None:
+        rates = np.minimum(self.rate * self._even_rates, self._greatest_rates)
+        move = self._rows.epoch(self._gradient, rates, self._generator)
+        gradient_change = self._rows.product(move) * self._free
+        curvature = float(gradient_change @ move)
+        if not self._settings.learning_rate and curvature > 0:
+            best_length = -float(self._gradient @ move) / curvature  # 1 if the rate was just right
+            self.rate = min(max(self.rate * min(max(best_length, 0.25), 2) * 1.1, 1e-6), 1e3)
 
+        for earlier, earlier_change in self._moves:
+            overlap = float(gradient_change @ earlier)
+            move = move - overlap * earlier
+            gradient_change = gradient_change - overlap * earlier_change
+        new_curvature = float(gradient_change @ move)
+        if new_curvature <= 1e-12 * curvature or not 0 < curvature < math.inf:  # it found no new direction
+            self._moves.clear()
+            return
+        self._moves.append((move / math.sqrt(new_curvature), gradient_change / math.sqrt(new_curvature)))
+        length = -float(self._gradient @ move) / new_curvature
+        self._point = self._point + length * move
+        self._gradient = self._gradient + length * gradient_change
+        self.rss = max(self.rss - length**2 * new_curvature, 0.0)
 
-@Loop
-def _tally(entries: Any, weights: Any, tallies: Any) -> None:
-    starts, indices, values = entries
-    for row in range(len(weights)):
-        for entry in range(starts[row], starts[row + 1]):
-            tallies[indices[entry], 0] += 1
-            tallies[indices[entry], 1] += weights[row] * values[entry] * values[entry]
+    def scaled_gradient(self) -> float:
+        """The gradient's norm, for columns of norm 1."""
+        return math.sqrt(self._gradient**2 @ self._inverse_squares)
 
+    def has_arrived(self) -> bool:
+        direct, layout, tolerance = self._direct, self._layout, self._settings.tolerance
+        if not direct:
+            return self.scaled_gradient() <= tolerance * self.spread
+        # The distance to the bottom is (X'WX)⁻¹ times the gradient, taken about the direct solution's shift.
+        assert direct.variances is not None
+        shift_change = column_shifts(layout, self._rows.shift) - column_shifts(layout, direct.shift)
+        gradient = self._gradient[layout.columns] + shift_change * self._gradient[0]
+        factor = rounded(direct.factor)
+        errors = uncentred(layout, direct.shift, factor @ (gradient @ factor))
+        allowed = allowed_errors(
+            self.estimates(),
+            direct.variances,
+            sigma=math.sqrt(self.rss / self._n),
+            spread=1e3 * self.spread,
+            tolerance=tolerance,
+        )
+        return bool((np.abs(errors) <= allowed).all())
 
-@Loop
-def _add_product(dense: Any, entries: Any, weights: Any, vector: Any, result: Any) -> None:
-    starts, indices, values = entries
-    sparse_vector, sparse_result = vector[dense.shape[1] :], result[dense.shape[1] :]
-    for row in range(len(dense)):
-        pull = 0.0
-        for slot in range(dense.shape[1]):
-            pull += dense[row, slot] * vector[slot]
-        for entry in range(starts[row], starts[row + 1]):
-            pull += values[entry] * sparse_vector[indices[entry]]
-        pull *= weights[row]
-        for slot in range(dense.shape[1]):
-            result[slot] += pull * dense[row, slot]
-        for entry in range(starts[row], starts[row + 1]):
-            sparse_result[indices[entry]] += pull * values[entry]
+    def estimates(self) -> np.ndarray:
+        layout, shift = self._layout, self._rows.shift
+        return uncentred(layout, shift, self._point[layout.columns], shift[layout.target])
 
+    def solution(self) -> Solution:
+        direct, estimates = self._direct, self.estimates()
+        if not direct:
+            centred = self._point[self._layout.columns]
+            return Solution(shift=self._rows.shift, centred=centred, estimates=estimates, rss=self.rss)
+        return direct._replace(
+            centred=recentred(self._layout, direct.shift, estimates),
+            estimates=np.where(direct.aliased, np.nan, estimates),
+            rss=self.rss,
+        )
 
-@Loop
-def _step_rows(dense: Any, entries: Any, weights: Any, order: Any, run: int, state: Any) -> None:
-    """`state` holds, for each slot: the move so far, its rate, and the full gradient's step for each occurrence."""
-    starts, indices, values = entries
-    sparse_state = state[dense.shape[1] :]
-    for first in order:
-        for row in range(first, min(first + run, len(dense))):
-            fitted = reach = 0.0
-            for slot in range(dense.shape[1]):
-                fitted += dense[row, slot] * state[slot, 0]
-                reach += dense[row, slot] * dense[row, slot] * state[slot, 1]
-            for entry in range(starts[row], starts[row + 1]):
-                fitted += values[entry] * sparse_state[indices[entry], 0]
-                reach += values[entry] * values[entry] * sparse_state[indices[entry], 1]
-            pull = weights[row] * fitted / max(1.0, weights[row] * reach)  # an outlying row may not overshoot itself
-            for slot in range(dense.shape[1]):
-                state[slot, 0] -= pull * dense[row, slot] * state[slot, 1] + state[slot, 2]
-            for entry in range(starts[row], starts[row + 1]):
-                index = indices[entry]
-                sparse_state[index, 0] -= pull * values[entry] * sparse_state[index, 1] + sparse_state[index, 2]
+    def _start(self, names: Callable[[], Sequence[str]]) -> np.ndarray:
+        start, layout = self._settings.start, self._layout
+        if isinstance(start, Mapping):
+            return layout.by_slot(rounded(recentred(layout, self._rows.shift, coefficients_from(start, names()))))
+        if start == "random":
+            standard_units = np.sqrt(self._inverse_squares * self._rows.moments.weight)
+            return self._generator.standard_normal(layout.slots) * standard_units
+        return np.zeros(layout.slots)

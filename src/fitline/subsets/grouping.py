@@ -3,15 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from .. import limits
 from ..errors import DataError
-from ..fitting.keys import Keys
 from ..formula.levels import sort_labels
-from ..sources import Batch, Categories, Source
+from ..rows.keys import Keys
+from ..sources import Batch, Categories, Reading, Source
 from ..sources.columns import BOOLEAN, DATE, NUMBER
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
@@ -21,57 +20,69 @@ class Grouping:
     """Groups are numbered in the order of their labels. Some numbers may have no rows."""
 
     def __init__(self, source: Source, names: Sequence[str]) -> None:
-        self._keys = [Keys(source, name, limits.GROUPS) for name in names]
-        self._labels, self._ranks = zip(*(_in_order(key, source) for key in self._keys))
-        self._sizes = [len(key) + 1 for key in self._keys]
-        self._occurring = None
-        if math.prod(self._sizes) >= 2**62:
+        self._columns = [_SortedColumn(source, name) for name in names]
+        self._shape = [len(column.labels) + 1 for column in self._columns]  # of the grid of all combinations
+        if math.prod(self._shape) >= 2**62:
             raise DataError(f"The columns {', '.join(names)} have too many combinations. Group by fewer.")
+        self._occurring: np.ndarray | None = None  # with several columns, the cells of that grid that have rows
         if len(names) > 1:
-            self._occurring = source.reduce(
-                lambda batch: Categories.of(self._combined(batch)).labels, np.union1d, 2**18
-            )
-        self.count = self._sizes[0] if self._occurring is None else len(self._occurring)
+            self._occurring = source.reduce(lambda batch: Categories.of(self._cells(batch)).labels, np.union1d, 2**18)
+        self.count = self._shape[0] if self._occurring is None else len(self._occurring)
         if self.count > limits.GROUPS + 1:
             raise DataError(
                 f"There are {self.count:,} groups, and the limit is {limits.GROUPS:,}. Group by fewer columns."
             )
 
     def codes(self, batch: Batch) -> np.ndarray:
-        combined = self._combined(batch)
-        return combined if self._occurring is None else self._occurring.searchsorted(combined)
+        """Each row's group."""
+        cells = self._cells(batch)
+        return cells if self._occurring is None else self._occurring.searchsorted(cells)
 
     def labels(self, groups: np.ndarray) -> dict[str, np.ndarray]:
-        places = np.unravel_index(groups if self._occurring is None else self._occurring[groups], self._sizes)
-        columns = {}
-        for key, labels, place in zip(self._keys, self._labels, places):
-            if (place == len(labels)).any():
-                blank: Any = (
-                    np.nan if labels.dtype.kind == "f" else np.datetime64("NaT") if labels.dtype.kind == "M" else None
-                )
-                labels = np.append(labels, blank)
-            columns[key.name] = labels[place]
-        return columns
+        """By column, the label of each of these groups."""
+        ranks = np.unravel_index(groups if self._occurring is None else self._occurring[groups], self._shape)
+        return {column.name: column.labels_at(its_ranks) for column, its_ranks in zip(self._columns, ranks)}
 
-    def _combined(self, batch: Batch) -> np.ndarray:
-        ranks = [rank.take(key.codes(batch)) for key, rank in zip(self._keys, self._ranks)]
-        return ranks[0] if len(ranks) == 1 else np.ravel_multi_index(ranks, self._sizes)
+    def _cells(self, batch: Batch) -> np.ndarray:
+        ranks = [column.ranks(batch) for column in self._columns]
+        return ranks[0] if len(ranks) == 1 else np.ravel_multi_index(ranks, self._shape)
 
 
-def _in_order(key: Keys, source: Source) -> tuple[np.ndarray, np.ndarray]:
-    """The labels, sorted and in the column's own type; and each code's rank, with that of a missing label last."""
-    labels, reading = key.labels, source.readings[key.name]
-    if labels.dtype == object:
-        texts = labels.tolist()
-        if reading.kind == NUMBER and all(map(_PLAIN_NUMBER.fullmatch, texts)):
-            labels = labels.astype(float if any("." in text for text in texts) else np.int64)
-        elif reading.kind == BOOLEAN:
-            labels = labels == "True"
-        elif reading.kind == DATE and all(text[:4].isdigit() and text[4:5] == "-" for text in texts):
-            labels = labels.astype(str).astype("datetime64")
-    if labels.dtype == object:
-        rank = {text: place for place, text in enumerate(dict.fromkeys([*(reading.order or ()), *sort_labels(texts)]))}
-        order = np.argsort([rank[text] for text in texts])
-    else:
-        order = np.argsort(labels)
-    return labels[order], np.append(np.argsort(order), len(labels))
+class _SortedColumn:
+    """One column's labels, sorted and in the column's own type. A missing label ranks last."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        self.name, self._keys = name, Keys(source, name, limits.GROUPS)
+        reading = source.readings[name]
+        labels = _in_own_type(self._keys.labels, reading)
+        if labels.dtype == object:
+            in_order = dict.fromkeys([*(reading.order or ()), *sort_labels(labels)])
+            place = {text: index for index, text in enumerate(in_order)}
+            order = np.argsort([place[text] for text in labels])
+        else:
+            order = np.argsort(labels)
+        self.labels = labels[order]
+        self._rank_of_code = np.append(np.argsort(order), len(labels))
+
+    def ranks(self, batch: Batch) -> np.ndarray:
+        return self._rank_of_code.take(self._keys.codes(batch))
+
+    def labels_at(self, ranks: np.ndarray) -> np.ndarray:
+        if (ranks < len(self.labels)).all():
+            return self.labels[ranks]
+        blank = {"f": np.nan, "M": np.datetime64("NaT")}.get(self.labels.dtype.kind)
+        return np.append(self.labels, np.array([blank]))[ranks]
+
+
+def _in_own_type(labels: np.ndarray, reading: Reading) -> np.ndarray:
+    """Labels that a file gave as text, as numbers, booleans or dates if that is what they are."""
+    if labels.dtype != object:
+        return labels
+    texts = labels.tolist()
+    if reading.kind == NUMBER and all(map(_PLAIN_NUMBER.fullmatch, texts)):
+        return labels.astype(float if any("." in text for text in texts) else np.int64)
+    if reading.kind == BOOLEAN:
+        return labels == "True"
+    if reading.kind == DATE and all(text[:4].isdigit() and text[4:5] == "-" for text in texts):
+        return labels.astype(str).astype("datetime64")
+    return labels

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import Loop, helper
-from .sums import Rows, Sums
+from .sums import SubsetRows, SubsetSums
 
 
 class Scratch(NamedTuple):
@@ -26,7 +26,9 @@ def scratch(height: int) -> Scratch:
 
 
 @Loop
-def add_to_groups(rows: Rows, codes: np.ndarray, intercept: bool, room: Scratch, sums: Sums, lost: np.ndarray) -> None:
+def add_to_groups(
+    rows: SubsetRows, codes: np.ndarray, intercept: bool, room: Scratch, sums: SubsetSums, lost: np.ndarray
+) -> None:
     """Add each row to the subset that its code names."""
     for row in range(len(codes)):
         if rows.weights[row] > 0:
@@ -38,7 +40,14 @@ def add_to_groups(rows: Rows, codes: np.ndarray, intercept: bool, room: Scratch,
 
 @Loop
 def sum_windows(
-    rows: Rows, first: int, window: int, intercept: bool, room: Scratch, running: Sums, lost: np.ndarray, sums: Sums
+    rows: SubsetRows,
+    first: int,
+    window: int,
+    intercept: bool,
+    room: Scratch,
+    running: SubsetSums,
+    lost: np.ndarray,
+    sums: SubsetSums,
 ) -> None:
     """Fill zeroed `sums` with the windows that end at `first` and after, which is a multiple of `window`.
 
@@ -71,7 +80,13 @@ def sum_windows(
 
 @Loop
 def sum_expanding(
-    rows: Rows, begins: np.ndarray, intercept: bool, room: Scratch, running: Sums, lost: np.ndarray, sums: Sums
+    rows: SubsetRows,
+    begins: np.ndarray,
+    intercept: bool,
+    room: Scratch,
+    running: SubsetSums,
+    lost: np.ndarray,
+    sums: SubsetSums,
 ) -> None:
     """Fill zeroed `sums` with the windows from each row's `begins` to the row. `running` carries on between calls."""
     for row in range(len(begins)):
@@ -96,14 +111,14 @@ def _nearest_used_row(weights: np.ndarray, anchor: int, window: int) -> int:
 
 
 @helper
-def _set_shift(rows: Rows, row: int, sums: Sums, subset: int) -> None:
+def _set_shift(rows: SubsetRows, row: int, sums: SubsetSums, subset: int) -> None:
     """A row of the subset itself is near enough to its means, and makes a constant column exactly 0."""
     for column in range(1, len(rows.values)):
         sums.shifts[subset, column] = rows.values[column, row]
 
 
 @helper
-def _add_row(rows: Rows, row: int, room: Scratch, sums: Sums, lost: np.ndarray, subset: int) -> None:
+def _add_row(rows: SubsetRows, row: int, room: Scratch, sums: SubsetSums, lost: np.ndarray, subset: int) -> None:
     products, factors = sums.products, room.factors
     shifted, weighted = room.row[0], room.row[1]
     sums.counts[subset] += rows.counts[row]
@@ -122,7 +137,7 @@ def _add_row(rows: Rows, row: int, room: Scratch, sums: Sums, lost: np.ndarray, 
 
 
 @helper
-def _clear(running: Sums, lost: np.ndarray) -> None:
+def _clear(running: SubsetSums, lost: np.ndarray) -> None:
     """Empty the running sums, but keep their shift."""
     running.counts[0] = 0.0
     for at in range(running.products.shape[1]):
@@ -132,7 +147,7 @@ def _clear(running: Sums, lost: np.ndarray) -> None:
 
 
 @helper
-def _add_running(running: Sums, lost: np.ndarray, sums: Sums, subset: int) -> None:
+def _add_running(running: SubsetSums, lost: np.ndarray, sums: SubsetSums, subset: int) -> None:
     """Add the running sums to a subset that is empty or has the same shift."""
     sums.counts[subset] += running.counts[0]
     for at in range(sums.products.shape[1]):

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..block import Block
+from ..block import Block, Layout
 from ..estimate import Estimate
 from ..extended import Extended, rounded, running_roundoff
-from ..fitting.observations import Recipe
+from ..formula import Design
+from ..rows.recipe import Recipe
 from ..solvers.batched import Fits, solve_many, triangle
+from ..solvers.precision import PROMISE
+from ..specification import Specification
 
 # Wider designs are fitted subset by subset, where the fit itself outweighs the cost of a call.
-MOST_COLUMNS = 64
+_MOST_COLUMNS = 64
 # A sum of more terms than this is compensated.
 SHORT_SUM = 256
 _NO_LOWS = np.empty((0, 0))
 
 
-class Rows(NamedTuple):
+class SubsetRows(NamedTuple):
     """A batch as `loops.py` takes it."""
 
     values: np.ndarray  # a row for each of [1 X y], and a column for each row of data
@@ -28,21 +31,23 @@ class Rows(NamedTuple):
     counts: np.ndarray  # the observations that each row stands for
 
     @classmethod
-    def of(cls, recipe: Recipe, block: Block) -> Rows:
-        layout = recipe.design.layout
-        matrix = block.stacked(has_times(recipe), with_sparse=True)
-        if layout.sparse:
-            matrix = matrix[np.array([0, *layout.columns[layout.intercept :], layout.target])]
-        weights = np.ones(block.size) if block.weights is None else np.array(block.weights)
+    def of(cls, recipe: Recipe, block: Block) -> SubsetRows:
+        """With dates the block must be in extended precision, since float64 days would be coarse in a short window."""
+        matrix = block.stacked(recipe.design.has_dates, with_sparse=True)
+        if recipe.layout.sparse:
+            matrix = matrix[_slots(recipe.layout)]
+        weights = np.array(block.row_weights())
         if block.keep is not None:
             weights[~block.keep] = 0
-        counted = recipe.selection.weights is None or recipe.selection.weights.frequencies
-        lows = matrix.low if isinstance(matrix, Extended) else _NO_LOWS
-        counts = weights if counted else (weights > 0).astype(float)
-        return cls(values=rounded(matrix), lows=lows, weights=weights, counts=counts)
+        return cls(
+            values=rounded(matrix),
+            lows=matrix.low if isinstance(matrix, Extended) else _NO_LOWS,
+            weights=weights,
+            counts=(weights > 0).astype(float) if recipe.selection.has_precision_weights else weights,
+        )
 
 
-class Sums(NamedTuple):
+class SubsetSums(NamedTuple):
     """The weighted sums of products of each subset's columns, about a shift of its own."""
 
     products: np.ndarray  # (subsets, triangle): the upper triangle, row after row
@@ -50,36 +55,55 @@ class Sums(NamedTuple):
     counts: np.ndarray  # (subsets,): the observations in each
 
     @classmethod
-    def zeros(cls, subsets: int, recipe: Recipe) -> Sums:
-        height = len(recipe.design.layout.columns) - recipe.design.layout.intercept + 2
+    def zeros(cls, subsets: int, layout: Layout) -> SubsetSums:
+        height = len(_slots(layout))
         return cls(
             products=np.zeros((subsets, triangle(height))), shifts=np.zeros((subsets, height)), counts=np.zeros(subsets)
         )
 
-    def solve(self, recipe: Recipe, terms: int | np.ndarray, steps: float | None = None) -> Fits:
-        """Each subset's fit. `terms` is how many were added without compensation, and `steps` is `solve_many`'s."""
-        layout = recipe.design.layout
-        slots = [0, *layout.columns[layout.intercept :], layout.target]
-        inexact = np.array([1.0 if slot in layout.inexact and not has_times(recipe) else 1e-7 for slot in slots])
+    @property
+    def height(self) -> int:
+        return self.shifts.shape[1]
+
+    def room_for_losses(self, compensated: bool) -> np.ndarray:
+        """The `lost` that the loops take."""
+        return np.zeros(self.products.shape if compensated else (len(self.products), 0))
+
+    def solve(self, design: Design, uncompensated: int | np.ndarray, steps: float | None = None) -> Fits:
+        """Each subset's fit. `uncompensated` is how many terms were added that way, and `steps` is `solve_many`'s."""
+        was_rounded = np.isin(_slots(design.layout), () if design.has_dates else design.layout.inexact)
         return solve_many(
             products=self.products,
             shifts=self.shifts,
             counts=self.counts,
-            intercept=layout.intercept,
-            roundoffs=running_roundoff(np.zeros(len(self.counts)) + terms),
-            column_rounding=inexact,
+            intercept=design.layout.intercept,
+            roundoffs=running_roundoff(np.zeros(len(self.counts)) + uncompensated),
+            column_rounding=np.where(was_rounded, 1.0, 1e-7),
             steps=steps,
         )
 
 
-def by_name(names: tuple[str, ...], estimate: Estimate, values: Any) -> np.ndarray:
-    """A subset's own fit may lack some of the whole design's levels."""
+def suits_batches(specification: Specification, design: Design) -> bool:
+    """Whether subsets of the rows can be solved side by side."""
+    return specification.fits_from_sums(design) and len(design.layout.columns) <= _MOST_COLUMNS
+
+
+def needs_own_fit(fits: Fits, errors: np.ndarray, counts: np.ndarray, layout: Layout) -> np.ndarray:
+    """Which subsets the batched solver cannot vouch for."""
+    doubtful = ~(errors <= PROMISE)
+    if layout.sparse:  # with no row to spare, which level is left out depends on which the subset has
+        doubtful |= fits.rank == counts
+    return doubtful
+
+
+def by_name(names: tuple[str, ...], estimate: Estimate, values: np.ndarray) -> np.ndarray:
+    """A subset's values by coefficient, under the whole design's names. Its own fit may lack some levels."""
     if estimate.design.names == names:
         return values
     found = dict(zip(estimate.design.names, values))
     return np.array([found.get(name, np.nan) for name in names])
 
 
-def has_times(recipe: Recipe) -> bool:
-    """If so, blocks are made in extended precision, since float64 days would blur a short window."""
-    return recipe.design.has_dates
+def _slots(layout: Layout) -> np.ndarray:
+    """Of [1 X y]."""
+    return np.array([0, *layout.columns[layout.intercept :], layout.target])

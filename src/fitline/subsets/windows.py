@@ -1,24 +1,21 @@
 """A fit for each moving or expanding window of rows."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from ..errors import DataError
 from ..extended import ALL_SLICES
-from ..fitting.observations import Recipe
-from ..fitting.precision import PROMISE
 from ..moments import Moments, moments_of
-from ..solvers.direct import solve
-from ..solvers.solution import Problem
+from ..rows.recipe import Recipe
+from ..solvers.precision import SummedRows, solve_accurately
 from ..sources import Batch, MemorySource, Source
 from ..specification import Specification
 from ..table import Table
 from ..threads import ordered_map
 from .grouping import Grouping
 from .loops import scratch, sum_expanding, sum_windows
-from .sums import MOST_COLUMNS, SHORT_SUM, Rows, Sums, by_name, has_times
+from .sums import SHORT_SUM, SubsetRows, SubsetSums, by_name, needs_own_fit, suits_batches
 
 _RUN_VALUES = 2**18
 # A longer expanding window that needs more precision gets it by a merge, since a fresh fit of each would be quadratic.
@@ -29,79 +26,91 @@ def fit_each_window(specification: Specification, source: Source, window: int | 
     """`window` is None for an expanding one, which is full once it has a row for each term."""
     source = source.in_memory()
     recipe, whole = specification.observations(source).recipe, source.whole
-    names, order, begins = recipe.design.names, None, np.zeros(whole.size, np.int64)
+    names = recipe.design.names
+    order, group_starts = None, np.zeros(whole.size, np.int64)  # for each row, where its group begins
     if by:
         codes = Grouping(source, by).codes(whole)
         order = np.argsort(codes, kind="stable")
-        whole, begins = whole.take(order), codes[order].searchsorted(codes[order])
-    full = np.arange(whole.size) - begins >= (window or len(names)) - 1
-    estimates, hard = np.full((len(names), whole.size), np.nan), full
-    if specification.is_plain(recipe.design) and len(names) <= MOST_COLUMNS and full.any():
-        hard = _solve_together(recipe, whole, window, begins, estimates) & full
-        estimates[:, ~full] = np.nan
+        whole, group_starts = whole.take(order), codes[order].searchsorted(codes[order])
+    is_full = np.arange(whole.size) - group_starts >= (window or len(names)) - 1
+
+    if suits_batches(specification, recipe.design) and is_full.any():
+        estimates, remaining = _solve_together(recipe, whole, window, group_starts)
+        estimates[:, ~is_full] = np.nan
+        ends = np.flatnonzero(remaining & is_full)
     else:
         recipe.chunk(whole)  # finds faults in the data, which are no one window's to bear
-    rows = np.flatnonzero(hard)
-    for row, found in zip(
-        rows, _solve_apart(specification, recipe, whole, source, rows, rows - window + 1 if window else begins[rows])
+        estimates, ends = np.full((len(names), whole.size), np.nan), np.flatnonzero(is_full)
+    begins = ends - window + 1 if window else group_starts[ends]
+    for end, found in zip(
+        ends, _solve_apart(specification, recipe, MemorySource(whole, source.readings), begins, ends)
     ):
-        estimates[:, row] = found
+        estimates[:, end] = found
     if order is not None:
         estimates[:, order] = estimates.copy()
     return Table(dict(zip(names, estimates)))
 
 
 def _solve_together(
-    recipe: Recipe, whole: Batch, window: int | None, begins: np.ndarray, estimates: np.ndarray
-) -> np.ndarray:
-    """Fill in the estimates, and return the windows that float64 cannot vouch for."""
-    layout, hard = recipe.design.layout, np.zeros(whole.size, bool)
-    carried = Sums.zeros(1, recipe)
-    carried_lost, height = np.zeros(carried.products.shape), carried.shifts.shape[1]
-    length = -(-_RUN_VALUES // carried_lost.size // (window or 1)) * (window or 1)
-    steps = whole.size * height**3
+    recipe: Recipe, whole: Batch, window: int | None, group_starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The estimates, of shape (coefficients, rows); and whether each row's window still needs a fit of its own."""
+    layout = recipe.layout
+    estimates, remaining = np.empty((len(layout.columns), whole.size)), np.empty(whole.size, bool)
+    so_far = SubsetSums.zeros(1, layout)  # an expanding window's sums, carried from one run of rows to the next
+    lost_so_far = so_far.room_for_losses(compensated=True)
+    compensated = window is None or window > SHORT_SUM
+    unit = window or 1
+    run_length = -(-_RUN_VALUES // so_far.products.size // unit) * unit  # a whole number of windows
+    steps = whole.size * so_far.height**3
 
     def solve_run(first: int) -> None:
-        stop, lead = min(first + length, whole.size), min(first, window or 0)
-        block = recipe.chunk(whole.slice(first - lead, stop), has_times(recipe)).block
-        rows, sums = Rows.of(recipe, block), Sums.zeros(stop - first, recipe)
-        common = layout.intercept, scratch(height)
+        stop, lead_in = min(first + run_length, whole.size), min(first, window or 0)
+        block = recipe.chunk(whole.slice(first - lead_in, stop), precise=recipe.design.has_dates).block
+        rows, sums, room = SubsetRows.of(recipe, block), SubsetSums.zeros(stop - first, layout), scratch(so_far.height)
         with np.errstate(all="ignore"):
             if window:
-                lost = np.zeros((1, carried_lost.size * (window > SHORT_SUM)))
-                sum_windows(steps, rows, lead, window, *common, Sums.zeros(1, recipe), lost, sums)
+                running = SubsetSums.zeros(1, layout)
+                lost = running.room_for_losses(compensated)
+                sum_windows(steps, rows, lead_in, window, layout.intercept, room, running, lost, sums)
             else:
-                sum_expanding(steps, rows, begins[first:stop] - first, *common, carried, carried_lost, sums)
-        fits = sums.solve(recipe, window if window and window <= SHORT_SUM else 0, steps)
+                begins = group_starts[first:stop] - first
+                sum_expanding(steps, rows, begins, layout.intercept, room, so_far, lost_so_far, sums)
+        fits = sums.solve(recipe.design, uncompensated=0 if compensated else unit, steps=steps)
         estimates[:, first:stop] = fits.estimates.T
-        hard[first:stop] = ~(fits.estimate_error <= PROMISE) | (layout.sparse > 0) & (fits.rank == sums.counts)
+        remaining[first:stop] = needs_own_fit(fits, fits.estimate_error, sums.counts, layout)
 
-    list((ordered_map if window else map)(solve_run, range(0, whole.size, length)))
-    return hard
+    run_starts = range(0, whole.size, run_length)
+    if window:
+        list(ordered_map(solve_run, run_starts))
+    else:  # each run needs the one before
+        for first in run_starts:
+            solve_run(first)
+    return estimates, remaining
 
 
 def _solve_apart(
-    specification: Specification, recipe: Recipe, whole: Batch, source: Source, ends: np.ndarray, begins: np.ndarray
+    specification: Specification, recipe: Recipe, source: MemorySource, begins: np.ndarray, ends: np.ndarray
 ) -> Iterator[np.ndarray]:
-    names = recipe.design.names
-    running: Moments | None = None
-    begun = reached = -1
+    """The estimates of the window from each of `begins` to each of `ends`, both included."""
+    can_merge = specification.fits_from_sums(recipe.design)
+    so_far: Moments | None = None  # of the rows from `last_begin` up to `summed_to`
+    last_begin = summed_to = -1
     for begin, end in zip(begins.tolist(), ends.tolist()):
-        if specification.is_plain(recipe.design) and begin == begun and end - begin > _LONG_WINDOW:
-            added = moments_of(
-                recipe.chunk(whole.slice(reached if running else begin, end + 1), precise=True).block, ALL_SLICES
-            )
-            running, reached = running.merge(added) if running else added, end + 1
-            solution = solve(Problem.of(running, recipe.design.layout))
-            assert solution
-            yield solution.estimates
+        if not (can_merge and begin == last_begin and end - begin > _LONG_WINDOW):
+            so_far, last_begin, summed_to = None, begin, begin
+            window = MemorySource(source.whole.slice(begin, end + 1), source.readings)
+            yield _fresh_estimates(specification, window, recipe.design.names)
             continue
-        begun, running, found = begin, None, np.full(len(names), np.nan)
-        # The data as a whole were sound, so a refusal here is about this window: it has too few rows, or too little
-        # variety.
-        with suppress(DataError):
-            estimate = specification.fit(
-                specification.observations(MemorySource(whole.slice(begin, end + 1), source.readings))
-            )
-            found = by_name(names, estimate, estimate.solution.estimates)
-        yield found
+        added = moments_of(recipe.chunk(source.whole.slice(summed_to, end + 1), precise=True).block, ALL_SLICES)
+        so_far, summed_to = so_far.merge(added) if so_far else added, end + 1
+        _, solutions = solve_accurately(SummedRows(so_far, recipe.layout, n=end + 1 - begin), estimates_only=True)
+        yield solutions.estimates[0]
+
+
+def _fresh_estimates(specification: Specification, window: Source, names: tuple[str, ...]) -> np.ndarray:
+    try:
+        estimate = specification.fit(specification.observations(window))
+    except DataError:  # the data as a whole were sound, so this window has too few rows, or too little variety
+        return np.full(len(names), np.nan)
+    return by_name(names, estimate, estimate.solution.estimates)

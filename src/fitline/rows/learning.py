@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ..estimate import Tally
 from ..formula import Design
 from ..formula.learning import Draft, PassSummary
 from ..sources import Batch, Source
-from .observations import RowSelection, require_rows
+from .selection import RowSelection
+from .tally import Tally, require_rows
 
 _BATCH_ROWS = 2**18
 
@@ -40,6 +40,6 @@ def _look(drafts: list[Draft], selection: RowSelection, batch: Batch) -> list[_S
     found = []
     for draft in drafts:
         keep, weights, tally = selection.apply(batch, draft.missing(batch))
-        frequencies = weights if selection.weights and selection.weights.frequencies else None
+        frequencies = weights if selection.has_frequencies else None
         found.append(_Seen(draft.summarise(batch, keep, frequencies), tally))
     return found

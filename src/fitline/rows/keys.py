@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,34 +14,26 @@ _BATCH_ROWS = 2**18
 
 class Keys:
     def __init__(self, source: Source, name: str, most: int | None = None) -> None:
-        """In memory the labels are already known. Any other source takes a pass."""
+        """In memory the labels are already known. Any other source takes a pass. More than `most` are refused."""
         self.name = name
-
-        def limited(labels: Any) -> Any:
-            if most and len(labels) > most:
-                raise DataError(
-                    f"Column {name} has more different values than the limit of {most:,}. Choose a coarser one."
-                )
-            return labels
-
+        limited = partial(_limited, name, most)
         if isinstance(source, MemorySource):
-            self.labels = limited(source.whole.labels[name].labels)
+            labels = source.whole.labels[name].labels
         else:
-            found = source.reduce(
-                lambda batch: _occurring(batch.labels[name]), lambda a, b: limited(_union(a, b)), _BATCH_ROWS
-            )
-            self.labels = limited(found)
+            occurring = partial(_occurring, name)
+            labels = source.reduce(occurring, lambda first, second: limited(_union(first, second)), _BATCH_ROWS)
+        self.labels = limited(labels)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def codes(self, batch: Batch) -> np.ndarray:
-        """-1 where the label is missing."""
+        """Each row's position among the labels, or -1 where its label is missing."""
         column = batch.labels[self.name]
         if column.labels is self.labels:
             return column.codes
         if object in (self.labels.dtype, column.labels.dtype):
-            lookup = np.array([self._index.get(text, -1) for text in column.texts()], np.int64)
+            lookup = np.array([self._code_of.get(text, -1) for text in column.texts()], np.int64)
         else:
             lookup = self.labels.searchsorted(column.labels)
         return np.append(lookup, -1)[column.codes]
@@ -51,15 +42,22 @@ class Keys:
         return _texts(self.labels)
 
     @cached_property
-    def _index(self) -> dict[str, int]:
+    def _code_of(self) -> dict[str, int]:
         return {text: code for code, text in enumerate(self.texts())}
+
+
+def _limited(name: str, most: int | None, labels: np.ndarray) -> np.ndarray:
+    if most and len(labels) > most:
+        raise DataError(f"Column {name} has more different values than the limit of {most:,}. Choose a coarser one.")
+    return labels
 
 
 def _texts(labels: np.ndarray) -> list[str]:
     return Categories(np.empty(0, int), labels).texts()
 
 
-def _occurring(column: Categories) -> np.ndarray:
+def _occurring(name: str, batch: Batch) -> np.ndarray:
+    column = batch.labels[name]
     return column.labels[column.occurring()]
 
 

@@ -1,0 +1,22 @@
+"""The ways of fitting, one a file. Each is a frozen value that holds its settings: see `protocol.py`."""
+
+from importlib import import_module
+
+from .protocol import Estimator
+
+# Each estimator's class, and the file that it is in. A saved model names its estimator by that class.
+REGISTRY = {
+    "LeastSquares": "least_squares",
+    "GradientDescent": "descent",
+    "StochasticGradientDescent": "stochastic",
+    "Ridge": "penalised",
+    "Lasso": "penalised",
+    "ElasticNet": "penalised",
+    "PositiveElasticNet": "penalised",
+}
+
+
+def registered(name: str) -> type[Estimator] | None:
+    if name not in REGISTRY:
+        return None
+    return getattr(import_module(f".{REGISTRY[name]}", __name__), name)

@@ -1,0 +1,201 @@
+"""Ridge, lasso and elastic net, with alpha given or chosen by cross-validation."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from ..block import Layout
+from ..errors import DataError
+from ..estimate import Estimate, Fit, FitStatistics, JointFit
+from ..extended import extend, like
+from ..inference import goodness
+from ..limits import require_between
+from ..rows.folds import FoldSums, seeded_folds, sum_by_fold
+from ..rows.observations import Observations
+from ..rows.summed import summed
+from ..solvers.penalised import PenalisedCost, ridge_problem
+from ..solvers.precision import PROMISE, SummedRows, solve_accurately
+from ..solvers.problem import Problem
+from ..solvers.solution import uncentred
+from .protocol import Estimator
+
+_ALPHA_FOLDS = 10
+
+
+class Penalty(Estimator):
+    """Minimises RSS/(2n) + alpha (l1_ratio |b|₁ + (1 − l1_ratio) |b|₂² / 2)."""
+
+    alpha: float | None
+    l1_ratio: float
+    standardize: bool
+    positive: ClassVar[bool] = False  # whether the slopes are held at 0 or above
+
+    keyword = "penalty"
+    why_not_from_moments = "An alpha chosen by cross-validation needs every row's fold"
+
+    def __post_init__(self) -> None:
+        if self.alpha is not None:
+            require_between("alpha", self.alpha, 0, closed=True)
+        require_between("l1_ratio", self.l1_ratio, 0, 1, closed=True)
+
+    def fit(self, rows: Observations) -> Fit:
+        if self.alpha is not None:
+            return self.fit_moments(summed(rows)).for_target(0)
+        by_fold = sum_by_fold(rows, seeded_folds(_ALPHA_FOLDS, 0))
+        whole = summed(rows, by_fold.whole)
+        path = self._path(by_fold, rows.layout)
+        alphas, rmse = path[:, 0], path[:, 1]
+        return self._fit_at(float(alphas[rmse.argmin()]), whole).for_target(0)._replace(path=path)
+
+    @property
+    def fits_from_moments(self) -> bool:
+        return self.alpha is not None
+
+    def fit_moments(self, rows: SummedRows) -> JointFit:
+        assert self.alpha is not None
+        return self._fit_at(float(self.alpha), rows)
+
+    def title(self, estimate: Estimate) -> str:
+        kinds = {0.0: "a ridge", 1.0: "a lasso"}
+        return f"Linear regression with {kinds.get(self.l1_ratio, 'an elastic net')} penalty"
+
+    def notes(self, estimate: Estimate) -> list[str]:
+        details = estimate.fit.details
+        penalty = f"The penalty is alpha {details['alpha']:.4g}"
+        if 0 < self.l1_ratio < 1:
+            penalty += f", l1_ratio {self.l1_ratio:g}"
+        if self.alpha is None:
+            penalty += f", chosen by {_ALPHA_FOLDS}-fold cross-validation"
+        notes = [f"{penalty}, on {'standardised' if self.standardize else 'raw'} columns."]
+        if details["gap"] is not None:
+            slopes = estimate.solution.estimates[estimate.design.layout.intercept :]
+            notes.append(
+                f"{np.count_nonzero(slopes):,} of {len(slopes):,} slopes are not 0. "
+                f"The duality gap is {details['gap']:.0e}."
+            )
+        return notes
+
+    def r_squared(self, estimate: Estimate) -> float:
+        return goodness.r_squared(estimate)
+
+    def statistics(self, estimate: Estimate) -> FitStatistics:
+        return super().statistics(estimate)._replace(alpha=estimate.fit.details["alpha"])
+
+    def limitation(self, estimate: Estimate) -> str:
+        return "a penalty biases the estimates, so ordinary standard errors and tests do not apply"
+
+    def error_variance(self, estimate: Estimate) -> float:
+        return estimate.solution.rss / estimate.tally.n
+
+    def _fit_at(self, alpha: float, rows: SummedRows) -> JointFit:
+        if self.positive or (self.l1_ratio and alpha):
+            return self._by_coordinate_descent(alpha, rows)
+        # The penalty acts as a row for each column, so there are always degrees of freedom.
+        with_extra_rows = replace(rows, n=rows.n + len(rows.layout.columns), goal=PROMISE)
+        pose = partial(ridge_problem, alpha=alpha, standardize=self.standardize)
+        moments, ridged = solve_accurately(with_extra_rows, pose=pose, estimates_only=True)
+        problem = Problem.of(moments, rows.layout)
+        solutions = problem.solutions(like(problem.gram, extend(ridged.centred)))._replace(errors=ridged.errors)
+        return JointFit(moments, solutions, details=[{"alpha": alpha, "gap": None}] * len(rows.layout.targets))
+
+    def _by_coordinate_descent(self, alpha: float, rows: SummedRows) -> JointFit:
+        centred, details = [], []
+        for target in rows.layout.targets:
+            layout = rows.layout._replace(targets=(target,))
+            cost = PenalisedCost(rows.moments, layout, standardize=self.standardize, positive=self.positive)
+            slopes, gap = cost.minimise(alpha, self.l1_ratio)
+            centred.append(cost.centred(slopes))
+            details.append({"alpha": alpha, "gap": gap})
+        problem = Problem.of(rows.moments, rows.layout)
+        return JointFit(rows.moments, problem.solutions(like(problem.gram, np.array(centred))), details)
+
+    def _path(self, by_fold: FoldSums, layout: Layout) -> np.ndarray:
+        """A row for each alpha tried, as `Fit.path` has it. The RMSE pools the folds."""
+        if np.count_nonzero(by_fold.counts) < 3:
+            raise DataError("Choosing alpha by cross-validation needs at least 3 rows. Give an alpha.")
+        whole = PenalisedCost(by_fold.whole, layout, standardize=self.standardize)
+        alphas = whole.alphas(self.l1_ratio, by_fold.tally.rows)
+        squared_errors, weights = [], []  # (folds, alphas) and (folds, 1)
+        for held_out, training in zip(by_fold.held_out, by_fold.training):
+            if held_out.weight:
+                cost = PenalisedCost(training, layout, standardize=self.standardize)
+                centred = cost.centred(cost.path(alphas, self.l1_ratio))
+                squared_errors.append(Problem.of(held_out.about(cost.problem.shift), layout).rss(centred))
+                weights.append([held_out.weight])
+        rmse = np.sqrt(np.sum(squared_errors, axis=0) / np.sum(weights))
+        rmse_error = np.sqrt(np.divide(squared_errors, weights)).std(axis=0, ddof=1) / np.sqrt(len(weights))
+        shift = whole.problem.shift
+        estimates = uncentred(layout, shift, whole.centred(whole.path(alphas, self.l1_ratio)), shift[layout.target])
+        return np.column_stack([alphas, rmse, rmse_error, estimates])
+
+
+@dataclass(frozen=True)
+class Ridge(Penalty):
+    """A penalty on the squared slopes: it minimises RSS/(2n) + alpha |b|₂² / 2. Give it to `fit` as `penalty`.
+
+    Args:
+        alpha: its strength. Left out, it is chosen by 10-fold cross-validation.
+        standardize: whether b is for columns of variance 1. The estimates are in the data's own units either way.
+
+    Example:
+        >>> model = fitline.fit("price ~ area", "examples/houses.csv", penalty=fitline.Ridge(1))
+        >>> round(model.coef["area"], 2)  # half of the least-squares slope
+        55.85
+    """
+
+    alpha: float | None = None
+    _: KW_ONLY
+    standardize: bool = True
+    l1_ratio: ClassVar[float] = 0.0  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class Lasso(Penalty):
+    """A penalty that sets some slopes to exactly 0: it minimises RSS/(2n) + alpha |b|₁. Give it to `fit` as `penalty`.
+
+    Args:
+        alpha: its strength. Left out, it is chosen by 10-fold cross-validation.
+        standardize: whether b is for columns of variance 1. The estimates are in the data's own units either way.
+
+    Example:
+        >>> model = fitline.fit("price ~ area + sold", "examples/houses.csv", penalty=fitline.Lasso(5000))
+        >>> model.coef["sold"]
+        0.0
+    """
+
+    alpha: float | None = None
+    _: KW_ONLY
+    standardize: bool = True
+    l1_ratio: ClassVar[float] = 1.0  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class ElasticNet(Penalty):
+    """A mixture of the lasso's penalty and ridge's. Give it to `fit` as `penalty`.
+
+    Args:
+        alpha: its strength. Left out, it is chosen by 10-fold cross-validation.
+        l1_ratio: the lasso's share, from 0 to 1.
+        standardize: whether the penalty is on columns of variance 1.
+
+    Example:
+        >>> model = fitline.fit("price ~ area + rooms", "examples/houses.csv", penalty=fitline.ElasticNet(0.1, 0.9))
+        >>> model.alpha
+        0.1
+    """
+
+    alpha: float | None = None
+    l1_ratio: float = 0.5
+    _: KW_ONLY
+    standardize: bool = True
+
+
+@dataclass(frozen=True)
+class PositiveElasticNet(ElasticNet):
+    """For scikit-learn's `positive=True`, which always comes with an alpha."""
+
+    positive = True

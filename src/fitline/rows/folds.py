@@ -1,0 +1,94 @@
+"""Rows dealt into folds, and each fold's moments from one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..moments import Moments, moments_of
+from ..sources import Batch
+from .observations import Observations, reduce_batches
+from .recipe import Chunk
+from .tally import Tally
+
+
+class Folds(NamedTuple):
+    number: int
+    of: Callable[[Batch], np.ndarray]  # each row's fold; the batch must come from a numbered source
+
+
+def seeded_folds(count: int, seed: int) -> Folds:
+    return Folds(count, lambda batch: _deal(count, seed, batch.start, batch.size))
+
+
+def scramble(positions: np.ndarray, seed: int) -> np.ndarray:
+    """A random-looking 64-bit number for each position (SplitMix64), so that no source or batch size matters."""
+    offset = np.uint64((seed * 0xD1342543DE82EF95 + 1) % 2**64)
+    mixed = (positions.astype(np.uint64) + offset) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return mixed ^ mixed >> np.uint64(31)
+
+
+def _deal(count: int, seed: int, start: int, size: int) -> np.ndarray:
+    """Each run of `count` rows gives one to every fold, starting from a random one, so the folds are of equal size."""
+    first_run, skipped = divmod(start, count)
+    runs = np.arange(first_run, (start + size) // count + 1)
+    first_folds = (scramble(runs, seed) % np.uint64(count)).astype(np.int16)
+    folds = (first_folds[:, None] + np.arange(count, dtype=np.int16)) % count  # (runs, count)
+    return folds.ravel()[skipped : skipped + size]
+
+
+@dataclass(frozen=True)
+class FoldSums:
+    held_out: list[Moments]  # by fold
+    counts: np.ndarray  # of observations, by fold
+    tally: Tally
+
+    def merge(self, other: FoldSums) -> FoldSums:
+        held_out = list(map(Moments.merge, self.held_out, other.held_out))
+        return FoldSums(held_out, self.counts + other.counts, self.tally.merge(other.tally))
+
+    @property
+    def whole(self) -> Moments:
+        return self._up_to[-1]
+
+    @cached_property
+    def training(self) -> list[Moments]:
+        """The moments of all but each fold. They are merged, since a difference could cancel."""
+        from_on = list(accumulate(reversed(self.held_out), Moments.merge))[::-1]
+        return [from_on[1], *map(Moments.merge, self._up_to[:-2], from_on[2:]), self._up_to[-2]]
+
+    @cached_property
+    def _up_to(self) -> list[Moments]:
+        return list(accumulate(self.held_out, Moments.merge))
+
+
+def sum_by_fold(observations: Observations, folds: Folds, slices: int = 0) -> FoldSums:
+    """One pass: in float64, or in extended precision from that many `slices`."""
+    recipe = observations.recipe
+    summarise = partial(_sum_chunk, folds, slices, recipe.selection.has_frequencies)
+
+    def on_batch(batch: Batch) -> FoldSums:
+        return recipe.summed(batch, summarise, lambda sums: sums.held_out, precise=slices > 0)
+
+    sums = reduce_batches(observations.source.numbered(), on_batch, FoldSums.merge, recipe.batch_rows)
+    observations.record(sums.tally)
+    return sums
+
+
+def _sum_chunk(folds: Folds, slices: int, frequencies: bool, chunk: Chunk) -> FoldSums:
+    codes = folds.of(chunk.batch).astype(np.int16, copy=False)
+    if chunk.keep is not None:
+        codes = np.where(chunk.keep, codes, np.int16(folds.number))  # the rows not used sort last
+    order = np.argsort(codes, kind="stable")
+    bounds = codes[order].searchsorted(np.arange(folds.number + 1))
+    by_fold = replace(chunk.block, keep=None).take(order)
+    moments = [moments_of(by_fold.take(slice(start, stop)), slices) for start, stop in pairwise(bounds)]
+    counts = np.rint([each.weight for each in moments]) if frequencies else np.diff(bounds)
+    return FoldSums(moments, counts, chunk.tally)

@@ -1,0 +1,109 @@
+"""From a batch of a source to a block of the rows used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..block import Block, Layout
+from ..formula import Design
+from ..moments import Moments, moments_of
+from ..sources import Batch
+from .selection import RowSelection
+from .tally import Tally
+
+Result = TypeVar("Result")
+
+
+class Chunk(NamedTuple):
+    """One batch, as a fit sees it."""
+
+    block: Block
+    batch: Batch
+    keep: np.ndarray | None  # the batch's rows that are used; None is all
+    tally: Tally
+
+    def used(self) -> tuple[Block, np.ndarray]:
+        """The rows used, and their positions in the whole source."""
+        within = np.arange(self.batch.size) if self.keep is None else np.flatnonzero(self.keep)
+        return self.block.kept(), self.batch.start + within
+
+
+class Sums(NamedTuple):
+    moments: Moments
+    tally: Tally
+
+    def merge(self, other: Sums) -> Sums:
+        return Sums(self.moments.merge(other.moments), self.tally.merge(other.tally))
+
+
+class Scan(IntEnum):
+    """What to look for in a batch before making its block."""
+
+    NOTHING = 0
+    MISSING = 1
+    EVERYTHING = 2  # infinities too
+
+
+class RowMap(NamedTuple):
+    """Other numbers for the same rows: new weights, new columns or a new response."""
+
+    function: Callable[[Chunk], Block]  # its block has the chunk's rows, or just those that are used
+    layout: Layout  # of its blocks
+    precise: bool  # whether it needs chunks that were made in extended precision
+    most_rows: int
+
+
+class Recipe(NamedTuple):
+    """How to make a chunk of any batch. It holds no data, so it can be sent to another machine."""
+
+    design: Design
+    selection: RowSelection
+    maps: tuple[RowMap, ...] = ()
+    clean: bool = False  # whether an earlier pass found nothing missing or infinite
+
+    @property
+    def layout(self) -> Layout:
+        return self.maps[-1].layout if self.maps else self.design.layout
+
+    @property
+    def batch_rows(self) -> int:
+        return min([self.design.batch_rows, *(each.most_rows for each in self.maps)])
+
+    def chunk(self, batch: Batch, precise: bool = False, scan: Scan = Scan.EVERYTHING) -> Chunk:
+        if self.clean:
+            scan = Scan.NOTHING
+        missing = self.design.missing(batch, response=True) if scan >= Scan.MISSING else {}
+        keep, weights, tally = self.selection.apply(batch, missing)
+        if scan == Scan.NOTHING and not self.clean and (tally.incomplete or tally.weightless):
+            return self.chunk(batch, precise, Scan.MISSING)  # a row that is left out hides its gaps from the sums
+        precise = precise or any(each.precise for each in self.maps)
+        block = self.design.block(batch, keep, precise=precise, checked=scan == Scan.EVERYTHING)
+        block.weights = weights
+        chunk = Chunk(block=block, batch=batch, keep=keep, tally=tally)
+        for each in self.maps:
+            chunk = chunk._replace(block=each.function(chunk))
+        return chunk
+
+    def sums(self, batch: Batch) -> Sums:
+        """In float64."""
+        return self.summed(batch, lambda chunk: Sums(moments_of(chunk.block), chunk.tally), lambda sums: [sums.moments])
+
+    def summed(
+        self,
+        batch: Batch,
+        summarise: Callable[[Chunk], Result],
+        moments_in: Callable[[Result], Iterable[Moments]],
+        precise: bool = False,
+    ) -> Result:
+        """Summarise the batch's chunk. Where a fault is sure to show in the moments, each scan waits until one does."""
+        if self.design.shows_faults and not self.maps:
+            # A null that is marked apart has some number in its place, and so would not show.
+            for scan in [Scan.MISSING] if batch.nulls else [Scan.NOTHING, Scan.MISSING]:
+                summary = summarise(self.chunk(batch, precise, scan))
+                if all(moments.finite for moments in moments_in(summary)):
+                    return summary
+        return summarise(self.chunk(batch, precise, Scan.EVERYTHING))

@@ -1,0 +1,98 @@
+"""Which rows a fit uses."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..sources import Batch
+from .tally import Tally
+from .weights import Weights, sum_of_logs
+
+Predicate: TypeAlias = Callable[[Batch], np.ndarray]  # true or false for each row
+
+
+class Selected(NamedTuple):
+    keep: np.ndarray | None  # None keeps every row
+    weights: np.ndarray | None
+    tally: Tally
+
+
+class RowSelection(NamedTuple):
+    """What decides whether a row is used, besides the design's own columns."""
+
+    weights: Weights | None = None
+    required: tuple[str, ...] = ()  # other columns that must have a value if they were read, such as clusters
+    subset: Predicate | None = None  # the rows outside it, such as another fold's, are not there at all
+
+    @property
+    def has_frequencies(self) -> bool:
+        return self.weights is not None and self.weights.frequencies
+
+    @property
+    def has_precision_weights(self) -> bool:
+        return self.weights is not None and not self.weights.frequencies
+
+    @property
+    def value_columns(self) -> list[str]:
+        """Those that it reads as values."""
+        return self.weights.columns if self.weights else []
+
+    def filtered(self, predicate: Predicate) -> RowSelection:
+        return self._replace(subset=partial(_both, self.subset, predicate) if self.subset else predicate)
+
+    def apply(self, batch: Batch, missing: dict[str, np.ndarray]) -> Selected:
+        """`missing` has the positions of the rows that lack each of the design's columns."""
+        if not missing and not any(self):
+            return Selected(None, None, Tally(rows=batch.size, n=batch.size))
+        keep = self.subset(batch) if self.subset else None
+        candidates = _count(keep, batch)
+
+        missing = missing | self._missing(batch)
+        by_column = Counter(
+            {name: len(rows) if keep is None else int(keep[rows].sum()) for name, rows in missing.items()}
+        )
+        keep = without_rows(keep, missing, batch.size)
+        complete = _count(keep, batch)
+        tally = Tally(rows=complete, n=complete, incomplete=candidates - complete, missing=+by_column)
+        if not self.weights:
+            return Selected(keep, None, tally)
+
+        weights, used = self.weights.of(batch, keep)
+        if not used.all():
+            keep = weights > 0 if keep is None else keep & (weights > 0)
+            used = used[used > 0]
+        tally = tally._replace(
+            rows=len(used),
+            n=int(used.sum()) if self.has_frequencies else len(used),
+            log_weights=0.0 if self.has_frequencies else sum_of_logs(used),
+            weightless=complete - len(used),
+        )
+        return Selected(keep, weights, tally)
+
+    def _missing(self, batch: Batch) -> dict[str, np.ndarray]:
+        labels = [name for name in self.required if name in batch.labels]
+        values = [name for name in self.required if name in batch.values and name not in batch.labels]
+        return batch.missing(values + (self.weights.columns if self.weights else []), labels)
+
+
+def without_rows(keep: np.ndarray | None, missing: dict[str, np.ndarray], size: int) -> np.ndarray | None:
+    """The rows kept, less those that lack any column."""
+    if not missing:
+        return keep
+    keep = np.ones(size, bool) if keep is None else keep.copy()
+    for rows in missing.values():
+        keep[rows] = False
+    return keep
+
+
+def _count(keep: np.ndarray | None, batch: Batch) -> int:
+    return batch.size if keep is None else int(np.count_nonzero(keep))
+
+
+def _both(first: Predicate, second: Predicate, batch: Batch) -> np.ndarray:
+    return first(batch) & second(batch)

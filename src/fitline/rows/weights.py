@@ -1,0 +1,58 @@
+"""Each row's weight."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..display import number
+from ..errors import DataError
+from ..sources import Batch
+
+_LARGEST_WEIGHT = 1e60
+
+
+class Weights(NamedTuple):
+    text: str  # a column's name
+    frequencies: bool  # whether they count repeated rows, rather than state each row's precision
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.text]
+
+    def of(self, batch: Batch, keep: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The weights of all the rows, NaN where they are missing; and those of the rows kept, which are checked."""
+        weights = self._values(batch, keep)
+        kept = weights if keep is None else weights[keep]
+        if len(kept) and (kept.min() < 0 or kept.max() > _LARGEST_WEIGHT or self._fractional(kept).any()):
+            faulty = (weights < 0) | (weights > _LARGEST_WEIGHT) | self._fractional(weights)
+            row = int(np.argmax(faulty if keep is None else faulty & keep))
+            rule = "Weights cannot be negative or infinite"
+            if self.frequencies:
+                rule = "Frequencies are whole numbers, 0 or more; for others use weights"
+            place = batch.places([row])[0]
+            raise DataError(
+                f"Column {self.text} is {number(weights[row])} at {place}. {rule}. Correct or remove that row."
+            )
+        return weights, kept
+
+    def _values(self, batch: Batch, keep: np.ndarray | None) -> np.ndarray:
+        column = batch.values[self.text]
+        if not isinstance(column, np.ndarray):
+            raise DataError(
+                f"The weights must be numbers, and column {self.text} holds text or dates. Choose another column."
+            )
+        weights = column.astype(float, copy=False)
+        return np.where(batch.nulls[self.text], np.nan, weights) if self.text in batch.nulls else weights
+
+    def _fractional(self, weights: np.ndarray) -> np.ndarray | np.bool:
+        return weights != np.rint(weights) if self.frequencies else np.False_
+
+
+def sum_of_logs(weights: np.ndarray) -> float:
+    """Logarithms are slow, so weights are multiplied eight at a time first, where that cannot overflow."""
+    if len(weights) > 4096 and weights.min() > 1e-35 and weights.max() < 1e35:
+        whole = len(weights) // 8 * 8
+        weights = np.concatenate([weights[:whole].reshape(8, -1).prod(axis=0), weights[whole:]])
+    return float(np.log(weights).sum())

@@ -1,0 +1,107 @@
+"""What each group's fit gave, and the table of them all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..display import digits_within, listing
+from ..estimate import Estimate
+from ..formula import Design
+from ..inference.coefficients import std_errors, t_tests
+from ..solvers.batched import Fits
+from ..table import Table, unused_name
+from .grouping import Grouping
+from .sums import by_name
+
+
+@dataclass(kw_only=True)
+class GroupResults:
+    """A row or a value for each group, with NaN for what it lacks."""
+
+    design: Design  # of all the rows
+    estimates: np.ndarray  # (groups, coefficients)
+    std_errors: np.ndarray
+    n: np.ndarray
+    df: np.ndarray  # of the t tests
+    r_squared: np.ndarray
+    remarks: dict[int, str] = field(default_factory=dict)  # by group; each replaces the usual status
+
+    @classmethod
+    def blank(cls, design: Design, groups: int) -> GroupResults:
+        estimates, errors = np.full((2, groups, len(design.names)), np.nan)
+        df, r_squared = np.full((2, groups), np.nan)
+        return cls(
+            design=design, estimates=estimates, std_errors=errors, n=np.zeros(groups), df=df, r_squared=r_squared
+        )
+
+    @classmethod
+    def of_batch(cls, design: Design, fits: Fits, n: np.ndarray) -> GroupResults:
+        df = n - fits.rank
+        with np.errstate(all="ignore"):
+            residual_variances = fits.rss / np.where(df > 0, df, np.nan)
+            errors = np.sqrt(fits.variances * residual_variances[:, None])
+            r_squared = np.where(fits.total_squares > 0, 1 - fits.rss / fits.total_squares, np.nan)
+        return cls(design=design, estimates=fits.estimates, std_errors=errors, n=n, df=df, r_squared=r_squared)
+
+    def record(self, group: int, estimate: Estimate) -> None:
+        names, errors, covariance = self.design.names, std_errors(estimate), estimate.covariance
+        self.estimates[group] = by_name(names, estimate, estimate.solution.estimates)
+        self.std_errors[group] = np.nan if errors is None else by_name(names, estimate, errors)
+        self.n[group] = estimate.tally.n
+        self.df[group] = covariance.df if covariance else np.nan
+        self.r_squared[group] = estimate.estimator.r_squared(estimate)
+        if not estimate.fit.converged:
+            self.remarks[group] = " ".join(estimate.estimator.notes(estimate))
+        elif own := estimate.design.baselines().items() - self.design.baselines().items():
+            self.remarks[group] = "has its own baseline: " + listing(f"{name} = {level}" for name, level in sorted(own))
+        elif estimate.solution.error:
+            self.remarks[group] = f"vouched to only {digits_within(estimate.solution.error)} digits"
+
+    def record_refusal(self, group: int, reason: str) -> None:
+        self.estimates[group] = self.std_errors[group] = self.r_squared[group] = np.nan
+        self.remarks[group] = reason
+
+    def table(self, grouping: Grouping, groups: np.ndarray) -> Table:
+        """A row for each of these groups and each term."""
+        names = np.array(self.design.names, object)
+        estimates, errors = self.estimates[groups], self.std_errors[groups]
+        t, p = t_tests(estimates, errors, self.df[groups, None])
+        ours = {
+            "term": np.tile(names, len(groups)),
+            "estimate": estimates.ravel(),
+            "std_error": errors.ravel(),
+            "t": t.ravel(),
+            "p": p.ravel(),
+            "n": self.n[groups].astype(np.int64).repeat(len(names)),
+            "r_squared": self.r_squared[groups].repeat(len(names)),
+            "status": self._statuses()[groups].repeat(len(names)),
+        }
+        columns = {name: labels.repeat(len(names)) for name, labels in grouping.labels(groups).items()}
+        for name, values in ours.items():
+            columns[unused_name(name, columns)] = values
+        return Table(columns)
+
+    def _statuses(self) -> np.ndarray:
+        """Each later reason overrides the earlier ones."""
+        statuses = np.full(len(self.n), "ok", object)
+        statuses[self.df <= 0] = "as many terms as rows, so no standard errors"
+        deficient = np.flatnonzero(np.isnan(self.estimates).any(axis=1))
+        if len(deficient):
+            statuses[deficient] = self._missing_estimates(deficient)
+        statuses[self.n == 0] = "no complete rows"
+        for group, remark in self.remarks.items():
+            statuses[group] = remark
+        return statuses
+
+    def _missing_estimates(self, groups: np.ndarray) -> np.ndarray:
+        """There may be millions of groups but few patterns of missing terms, so each pattern is put in words once."""
+        names = np.array(self.design.names)
+        packed = np.packbits(np.isnan(self.estimates[groups]), axis=1)
+        patterns, pattern_of_group = np.unique(packed, axis=0, return_inverse=True)
+        lacking = [listing(names[np.unpackbits(pattern, count=len(names)) > 0]) for pattern in patterns]
+        starts = np.array([f"no estimate for {terms}: " for terms in lacking], object)
+        with_rows = (starts + "constant, absent or dependent on other terms here")[pattern_of_group.ravel()]
+        without_rows = (starts + "there are too few rows")[pattern_of_group.ravel()]
+        return np.where(self.n[groups] < len(names), without_rows, with_rows)
