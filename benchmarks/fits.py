@@ -193,7 +193,6 @@ def small():
     for rows, width, noise in ((100, 3, 0.01), (1000, 7, 0.01), (1000, 7, 1e-5)):
         X, y = regression(rows, width, noise)
         constant = sm.add_constant(X)
-        # Noqa: B008.
         peers = {"statsmodels": lambda constant=constant, y=y: sm.OLS(y, constant).fit().bse[1:]}
         yield Case(
             f"{count(rows)} × {width}, R² of 1 − {noise**2:.0e}",

@@ -1,5 +1,8 @@
 """The examples in the docs run, and the reference names everything public."""
 
+import dataclasses
+import doctest
+import inspect
 import re
 import runpy
 import shlex
@@ -9,6 +12,7 @@ import pytest
 from helpers import ROOT, command
 
 import fitline
+from fitline import sklearn
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,6 +30,38 @@ def test_examples(page, tmp_path, monkeypatch):
     for line in re.findall(r"(?:^| )fitline (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
         done = command(*shlex.split(line))
         assert done.returncode == 0, done.stderr
+
+
+SKLEARN_NAMES = ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "GradientDescentRegressor"]
+
+
+def public_objects():
+    """Each public name, and each public member of `Model` and `Table`."""
+    objects = {name: getattr(fitline, name) for name in fitline.__all__}
+    objects |= {f"sklearn_{name}": getattr(sklearn, name) for name in SKLEARN_NAMES}
+    for kind in (fitline.Model, fitline.Table):
+        objects |= {f"{kind.__name__}.{name}": getattr(kind, name) for name in dir(kind) if name[0] != "_"}
+    return objects
+
+
+@pytest.mark.parametrize("name", public_objects())
+def test_docstrings(name, tmp_path, monkeypatch):
+    """Each names its arguments, and its example gives what it says. A member of `Model` continues the class's."""
+    thing = public_objects()[name]
+    text = inspect.getdoc(thing)
+    assert text
+    if "." not in name:
+        assert ">>>" in text
+    if inspect.isfunction(thing) or dataclasses.is_dataclass(thing):
+        parameters = inspect.signature(thing).parameters.values()
+        arguments = {each.name for each in parameters if each.name != "self" and each.name[0] != "_"}
+        assert arguments <= set(re.findall(r"\w+", text))
+    if name.startswith("Model."):
+        text = f"{inspect.getdoc(fitline.Model)}\n\n{text}"
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    examples = doctest.DocTestParser().get_doctest(text, {"fitline": fitline}, name, None, None)
+    assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed
 
 
 def test_links_lead_somewhere():

@@ -77,3 +77,26 @@ def test_in_a_grid_search():
         for home in (ours, linear_model)
     )
     close(found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize("rows", [4, 60])
+@pytest.mark.parametrize(
+    ("name", "options"), [("LinearRegression", {}), ("Ridge", {"alpha": np.arange(130) % 3 + 0.5}), ("Lasso", {})]
+)
+def test_many_targets(name, options, rows):
+    dependent = np.column_stack([X, X[:, 0] - X[:, 1]] if name == "LinearRegression" else [X])[:rows]
+    targets = (Y[:, :1] * np.arange(130) + np.random.default_rng(1).normal(size=(60, 130)))[:rows]
+    tight = {"tol": 1e-15, "max_iter": 10**6} if name == "Lasso" else {}
+    model = getattr(ours, name)(**options).fit(dependent, targets)
+    theirs = getattr(linear_model, name)(**options, **tight).fit(dependent, targets)
+    close(model.coef_, theirs.coef_, 1e-7, 1e-8)
+    close(model.intercept_, theirs.intercept_, 1e-7, 1e-8)
+    if rows == 60:
+        close([each.predict(dependent) for each in model.model_], theirs.predict(dependent).T, 1e-7, 1e-8)
+
+
+def test_a_gap_in_any_target_is_refused():
+    holed = Y.copy()
+    holed[7, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN, in y"):
+        ours.LinearRegression().fit(X, holed)

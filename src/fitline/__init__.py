@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .errors import ConvergenceError, DataError, FitlineError, FormulaError, ModelFileError, OptionError
 
 if TYPE_CHECKING:
-    from .api import compare, cross_validate, explain, fit, fit_arrays, fit_groups, fit_rolling, load
+    from .api import compare, cross_validate, explain, fit, fit_arrays, fit_groups, fit_responses, fit_rolling, load
     from .estimators.descent import GradientDescent
     from .estimators.penalised import ElasticNet, Lasso, Ridge
     from .estimators.stochastic import StochasticGradientDescent
@@ -20,13 +20,13 @@ __version__ = "0.1.0"
 __all__ = [
     "Cluster", "ConvergenceError", "DataError", "ElasticNet", "File", "FitlineError", "FormulaError", "GradientDescent",
     "Lasso", "Model", "ModelFileError", "NeweyWest", "OnCluster", "OptionError", "Ridge", "StochasticGradientDescent",
-    "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays", "fit_groups", "fit_rolling", "load",
-    "save_chart",
+    "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays", "fit_groups", "fit_responses", "fit_rolling",
+    "load", "save_chart",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `fitline --help` does not wait for NumPy.
 _HOMES = {
-    "api": "compare cross_validate explain fit fit_arrays fit_groups fit_rolling load",
+    "api": "compare cross_validate explain fit fit_arrays fit_groups fit_responses fit_rolling load",
     "inference.covariance": "Cluster NeweyWest",
     "model": "Model",
     "report.pages": "save_chart",

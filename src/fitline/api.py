@@ -1,7 +1,8 @@
-"""The public functions."""
+"""The public functions. They check their arguments and delegate, and import what they need only when it is used."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from .specification import chosen_estimator, specify, specify_arrays
 from .table import Table
 
 if TYPE_CHECKING:
+    from .models import Models
     from .report.explanation import Explanation
     from .selection.validation import CrossValidation
 
@@ -23,25 +25,33 @@ def fit(
     formula: str,
     data: Any,
     *,
+    where: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
 ) -> Model:
-    """Fit a formula such as "log(price) ~ area + neighborhood".
+    """Fit a linear model. Rows that lack a value are dropped, and the notes count them.
 
     Args:
+        formula: a response, "~" and the predictors, in R's notation, such as "log(price) ~ area + neighborhood".
         data: a path, glob, list of paths or `File`; a pandas, Polars, PyArrow or Dask table; a DuckDB relation;
             or a dict of columns.
-        weights: a column of precision weights.
-        frequencies: a column that counts how often each row occurred.
-        se: "classical", "hc0" to "hc3", `Cluster(...)` or `NeweyWest(...)`.
+        where: use only the rows on which this is true, such as "area < 4000 & type != 'Duplex'".
+        weights: each row's precision, as a column or an expression such as "1/area".
+        frequencies: how often each row occurred, given in the same way.
+        se: the standard errors: "classical", "hc0" to "hc3", `Cluster(...)` or `NeweyWest(...)`.
         solver: `GradientDescent(...)` or `StochasticGradientDescent(...)`. Left out, the solution is direct.
         penalty: `Ridge(...)`, `Lasso(...)` or `ElasticNet(...)`.
+
+    Example:
+        >>> model = fitline.fit("price ~ area", "examples/houses.csv", where="area < 4000")
+        >>> round(model.coef["area"], 2), model.n
+        (116.23, 2925)
     """
     (specification,), source = specify(
-        [formula], data, weights=weights, frequencies=frequencies, se=se, solver=solver, penalty=penalty
+        [formula], data, where=where, weights=weights, frequencies=frequencies, se=se, solver=solver, penalty=penalty
     )
     return Model(specification.fit(specification.observations(source)))
 
@@ -51,88 +61,250 @@ def fit_arrays(
     y: Any,
     *,
     intercept: bool = True,
+    where: Any = None,
     weights: Any = None,
     frequencies: Any = None,
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
 ) -> Model:
-    """Fit y to the columns of X, which become the terms x0, x1, ... X may be dense, SciPy sparse or a Dask array.
+    """Fit y to the columns of X, which become the terms x0, x1, ... Rows with a NaN are dropped, and counted.
 
-    The options are `fit`'s, with arrays in place of column names. Rows with a NaN are dropped, and the notes say so.
+    Args:
+        X: of shape (rows, columns), or a vector for one column. It may be dense, SciPy sparse or a Dask array.
+        y: of shape (rows,).
+        intercept: whether the model has one.
+        where, weights, frequencies: as in `fit`. Each is an array with a value for each row, or an expression in y
+            and the terms, such as "x0 > 0".
+        se, solver, penalty: as in `fit`. `Cluster` takes arrays of labels.
+
+    Example:
+        >>> fitline.fit_arrays([1, 2, 3], [3, 5, 7]).coef
+        {'Intercept': 1.0, 'x0': 2.0}
     """
+    estimator = chosen_estimator(solver=solver, penalty=penalty)
     specification, source = specify_arrays(
-        X,
-        y,
-        chosen_estimator(solver=solver, penalty=penalty),
-        intercept=intercept,
-        weights=weights,
-        frequencies=frequencies,
-        se=se,
+        X, y, estimator, intercept=intercept, where=where, weights=weights, frequencies=frequencies, se=se
     )
     return Model(specification.fit(specification.observations(source)))
 
 
-def load(path: Any) -> Model:
-    """Open a model that `Model.save` wrote. Nothing in the file is run."""
-    from . import store
+def fit_responses(
+    formula: str,
+    data: Any,
+    *,
+    where: str | None = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    se: str | Cluster | NeweyWest = "classical",
+    solver: Estimator | None = None,
+    penalty: Estimator | None = None,
+) -> Models:
+    """Fit several responses to the same predictors, in one pass over the rows.
 
-    return Model(store.load(path))
+    It gives a mapping from response to `Model`, with `.coefficients()` for one table of them all. Each model equals
+    that response's own `fit`: a row that lacks one response is still used for the others.
+
+    Args:
+        formula: with "+" between the responses, as in "y1 + log(y2) ~ x".
+        data, where, weights, frequencies, se, solver, penalty: as in `fit`.
+
+    Example:
+        >>> models = fitline.fit_responses("price + rooms ~ area", "examples/houses.csv")
+        >>> round(models["price"].coef["area"], 2)
+        111.69
+        >>> models.coefficients()["response"].tolist()
+        ['price', 'price', 'rooms', 'rooms']
+    """
+    from .models import Models
+    from .responses import fit_jointly, in_order, without_other_responses
+
+    (specification,), source = specify(
+        [formula],
+        data,
+        several_responses=True,
+        where=where,
+        weights=weights,
+        frequencies=frequencies,
+        se=se,
+        solver=solver,
+        penalty=penalty,
+    )
+    estimates = [without_other_responses(each, source) for each in in_order(fit_jointly(specification, source))]
+    return Models([estimate.design.response for estimate in estimates], list(map(Model, estimates)))
 
 
-def fit_groups(formula: str, data: Any, by: str | Sequence[str], **options: Any) -> Table:
-    """One fit for each group: a row for each group and term, with a `status` of "ok" or the reason.
+def fit_groups(
+    formula: str,
+    data: Any,
+    by: str | Sequence[str],
+    *,
+    where: str | None = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    se: str | Cluster | NeweyWest = "classical",
+    solver: Estimator | None = None,
+    penalty: Estimator | None = None,
+) -> Table:
+    """One fit for each group. The table has a row for each group and term, with a `status` of "ok" or the reason.
 
-    Takes `fit`'s options.
+    Args:
+        by: the column, or columns, whose values make the groups.
+        formula, data, where, weights, frequencies, se, solver, penalty: as in `fit`.
+
+    Example:
+        >>> fitline.fit_groups("price ~ area", "examples/houses.csv", by="type").columns
+        ['type', 'term', 'estimate', 'std_error', 't', 'p', 'n', 'r_squared', 'status']
     """
     from .subsets.groups import fit_each_group
 
     if not (columns := _columns(by)):
         raise OptionError("by must name at least one column.")
-    (specification,), source = specify([formula], data, columns, **options)
+    (specification,), source = specify(
+        [formula],
+        data,
+        labels=columns,
+        where=where,
+        weights=weights,
+        frequencies=frequencies,
+        se=se,
+        solver=solver,
+        penalty=penalty,
+    )
     return fit_each_group(specification, source, columns)
 
 
 def fit_rolling(
-    formula: str, data: Any, window: int | str | None, *, by: str | Sequence[str] = (), **options: Any
+    formula: str,
+    data: Any,
+    window: int | str | None,
+    *,
+    by: str | Sequence[str] = (),
+    where: str | None = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    se: str | Cluster | NeweyWest = "classical",
+    solver: Estimator | None = None,
+    penalty: Estimator | None = None,
 ) -> Table:
-    """The estimates from each row's window: the `window` rows that end with it, or for "expanding" all so far.
+    """The estimates from each row's window. The table has a column for each term, with NaN until a window is full.
 
-    With `by`, windows stay within groups. Takes `fit`'s options.
+    Args:
+        window: how many rows, ending with each one; or "expanding" for all so far.
+        by: the column, or columns, of groups that a window stays within.
+        where: as in `fit`. A row that it leaves out is in no window, and has no row in the table.
+        se: only "classical", since no errors are given.
+        formula, data, weights, frequencies, solver, penalty: as in `fit`.
+
+    Example:
+        >>> fitline.fit_rolling("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 2, 4, 8]}, 3)["x"].round(6).tolist()
+        [nan, nan, 1.5, 3.0]
     """
     from .subsets.windows import fit_each_window
 
-    length: Any = None if window in (None, "expanding") else window
-    if length is not None:
-        require_whole('window, unless it is "expanding",', length, 1)
-    if options.get("se", "classical") != "classical":
+    length = None
+    if window not in (None, "expanding"):
+        require_whole('window, unless it is "expanding",', window, 1)
+        length = int(window or 0)
+    if se != "classical":
         raise OptionError("A rolling fit gives estimates only, so it has no use for robust errors. Leave them out.")
-    (specification,), source = specify([formula], data, _columns(by), **options)
-    return fit_each_window(specification, source, length and int(length), _columns(by))
+    columns = _columns(by)
+    (specification,), source = specify(
+        [formula],
+        data,
+        labels=columns,
+        where=where,
+        weights=weights,
+        frequencies=frequencies,
+        solver=solver,
+        penalty=penalty,
+    )
+    return fit_each_window(specification, source, length, columns)
 
 
-def cross_validate(formula: str, data: Any, folds: int | str = 10, seed: int = 0, **options: Any) -> CrossValidation:
-    """The errors on held-out rows.
+def cross_validate(
+    formula: str,
+    data: Any,
+    folds: int | str = 10,
+    seed: int = 0,
+    *,
+    where: str | None = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    se: str | Cluster | NeweyWest = "classical",
+    solver: Estimator | None = None,
+    penalty: Estimator | None = None,
+) -> CrossValidation:
+    """How well a model predicts rows that it was not fitted to: `.rmse`, `.r_squared`, and `.folds` for each fold's.
 
-    `folds` is a count, "loo" for one row at a time, or a column. Takes `fit`'s options.
+    Args:
+        folds: how many; or "loo" to hold out one row at a time; or a column whose values are the folds.
+        seed: for dealing the rows into folds.
+        formula, data, where, weights, frequencies, se, solver, penalty: as in `fit`.
+
+    Example:
+        >>> round(fitline.cross_validate("price ~ area", "examples/houses.csv", folds="loo").rmse)
+        56628
     """
-    from .selection.schemes import fold_columns
     from .selection.validation import Candidates
 
-    specifications, source = specify([formula], data, fold_columns(folds, seed), require_labels=True, **options)
-    return Candidates(specifications, source).cross_validate(folds, seed)[0]
+    candidates = Candidates.of(
+        [formula],
+        data,
+        folds,
+        seed,
+        where=where,
+        weights=weights,
+        frequencies=frequencies,
+        se=se,
+        solver=solver,
+        penalty=penalty,
+    )
+    return candidates.cross_validate(folds, seed)[0]
 
 
-def compare(formulas: Sequence[str], data: Any, folds: int | str = 10, seed: int = 0, **options: Any) -> Table:
-    """A row for each formula, all fitted to the rows that every one can use. Takes `cross_validate`'s options."""
+def compare(
+    formulas: Sequence[str],
+    data: Any,
+    folds: int | str = 10,
+    seed: int = 0,
+    *,
+    where: str | None = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    se: str | Cluster | NeweyWest = "classical",
+    solver: Estimator | None = None,
+    penalty: Estimator | None = None,
+) -> Table:
+    """Rank formulas by their held-out errors. The table has a row for each, with AIC, BIC and any nested F test.
+
+    Args:
+        formulas: they are all fitted to the rows that every one of them can use.
+        folds, seed: as in `cross_validate`.
+        data, where, weights, frequencies, se, solver, penalty: as in `fit`.
+
+    Example:
+        >>> fitline.compare(["price ~ area", "price ~ area + built"], "examples/houses.csv")["rank"].tolist()
+        [2.0, 1.0]
+    """
     from .selection.comparison import comparison_table
-    from .selection.schemes import fold_columns
     from .selection.validation import Candidates
 
     if isinstance(formulas, str) or not (texts := list(formulas)):
         raise OptionError('compare takes a list of formulas, such as ["y ~ x", "y ~ x + z"].')
-    specifications, source = specify(texts, data, fold_columns(folds, seed), require_labels=True, **options)
-    return comparison_table(Candidates(specifications, source), folds, seed)
+    candidates = Candidates.of(
+        texts,
+        data,
+        folds,
+        seed,
+        where=where,
+        weights=weights,
+        frequencies=frequencies,
+        se=se,
+        solver=solver,
+        penalty=penalty,
+    )
+    return comparison_table(candidates, folds, seed)
 
 
 def explain(
@@ -140,18 +312,46 @@ def explain(
     data: Any,
     *,
     solver: GradientDescent | None = None,
+    where: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
 ) -> Explanation:
-    """The fit, derived step by step in the data's own numbers, and then found again by gradient descent."""
+    """The fit, derived step by step in the data's own numbers, and then found again by gradient descent.
+
+    Print the result, or write it as a page with `.save(path)`.
+
+    Args:
+        solver: the descent to show. Left out, one is chosen that takes a few steps.
+        formula, data, where, weights, frequencies: as in `fit`.
+
+    Example:
+        >>> print(fitline.explain("y ~ x", {"x": [1, 2, 3], "y": [1, 2, 2]}))
+        How y ~ x is fitted
+        ...
+    """
     from .report.explanation import explained
 
     if solver is not None and not isinstance(solver, GradientDescent):
         raise OptionError(f"explain shows gradient descent, so solver must be GradientDescent(...), not {solver!r}.")
-    (specification,), source = specify([formula], data, weights=weights, frequencies=frequencies)
+    (specification,), source = specify([formula], data, where=where, weights=weights, frequencies=frequencies)
     observations = specification.observations(source)
     return explained(specification.fit(observations), observations, solver)
 
 
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open the model that `Model.save` wrote to `path`, in this or any earlier release. Nothing in the file is run.
+
+    Example:
+        >>> fitline.fit("price ~ area", "examples/houses.csv").save("model.json")
+        >>> fitline.load("model.json").formula
+        'price ~ area'
+    """
+    from . import store
+
+    return Model(store.load(path))
+
+
 def _columns(by: Any) -> list[str]:
-    return list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [] if by is None else [by]
+    if by is None:
+        return []
+    return list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [by]

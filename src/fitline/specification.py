@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from .errors import OptionError
+from .errors import DataError, FormulaError, OptionError
 from .estimate import Estimate, Fit
 from .estimators.least_squares import LeastSquares
 from .estimators.protocol import Estimator
@@ -14,6 +14,7 @@ from .formula import Design, Formula
 from .formula.design import require_width
 from .formula.learning import Template, first_draft
 from .formula.matrix import MatrixDesign
+from .formula.row_expressions import RowExpression
 from .inference.covariance import Cluster, RobustErrors, robust_errors
 from .rows.learning import learn_designs
 from .rows.observations import Observations
@@ -93,9 +94,11 @@ def chosen_estimator(**by_keyword: Any) -> Estimator:
 def specify(
     texts: Sequence[str],
     data: Any,
-    labels: Sequence[str] = (),
     *,
+    labels: Sequence[str] = (),
     require_labels: bool = False,
+    several_responses: bool = False,
+    where: Any = None,
     weights: Any = None,
     frequencies: Any = None,
     se: Any = "classical",
@@ -104,18 +107,34 @@ def specify(
 ) -> tuple[list[Specification], Source]:
     """A specification for each formula, all on the same rows of one source.
 
-    `labels` are group or fold columns, and with `require_labels` a row that lacks one is dropped. The rest are `fit`'s.
+    `labels` are group or fold columns, and with `require_labels` a row that lacks one is dropped. From `where` on, the
+    arguments are `fit`'s.
     """
     errors, estimator = robust_errors(se), chosen_estimator(solver=solver, penalty=penalty)
     weight_text, clusters = _one_kind_of_weights(weights, frequencies), errors.columns if errors else ()
-    described = None if weight_text is None else Weights(weight_text, frequencies=frequencies is not None)
-    roles = [*(described.columns if described else ()), *clusters, *labels]
+    roles = [*clusters, *labels] if weight_text is None else [weight_text, *clusters, *labels]
     for name in roles:
         if not isinstance(name, str):
             raise OptionError(
                 f"With a formula, weights, clusters, groups and folds are column names, not a {type(name).__name__}."
             )
-    table = open_table(data, [*chain(*(Formula.mentions(text).columns for text in texts)), *roles])
+    mentions = [Formula.mentions(text) for text in texts]
+    if not several_responses and any(each.has_several_responses for each in mentions):
+        raise FormulaError(
+            "The formula has several responses, and this takes one. For their sum, write I(a + b). For a model of "
+            "each, use fit_responses, or fitline fit by itself."
+        )
+    condition = None if where is None else _condition(where)
+    named = _distinct(*(each.columns for each in mentions), roles, condition.columns if condition else ())
+    table = open_table(data, named)
+
+    described = None
+    if weight_text is not None:
+        described = Weights(_column_or_expression(weight_text, table), frequencies=frequencies is not None)
+        # A column of weights has no other part. One that weights are computed from may.
+        roles = [*described.columns, *roles[1:]] if described.expression.is_column else roles[1:]
+    if condition:
+        _require_columns(condition, table)
     formulas = [_expanded(text, roles, table) for text in texts]
 
     values = _distinct(*(formula.columns(response=True).values for formula in formulas))
@@ -125,11 +144,13 @@ def specify(
         required += labels
     if len(formulas) > 1:
         required += _distinct(values, categories)
-    selection = RowSelection(weights=described, required=tuple(required))
+    selection = RowSelection(weights=described, required=tuple(required), where=condition)
     request = Request(
         values=_distinct(values, selection.value_columns),
         labels=_distinct(categories, clusters, labels),
         observations=True,
+        incidental=[name for name in selection.value_columns if name not in values],
+        passes=condition.holds if condition else None,
     )
     return [Specification(formula, selection, estimator, errors) for formula in formulas], table.select(request)
 
@@ -140,35 +161,81 @@ def specify_arrays(
     estimator: Estimator,
     *,
     intercept: bool,
+    responses: int = 1,
+    where: Any = None,
     weights: Any = None,
     frequencies: Any = None,
     se: Any = "classical",
 ) -> tuple[Specification, Source]:
+    """With several `responses`, `response` has a column for each."""
     errors, matrix = robust_errors(se), as_matrix(matrix)
     require_width(matrix.shape[1] + 1, estimator.most_columns)
     if not matrix.shape[1] and not intercept:
         raise OptionError("X has no columns and there is no intercept, so there is nothing to fit.")
-    vectors, labels, described = {"y": response}, {}, None
+    design = MatrixDesign.of(matrix.shape[1], bool(intercept), is_sparse(matrix), responses)
+    vectors, labels = {"y": response}, {}
+
+    def by_row(keyword: str, given: Any) -> RowExpression:
+        """An array is a column named for its keyword. Text is in y and the columns of X."""
+        if not isinstance(given, str):
+            vectors[keyword] = given
+            return RowExpression.of_column(keyword)
+        expression = RowExpression.parse(given)
+        vectors.update(design.named_columns(matrix, [name for name in expression.columns if name != "y"]))
+        return expression
+
+    described = None
     if (given := _one_kind_of_weights(weights, frequencies)) is not None:
-        described = Weights("weights" if frequencies is None else "frequencies", frequencies=frequencies is not None)
-        vectors[described.text] = given
+        keyword = "weights" if frequencies is None else "frequencies"
+        described = Weights(by_row(keyword, given), frequencies=frequencies is not None)
+    condition = None if where is None else by_row("where", where)
     if errors and errors.columns:
         if any(isinstance(column, str) for column in errors.columns):
             raise OptionError("With arrays, give Cluster an array of labels in place of a column name.")
         labels = dict(zip(("cluster", "second cluster"), errors.columns))
         errors = Cluster(*labels)
-    design = MatrixDesign.of(matrix.shape[1], bool(intercept), is_sparse(matrix))
-    selection = RowSelection(weights=described, required=tuple(labels))
-    return Specification(design, selection, estimator, errors), array_source(matrix, vectors, labels)
+    selection = RowSelection(weights=described, required=tuple(labels), where=condition)
+    return Specification(design, selection, estimator, errors), array_source(matrix, vectors, labels, responses)
 
 
 def fitted_rows(estimate: Estimate, data: Any) -> Observations:
     """The data, read and selected as the fitted rows were."""
     design, selection = estimate.design, estimate.selection
     source = design.open(
-        data, estimate.options, response=True, values=selection.value_columns, labels=selection.required
+        data,
+        estimate.options,
+        response=True,
+        values=selection.value_columns,
+        labels=selection.required,
+        passes=selection.where.holds if selection.where else None,
     )
     return Observations(source, Recipe(design, selection))
+
+
+def _condition(where: Any) -> RowExpression:
+    if not isinstance(where, str):
+        raise OptionError(
+            f'With a formula, where is text such as "area < 4000", not a {type(where).__name__}. '
+            "To use true and false values, add them to the data as a column, and name it."
+        )
+    return RowExpression.parse(where)
+
+
+def _column_or_expression(text: str, table: OpenTable) -> RowExpression:
+    """A column of exactly that name wins. Text with no operator in it can only have been meant as one."""
+    if table.parts[0].matches(text) or not set(text) & set("`()+-*/^<>=!&|"):
+        return RowExpression.of_column(text)
+    return RowExpression.parse(text)
+
+
+def _require_columns(condition: RowExpression, table: OpenTable) -> None:
+    for name in condition.columns:
+        try:
+            table.parts[0].position(name)
+        except DataError as error:
+            if condition.may_be_unquoted_text(name):
+                raise DataError(f"{error} If it is a value, put it in quotes: {name!r}.") from None
+            raise
 
 
 def _expanded(text: str, roles: list[str], table: OpenTable) -> Formula:

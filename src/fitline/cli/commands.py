@@ -21,14 +21,14 @@ from .options import (
     Json,
     Penalties,
     Reading,
+    Rows,
     Stepping,
-    Weighting,
     at_most_one,
     flag,
     grouped,
     require_outputs,
 )
-from .printing import print_comparison, print_json, print_table
+from .printing import print_comparison, print_json, print_result, print_table
 
 app = typer.Typer(
     add_completion=False,
@@ -68,7 +68,7 @@ def fit(
     save: Annotated[str | None, flag("PATH", "Save the model, for predict.")] = None,
     plot: Annotated[str | None, flag("PATH", "Draw the fit as .png, .svg, .pdf or .html.")] = None,
     report: Annotated[str | None, flag("PATH", "Write an HTML report with checks and charts.")] = None,
-    weighting: Weighting,
+    rows: Rows,
     errors: Errors,
     solver: Annotated[str | None, flag("gd|sgd", "Fit by gradient descent, or its stochastic form.")] = None,
     stepping: Stepping,
@@ -85,35 +85,48 @@ def fit(
       fitline fit "log(price) ~ log(area) + neighborhood" houses.csv
       fitline fit "price ~ area" houses.csv --se hc3 --plot fit.png
       fitline fit "price ~ area" houses.csv --by neighborhood -o slopes.csv
+      fitline fit "price + rooms ~ area" houses.csv --where "area < 4000"
     """
-    options = asdict(weighting) | {
+    options: dict[str, Any] = asdict(rows) | {
         "se": errors.value(),
         "solver": stepping.solver(solver),
         "penalty": penalties.value(stepping.standardize),
     }
     if stepping.standardize is not None and not (options["solver"] or options["penalty"]):
         raise OptionError("--standardize is for descent or a penalty. The direct solution is the same without it.")
-    many = by or rolling
-    at_most_one({"--by" if by else "--rolling": many or None, "--save, --plot or --report": save or plot or report})
+    several = _has_several_responses(formula)
+    if several or by or rolling:
+        cause = "Several responses"
+        if by or rolling:
+            cause = "--by" if by else "--rolling"
+        at_most_one({cause: True, "--save, --plot or --report": save or plot or report})
+    elif output:
+        raise OptionError(
+            "-o writes the table of --by, --rolling or several responses. For one model, use --save or --json."
+        )
     at_most_one({"--json": as_json or None, "-o": output})
-    if output and not many:
-        raise OptionError("-o writes the table of --by or --rolling. For one model, use --save or --json.")
     file = reading.file(files)
     require_outputs([save, plot, report, output], file.paths())
+
     with _data(file, scheduler) as data:
         if rolling:
             window = int(rolling) if rolling.isdecimal() else rolling
-            return print_table(fitline.fit_rolling(formula, data, window, by=by or (), **options), as_json, output)
-        if by:
-            return print_table(fitline.fit_groups(formula, data, by, **options), as_json, output)
-        model = fitline.fit(formula, data, **options)
-        if plot:
-            fitline.save_chart(model.plot(data), plot)
-        if report:
-            model.report(data, report)
-    if save:
-        model.save(save)
-    print_json(model.to_dict()) if as_json else print(model)
+            print_table(fitline.fit_rolling(formula, data, window, by=by or (), **options), as_json, output)
+        elif by:
+            print_table(fitline.fit_groups(formula, data, by, **options), as_json, output)
+        elif several and output:
+            fitline.fit_responses(formula, data, **options).coefficients().write(output)
+        elif several:
+            print_result(fitline.fit_responses(formula, data, **options), as_json)
+        else:
+            model = fitline.fit(formula, data, **options)
+            if plot:
+                fitline.save_chart(model.plot(data), plot)
+            if report:
+                model.report(data, report)
+            if save:
+                model.save(save)
+            print_result(model, as_json)
 
 
 @app.command()
@@ -140,7 +153,7 @@ def predict(
       fitline predict model.json area=1500 rooms=6
     """
     model = fitline.load(model_path)
-    with _rows(inputs, reading) as data:
+    with _new_rows(inputs, reading) as data:
         require_outputs([output], [model_path, *data.paths()])
         destination = output or sys.stdout.buffer
         model.write_predictions(
@@ -158,7 +171,7 @@ def explain(
     *,
     html: Annotated[str | None, flag("PATH", "Also write a page with a moving picture of the descent.")] = None,
     stepping: Stepping,
-    weighting: Weighting,
+    rows: Rows,
     reading: Reading,
 ) -> None:
     """Derive a fit step by step, with your own numbers.
@@ -168,9 +181,8 @@ def explain(
     """
     data = reading.file(files)
     require_outputs([html], data.paths())
-    explanation = fitline.explain(
-        formula, data, solver=stepping.solver(None if stepping.standardize is None else "gd"), **asdict(weighting)
-    )
+    solver = stepping.solver(None if stepping.standardize is None else "gd")
+    explanation = fitline.explain(formula, data, solver=solver, **asdict(rows))
     if html:
         explanation.save(html)
     print(explanation)
@@ -179,7 +191,7 @@ def explain(
 @app.command()
 @grouped
 def check(
-    formula: Formula, files: Files, *, as_json: Json = False, weighting: Weighting, errors: Errors, reading: Reading
+    formula: Formula, files: Files, *, as_json: Json = False, rows: Rows, errors: Errors, reading: Reading
 ) -> None:
     """Say whether a fit can be trusted, and what to try.
 
@@ -187,8 +199,8 @@ def check(
       fitline check "price ~ area + rooms" houses.csv
     """
     data = reading.file(files)
-    findings = fitline.fit(formula, data, se=errors.value(), **asdict(weighting)).check(data)
-    print_json(findings.to_dict()) if as_json else print(findings)
+    findings = fitline.fit(formula, data, se=errors.value(), **asdict(rows)).check(data)
+    print_result(findings, as_json)
 
 
 @app.command()
@@ -200,7 +212,7 @@ def compare(
     folds: Annotated[str, typer.Option(metavar="N|loo|COL", help="How to hold rows out.")] = "10",
     seed: Annotated[int, typer.Option(metavar="N", help="For dealing rows into folds.")] = 0,
     as_json: Json = False,
-    weighting: Weighting,
+    rows: Rows,
     penalties: Penalties,
     reading: Reading,
 ) -> None:
@@ -210,8 +222,17 @@ def compare(
       fitline compare houses.csv -f "price ~ area" -f "price ~ area + built"
     """
     scheme = int(folds) if folds.lstrip("-").isdecimal() else folds
-    table = fitline.compare(formulas, reading.file(files), scheme, seed, penalty=penalties.value(), **asdict(weighting))
-    print_json(table.to_dicts()) if as_json else print_comparison(table)
+    table = fitline.compare(formulas, reading.file(files), scheme, seed, penalty=penalties.value(), **asdict(rows))
+    if as_json:
+        print_json(table.to_dicts())
+    else:
+        print_comparison(table)
+
+
+def _has_several_responses(formula: str) -> bool:
+    from ..formula import Formula
+
+    return Formula.mentions(formula).has_several_responses
 
 
 @contextmanager
@@ -232,7 +253,7 @@ def _data(file: Any, scheduler: str | None) -> Iterator[Any]:
 
 
 @contextmanager
-def _rows(inputs: list[str], reading: Reading) -> Iterator[Any]:
+def _new_rows(inputs: list[str], reading: Reading) -> Iterator[Any]:
     """Pairs become a file of one row, so that they are read by the same rules as any other."""
     pairs = [text.split("=", 1) for text in inputs if "=" in text and not os.path.exists(text) and "*" not in text]
     if not pairs:
@@ -241,7 +262,8 @@ def _rows(inputs: list[str], reading: Reading) -> Iterator[Any]:
     if len(pairs) < len(inputs):
         raise OptionError("Give either files or name=value pairs, not both.")
     with tempfile.TemporaryDirectory(prefix="fitline-") as folder:
-        with open(path := os.path.join(folder, "values"), "w", encoding="utf-8", errors="replace", newline="") as file:
+        path = os.path.join(folder, "values")
+        with open(path, "w", encoding="utf-8", errors="replace", newline="") as file:
             csv.writer(file).writerows(zip(*pairs))
         reading.encoding, reading.separator = "utf-8", ","
         try:

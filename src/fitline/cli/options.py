@@ -35,14 +35,15 @@ class Reading:
     skip: Annotated[int | None, flag("N", "Lines above the header.")] = None
     sheet: Annotated[str | None, flag("NAME", "The workbook's sheet.")] = None
 
-    def file(self, paths: list[str]) -> Any:
+    def file(self, paths: list[str]) -> "fitline.File":
         return fitline.File(paths, **asdict(replace(self, missing=self.missing or None)))
 
 
 @dataclass
-class Weighting:
-    weights: Annotated[str | None, flag("COL", "Precision weights.")] = None
-    frequencies: Annotated[str | None, flag("COL", "How often each row occurred.")] = None
+class Rows:
+    where: Annotated[str | None, flag("CONDITION", 'Use only these rows, as in "area < 4000".')] = None
+    weights: Annotated[str | None, flag("COL|EXPR", 'Precision weights, as in "1/area".')] = None
+    frequencies: Annotated[str | None, flag("COL|EXPR", "How often each row occurred.")] = None
 
 
 @dataclass
@@ -51,11 +52,13 @@ class Errors:
     cluster: Annotated[list[str] | None, flag("COL", "Cluster the errors. Twice for two-way.")] = None
     newey_west: Annotated[int | None, flag("LAGS", "Errors for rows in time order.")] = None
 
-    def value(self) -> Any:
+    def value(self) -> "str | fitline.Cluster | fitline.NeweyWest":
         at_most_one({"--se": self.se, "--cluster": self.cluster or None, "--newey-west": self.newey_west})
         if self.cluster:
             return fitline.Cluster(*self.cluster)
-        return self.se or "classical" if self.newey_west is None else fitline.NeweyWest(self.newey_west)
+        if self.newey_west is not None:
+            return fitline.NeweyWest(self.newey_west)
+        return self.se or "classical"
 
 
 @dataclass
@@ -76,7 +79,9 @@ class Stepping:
         stepped = self.learning_rate is not None or self.steps is not None
         if name == "direct" and stepped:
             raise OptionError("--learning-rate and --steps are for descent. Use --solver gd.")
-        return kinds[name or "gd"](**asdict(self)) if name in kinds or stepped else None
+        if name is None and stepped:
+            name = "gd"
+        return kinds[name](**asdict(self)) if name in kinds else None
 
 
 @dataclass
@@ -86,13 +91,14 @@ class Penalties:
 
     def value(self, standardize: bool | None = None) -> Any:
         at_most_one({"--ridge": self.ridge, "--lasso": self.lasso})
-        if (text := self.lasso if self.ridge is None else self.ridge) is None:
+        kind, text = (fitline.Lasso, self.lasso) if self.ridge is None else (fitline.Ridge, self.ridge)
+        if text is None:
             return None
         try:
             alpha = None if text == "auto" else float(text)
         except ValueError:
             raise OptionError(f'A penalty is a number or "auto", not {text!r}.') from None
-        return (fitline.Lasso if self.ridge is None else fitline.Ridge)(alpha, standardize=standardize is not False)
+        return kind(alpha, standardize=standardize is not False)
 
 
 def at_most_one(flags: dict[str, Any]) -> None:

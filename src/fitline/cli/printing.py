@@ -9,12 +9,22 @@ import fitline
 
 from ..display import wrapped
 
+_MOST_ROWS = 200
+
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def print_table(table: Any, as_json: bool, output: str | None) -> None:
+def print_result(result: Any, as_json: bool) -> None:
+    """Anything that prints itself, and has `to_dict`."""
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print(result)
+
+
+def print_table(table: "fitline.Table", as_json: bool, output: str | None) -> None:
     """A terminal gets aligned text, and a pipe gets CSV."""
     if as_json:
         print_json(table.to_dicts())
@@ -24,12 +34,12 @@ def print_table(table: Any, as_json: bool, output: str | None) -> None:
         columns = {name: table[name] for name in table}
         if "status" in columns and set(columns["status"]) == {"ok"}:
             del columns["status"]
-        print(fitline.Table(columns).to_text(200))
-        if len(table) > 200:
+        print(fitline.Table(columns).to_text(_MOST_ROWS))
+        if len(table) > _MOST_ROWS:
             print("For every row, write a file with -o.")
 
 
-def print_comparison(table: Any) -> None:
+def print_comparison(table: "fitline.Table") -> None:
     """Formulas and notes are too long for a column, so they are numbered and listed beside the table."""
     rows = table.to_dicts()
     for index, row in enumerate(rows, 1):
@@ -42,13 +52,17 @@ def print_comparison(table: Any) -> None:
         "adj_r_squared": "adj R²",
         "aic": "AIC",
         "bic": "BIC",
+        "against": "F vs",
+        "f": "F",
+        "p": "p",
     }
-    headings |= {"against": "F vs", "f": "F", "p": "p"}
     columns = {heading: table[name] for name, heading in headings.items() if any(row[name] is not None for row in rows)}
     print(fitline.Table({"model": range(1, len(rows) + 1)} | columns).to_text(None))
     notes: dict[str, list[str]] = {}
     for index, row in enumerate(rows, 1):
         for sentence in filter(None, re.split(r"(?<=\.) ", row["note"])):
             notes.setdefault(sentence, []).append(str(index))
-    for place, (sentence, models) in enumerate(notes.items()):
-        print(*[""] * (place == 0), *wrapped(sentence, f"{', '.join(models)}: ", "   "), sep="\n")
+    if notes:
+        print()
+    for sentence, models in notes.items():
+        print(*wrapped(sentence, f"{', '.join(models)}: ", "   "), sep="\n")

@@ -45,7 +45,7 @@ class Penalty(Estimator):
     def fit(self, rows: Observations) -> Fit:
         if self.alpha is not None:
             return self.fit_moments(summed(rows)).for_target(0)
-        by_fold = sum_by_fold(rows, seeded_folds(_ALPHA_FOLDS, 0))
+        by_fold = sum_by_fold(rows, seeded_folds(_ALPHA_FOLDS, 0, rows))
         whole = summed(rows, by_fold.whole)
         path = self._path(by_fold, rows.layout)
         alphas, rmse = path[:, 0], path[:, 1]

@@ -75,6 +75,10 @@ class Design(ABC):
     def terms(self) -> Sequence[Term]:
         """All but the intercept."""
 
+    @abstractmethod
+    def for_responses(self, positions: Sequence[int]) -> Design:
+        """The design of only some of its responses."""
+
     # From data to blocks.
 
     @abstractmethod
@@ -83,9 +87,16 @@ class Design(ABC):
 
     @abstractmethod
     def open(
-        self, data: Any, options: File, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()
+        self,
+        data: Any,
+        options: File,
+        *,
+        response: bool,
+        values: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        passes: Callable[[Batch], np.ndarray] | None = None,
     ) -> Source:
-        """More rows, given in the form that the fitted ones were and read in the same way."""
+        """More rows, given in the form that the fitted ones were and read in the same way. See `Request`."""
 
     def from_table(self, batch: Batch) -> Batch:
         """A batch that was read by `request`, in the form that `block` takes."""
@@ -94,6 +105,10 @@ class Design(ABC):
     @abstractmethod
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         """For each column that lacks values, the positions of the rows that do."""
+
+    @abstractmethod
+    def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
+        """The same for each response, by its position."""
 
     @abstractmethod
     def block(

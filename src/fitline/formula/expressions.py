@@ -32,15 +32,20 @@ OPERATORS: dict[str, Callable[[Numbers, Numbers], Numbers]] = {
     "|": np.logical_or,
 }
 _GREATEST_WHOLE_POWER = 64
-_EQUALITIES = ("==", "!=")
+EQUALITIES = ("==", "!=")
 
 
-def check_expression(text: str, root: Node, *, is_factor: bool = False) -> None:
-    """Refuse what could not be evaluated on any data. `text` is what the node was parsed from."""
+def check_expression(
+    text: str, root: Node, *, is_factor: bool = False, text_follows: Sequence[str] = EQUALITIES
+) -> None:
+    """Refuse what could not be evaluated on any data. `text` is what the node was parsed from.
+
+    `text_follows` has the operators that may take quoted text.
+    """
     for node in root.walk():
         if node.kind == "dot" or ":" in node.operators:
             raise fault(text, node.position, '"." and ":" make terms, and have no meaning here. To multiply, use "*".')
-        takes_text = node.kind == "keyword" or any(symbol in _EQUALITIES for symbol in node.operators)
+        takes_text = node.kind == "keyword" or any(symbol in text_follows for symbol in node.operators)
         for part in node.parts:
             if part.kind == "string" and not takes_text:
                 message = "Quoted text goes only after == or !=. A column's name takes `backticks`."
@@ -179,9 +184,7 @@ class Evaluator:
                 transform = TRANSFORMS[node.value]
                 (result,) = transform.columns(node, self)
                 return self._finite(node, result) if transform.counts_as_data else result
-        if node.operators[0] in COMPARISONS:
-            return self.compare(node)
-        return self.combine(node) if node.is_condition else self._arithmetic(node)
+        return self.condition(node) if node.is_condition else self._arithmetic(node)
 
     def column(self, node: Node) -> Value:
         column = self.batch.values[node.value]
@@ -193,7 +196,12 @@ class Evaluator:
         self._finite(node, column)
         return extend(column) if self.precise else column.astype(float, copy=False)
 
-    def compare(self, node: Node) -> np.ndarray:
+    def condition(self, node: Node) -> np.ndarray:
+        if node.kind == "not":
+            return np.logical_not(self._operand(node.parts[0])).astype(float)
+        return self._compare(node) if node.operators[0] in COMPARISONS else self._combine(node)
+
+    def _compare(self, node: Node) -> np.ndarray:
         (symbol,), (left, right) = node.operators, node.parts
         if "string" not in (left.kind, right.kind):
             return OPERATORS[symbol](self._operand(left), self._operand(right)).astype(float)
@@ -204,7 +212,7 @@ class Evaluator:
         by_label = [OPERATORS[symbol](label, text.value) for label in column.texts()]
         return np.array([*by_label, math.nan], float)[column.codes]  # a missing label's code is -1
 
-    def combine(self, node: Node) -> np.ndarray:
+    def _combine(self, node: Node) -> np.ndarray:
         """Conditions joined by & or |."""
         result = self._operand(node.parts[0])
         for symbol, part in zip(node.operators, node.parts[1:]):

@@ -52,6 +52,16 @@ class Draft:
     def missing(self, batch: Batch) -> dict[str, np.ndarray]:
         return self.formula.missing(batch, response=True)
 
+    @property
+    def responses(self) -> Sequence[Node]:
+        return self.formula.responses
+
+    def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
+        return self.formula.response_gaps(batch)
+
+    def for_responses(self, positions: Sequence[int]) -> Draft:
+        return replace(self, formula=self.formula.for_responses(positions))
+
     def summarise(self, batch: Batch, keep: np.ndarray | None, frequencies: np.ndarray | None) -> PassSummary:
         """What one batch gives to the next pass."""
         evaluator = Evaluator(batch, self.constants, keep)

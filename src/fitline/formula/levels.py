@@ -44,10 +44,14 @@ def categories(factor: Node, evaluator: Evaluator) -> Categories:
     return boolean_categories(rounded(evaluator.columns(factor)[0]))
 
 
+def is_number(label: str) -> bool:
+    return bool(_NUMBER.fullmatch(label))
+
+
 def sort_labels(labels: Iterable[str]) -> list[str]:
     """By code point, or as numbers if all are numbers."""
     ordered = sorted(labels)
-    return sorted(ordered, key=_as_number) if all(map(_NUMBER.fullmatch, ordered)) else ordered
+    return sorted(ordered, key=_as_number) if all(map(is_number, ordered)) else ordered
 
 
 def _as_number(label: str) -> float:
@@ -113,7 +117,7 @@ def require_real_category(factor: Node, levels: Collection[str], rows: int, form
         return
     pattern = _MEASUREMENT if many else _NUMBER
     if sum(bool(pattern.fullmatch(level)) for level in levels) > max(len(levels) / 2, 3):
-        stray = min((level for level in levels if not _NUMBER.fullmatch(level)), default=min(levels))
+        stray = min((level for level in levels if not is_number(level)), default=min(levels))
         raise DataError(
             f"Column {quote(name)} looks like numbers, but {quote(stray)} at {_first_place(source, name, stray)} is "
             "text. Make every value a plain number, pass --missing for one that means missing, or --date-format for "

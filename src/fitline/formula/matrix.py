@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -11,35 +11,40 @@ import numpy as np
 from ..block import Block, Layout, Sparse
 from ..errors import DataError, OptionError
 from ..sources import Batch, File, Reading, Request, Source
-from ..sources.arrays import array_source, as_matrix
+from ..sources.arrays import array_source, as_matrix, is_sparse
 from ..sources.columns import NUMBER
+from ..table import Names
 from .design import Design, SolePredictor, Term, rows_per_batch
 from .expressions import require_finite
 
 
 class MatrixDesign(Design):
-    """Its batches hold the matrix as "X" and the response as "y"."""
+    """Its batches hold the matrix as "X" and the response as "y". If that is a matrix, `of_y` picks its columns."""
 
-    responses = ("y",)
     shows_faults = True
 
-    def __init__(self, columns: int, intercept: bool, sparse: bool) -> None:
-        self.columns = columns
-        dense_predictors = 0 if sparse else columns
-        dense = 1 + dense_predictors + 1
+    def __init__(self, columns: int, intercept: bool, sparse: bool, of_y: Sequence[int] = (0,)) -> None:
+        self.columns, self._is_sparse, self._of_y = columns, sparse, of_y
+        self.responses = ["y"] * len(of_y)
+        first_target = 1 if sparse else 1 + columns
+        dense = first_target + len(of_y)
         slots = np.arange(columns) + (dense if sparse else 1)
         self.layout = Layout(
             dense=dense,
             sparse=columns if sparse else 0,
-            columns=np.append(0, slots) if intercept else slots,
-            targets=(1 + dense_predictors,),
+            columns=np.concatenate([[0], slots]) if intercept else slots,
+            targets=tuple(range(first_target, dense)),
         )
-        self.batch_rows = 2**18 if sparse else rows_per_batch(columns + 1, 2**21)
+        self.batch_rows = 2**18 if sparse else rows_per_batch(columns + len(of_y), 2**21)
 
     @staticmethod
     @lru_cache(maxsize=8)
-    def of(columns: int, intercept: bool, sparse: bool) -> MatrixDesign:
-        return MatrixDesign(columns, intercept, sparse)
+    def of(columns: int, intercept: bool, sparse: bool, responses: int = 1) -> MatrixDesign:
+        return MatrixDesign(columns, intercept, sparse, range(responses))
+
+    def for_responses(self, positions: Sequence[int]) -> MatrixDesign:
+        of_y = [self._of_y[position] for position in positions]
+        return MatrixDesign(self.columns, self.layout.intercept, self._is_sparse, of_y)
 
     @property
     def text(self) -> str:
@@ -69,18 +74,42 @@ class MatrixDesign(Design):
         return batch
 
     def open(
-        self, data: Any, options: File, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()
+        self,
+        data: Any,
+        options: File,
+        *,
+        response: bool,
+        values: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        passes: Callable[[Batch], np.ndarray] | None = None,
     ) -> Source:
         """The data are X, or a tuple of X and the other arrays in order. The `labels` at its end may be left off."""
-        names = ["y", *values] if response else list(values)
+        wanted = list(dict.fromkeys(["y", *values] if response else values))
+        in_matrix = [name for name in values if name in self._predictors]
+        names = [name for name in wanted if name not in in_matrix]
         matrix, *arrays = data if names and isinstance(data, tuple) else (data,)
         if len(arrays) < len(names):
             raise OptionError(f"This model was fitted to arrays, so give it the tuple ({', '.join(['X', *names])}).")
-        vectors, given_labels = dict(zip(names, arrays)), dict(zip(labels, arrays[len(names) :]))
-        return array_source(as_matrix(matrix, self.columns), vectors, given_labels)
+        matrix = as_matrix(matrix, self.columns)
+        vectors = dict(zip(names, arrays)) | self.named_columns(matrix, in_matrix)
+        return array_source(matrix, vectors, dict(zip(labels, arrays[len(names) :])))
+
+    def named_columns(self, matrix: Any, names: Sequence[str]) -> dict[str, Any]:
+        """Some columns of X as vectors, by the names of their terms."""
+        vectors = {}
+        for name in names:
+            position = Names(self._predictors, noun="column").position(name)
+            vectors[name] = matrix[:, [position]].toarray() if is_sparse(matrix) else matrix[:, position]
+        return vectors
+
+    def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
+        rows, columns = _cells_where(np.isnan, self._responses_in(batch).reshape(batch.size, len(self._of_y)))
+        return {int(column): np.sort(rows[columns == column]) for column in np.unique(columns)}
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
-        found = batch.missing(["y"]) if response else {}
+        found = {}
+        if response and (gaps := self.response_gaps(batch)):
+            found["y"] = reduce(np.union1d, gaps.values())
         rows, columns = _cells_where(np.isnan, batch.values["X"])
         if len(rows):
             order = np.argsort(columns.astype(np.uint16) if self.columns < 2**16 else columns, kind="stable")
@@ -103,7 +132,7 @@ class MatrixDesign(Design):
         matrix = batch.values["X"]
         block = Block(size=batch.size, predictors=[], keep=keep, compiled=batch.compiled)
         if response:
-            block.responses = [batch.values["y"]]
+            block.responses = [self._responses_in(batch)]
         if checked:
             _require_no_infinity(block, batch)
         if self.layout.sparse:
@@ -125,6 +154,15 @@ class MatrixDesign(Design):
             batch_at=lambda values: Batch(len(values), {"X": values[:, None]}),
         )
 
+    def _responses_in(self, batch: Batch) -> np.ndarray:
+        """A vector if there is one, and otherwise a matrix. A run of columns is not copied."""
+        given, first, count = batch.values["y"], self._of_y[0], len(self._of_y)
+        if given.ndim == 1:
+            return given
+        if count == 1:
+            return given[:, first]
+        return given[:, first : first + count] if self._of_y[-1] == first + count - 1 else given[:, self._of_y]
+
     @cached_property
     def _predictors(self) -> tuple[str, ...]:
         return tuple(f"x{column}" for column in range(self.columns))
@@ -132,7 +170,8 @@ class MatrixDesign(Design):
 
 def _require_no_infinity(block: Block, batch: Batch) -> None:
     for values in block.responses:
-        require_finite(values, block.keep, "y", batch, ["y"])
+        for column in np.atleast_2d(values.T):
+            require_finite(column, block.keep, "y", batch, ["y"] if batch.values["y"].ndim == 1 else [])
     matrix = batch.values["X"]
     for row, column in zip(*_cells_where(np.isinf, matrix)):
         if block.keep is None or block.keep[row]:

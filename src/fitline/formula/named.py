@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import product
 from typing import Any
@@ -84,6 +84,11 @@ class NamedDesign(Design):
             start += width
         return terms
 
+    def for_responses(self, positions: Sequence[int]) -> NamedDesign:
+        formula = self.formula.for_responses(positions)
+        constants = {call.text: self.constants[call.text] for call in formula.learners}
+        return NamedDesign(formula, self.readings, self.levels, constants)
+
     def request(self, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()) -> Request:
         own = self.formula.columns(response=response)
         return Request(
@@ -91,16 +96,27 @@ class NamedDesign(Design):
             labels=list(dict.fromkeys([*own.labels, *labels])),
             known=self.readings,
             observations=response,
+            incidental=[name for name in values if name not in own.values],
         )
 
     def open(
-        self, data: Any, options: File, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()
+        self,
+        data: Any,
+        options: File,
+        *,
+        response: bool,
+        values: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        passes: Callable[[Batch], np.ndarray] | None = None,
     ) -> Source:
-        request = self.request(response=response, values=values, labels=labels)
+        request = self.request(response=response, values=values, labels=labels)._replace(passes=passes)
         return open_table(data, [*request.values, *request.labels], options).select(request)
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         return self.formula.missing(batch, response=response)
+
+    def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
+        return self.formula.response_gaps(batch)
 
     def block(
         self,

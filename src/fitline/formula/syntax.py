@@ -1,4 +1,4 @@
-"""The grammar of formulas and hypotheses. As in R, it is one grammar of expressions, and meaning comes later."""
+"""The grammar of formulas, filters and hypotheses. As in R it is one grammar, and meaning comes later."""
 
 from __future__ import annotations
 
@@ -21,10 +21,12 @@ _NAME = r"\.?[^\W\d][\w.\u0300-\u036f\u0900-\u0dff]*"
 _QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 _GRAMMAR = rf"""
     formula: either "~" either
+    expression: either
     equations: equation ("," equation)*
     equation: sum ("=" sum | "==" sum)*
     ?either: both | both (OR both)+ -> chain
-    ?both: comparison | comparison (AND comparison)+ -> chain
+    ?both: denial | denial (AND denial)+ -> chain
+    ?denial: comparison | NOT denial -> denied
     ?comparison: sum | sum COMPARE sum -> chain
     ?sum: product | product (ADD product)+ -> chain
     ?product: interaction | interaction (MULTIPLY interaction)+ -> chain
@@ -35,6 +37,7 @@ _GRAMMAR = rf"""
     ?argument: either | NAME "=" either -> keyword
     OR: "|"
     AND: "&"
+    NOT: /!(?!=)/
     COMPARE: /[<>]=?|[=!]=/
     ADD: /[-+]/
     MULTIPLY: /\*(?!\*)|\//
@@ -49,8 +52,8 @@ _GRAMMAR = rf"""
 """
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # How tightly each operator binds, for putting back only the parentheses that are needed.
-_SIGN, _POWER, _ATOM = 7, 8, 9
-_PRECEDENCE = {"|": 1, "&": 2, "+": 4, "-": 4, "*": 5, "/": 5, ":": 6} | dict.fromkeys(COMPARISONS, 3)
+_NOT, _SIGN, _POWER, _ATOM = 3, 8, 9, 10
+_PRECEDENCE = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, ":": 7} | dict.fromkeys(COMPARISONS, 4)
 _TRUTHS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
 
 
@@ -59,7 +62,7 @@ class Node:
     """An expression. Two are equal if they print alike."""
 
     text: str
-    kind: str = field(compare=False)  # name, number, string, dot, call, keyword, negation, power or chain
+    kind: str = field(compare=False)  # name, number, string, dot, call, keyword, negation, not, power or chain
     value: Any = field(compare=False)  # the name, the constant, or a chain's operators
     parts: tuple[Node, ...] = field(default=(), compare=False)
     position: int = field(default=0, compare=False)  # in the text that it was parsed from
@@ -81,6 +84,8 @@ class Node:
         """Whether it is true or false."""
         if self.kind == "call" and self.value == "I":
             return self.parts[0].is_condition
+        if self.kind == "not":
+            return True
         return bool(self.operators) and self.operators[0] in (*COMPARISONS, "&", "|")
 
     @property
@@ -126,6 +131,18 @@ def parse_formula(text: str) -> tuple[Node, Node]:
     return _parse(text, "formula")
 
 
+def right_side(text: str) -> str:
+    """What follows a formula's "~", as it was written."""
+    tilde = next(match for match in re.finditer(f"~|{_QUOTED}", text) if match[0] == "~")
+    return text[tilde.end() :].strip()
+
+
+def parse_expression(text: str) -> Node:
+    """Arithmetic or a condition by itself."""
+    (node,) = _parse(text, "expression")
+    return node
+
+
 def parse_equations(text: str) -> tuple[tuple[Node, ...], ...]:
     """The sides of each equation, as in "a = b = 0, c = 1"."""
     return _parse(text, "equations")
@@ -160,6 +177,11 @@ def _remedy(text: str, start: str, *, unmatched: bool) -> str:
         return 'A formula is a response, "~" and the predictors, as in "y ~ x".'
     if unmatched:
         return "Check that the parentheses match."
+    if start == "expression":
+        return (
+            "Compare with ==, !=, <, <=, > or >=, one pair at a time. Write & for and, | for or, and ! for not. "
+            "Put text in quotes, and a name with spaces or symbols in `backticks`."
+        )
     return 'Join terms with "+", and put a name with spaces or symbols in `backticks`.'
 
 
@@ -182,7 +204,7 @@ def _operand(node: Node, least: int) -> str:
 class _Builder:
     """Lark calls each of these with the children of the rule that has its name."""
 
-    formula = equations = equation = staticmethod(tuple)
+    formula = expression = equations = equation = staticmethod(tuple)
 
     def name(self, children: list[Any]) -> Node:
         word, position = str(children[0]), children[0].start_pos
@@ -223,6 +245,11 @@ class _Builder:
         value = -operand.value if operand.kind == "number" else None
         text = "-" + _operand(operand, _SIGN)
         return _compound(text, kind="negation", value=value, parts=[operand], position=sign.start_pos, precedence=_SIGN)
+
+    def denied(self, children: list[Any]) -> Node:
+        mark, operand = children
+        text = "!" + _operand(operand, _ATOM)
+        return _compound(text, kind="not", value=None, parts=[operand], position=mark.start_pos, precedence=_NOT)
 
     def power(self, children: list[Any]) -> Node:
         base, _, exponent = children

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Sized
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..display import quote
 from ..errors import FormulaError
 from ..sources import Batch
 from .expressions import check_expression, passes_needed
-from .syntax import Node, call, column, fault, parse_formula
+from .syntax import Node, call, column, fault, parse_formula, right_side
 from .transforms import TRANSFORMS, transform_of
 
 Product: TypeAlias = tuple[Node, ...]  # a term's factors, as they were written
@@ -36,6 +36,7 @@ class Mentions(NamedTuple):
     columns: list[str]  # the responses' first
     in_responses: list[str]
     has_dot: bool
+    has_several_responses: bool
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,41 @@ class Formula:
     @staticmethod
     @lru_cache(maxsize=256)
     def of(text: str, others: tuple[str, ...] = ()) -> Formula:
-        response, right = parse_formula(text)
-        if "+" in response.operators or not response.columns():
-            message = "The response must be one column or expression. For a sum, write I(a + b)."
-            raise fault(text, response.position, message)
-        check_expression(text, response)
+        left, right = parse_formula(text)
+        responses = _responses(text, left)
         expansion = _Expansion(text, others)
         terms = sorted(expansion.add(right, {}).values(), key=len)
-        if (response,) in terms:
-            raise FormulaError(f"{quote(response.label)} is on both sides of the formula. Remove it from the right.")
+        by_themselves = {term[0] for term in terms if len(term) == 1}
+        for response in responses:
+            if response in by_themselves:
+                raise FormulaError(
+                    f"{quote(response.label)} is on both sides of the formula. Remove it from the right."
+                )
         if not terms and not expansion.intercept:
             raise FormulaError("The formula has no terms and no intercept. Add a predictor.")
-        return Formula(text, others, responses=(response,), terms=tuple(terms), intercept=expansion.intercept)
+        return Formula(text, others, responses=responses, terms=tuple(terms), intercept=expansion.intercept)
+
+    def for_responses(self, positions: Sequence[int]) -> Formula:
+        """The formula of only some of its responses."""
+        if len(self.responses) == 1:
+            return self
+        responses = tuple(self.responses[position] for position in positions)
+        bracketed = len(responses) > 1  # as a - b must be, beside another
+        left = " + ".join(f"({each.text})" if bracketed and each.operators else each.text for each in responses)
+        return replace(self, text=f"{left} ~ {right_side(self.text)}", responses=responses)
+
+    def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
+        """By position, for each response that lacks values, the rows that do."""
+        gaps = {}
+        for position, response in enumerate(self.responses):
+            if by_column := batch.missing(response.columns()):
+                gaps[position] = reduce(np.union1d, by_column.values())
+        return gaps
+
+    @property
+    def responses_that_learn(self) -> list[int]:
+        """The positions of those with constants that come from the rows."""
+        return [position for position, each in enumerate(self.responses) if any(map(passes_needed, each.walk()))]
 
     @cached_property
     def factors(self) -> list[Node]:
@@ -128,7 +152,23 @@ def _mentions(text: str) -> Mentions:
         columns=list(dict.fromkeys(left.columns() + right.columns())),
         in_responses=left.columns(),
         has_dot=any(node.kind == "dot" for node in right.walk()),
+        has_several_responses=set(left.operators) == {"+"} and all(part.columns() for part in left.parts),
     )
+
+
+def _responses(text: str, left: Node) -> tuple[Node, ...]:
+    """Only a bare "+" separates them."""
+    responses = left.parts if set(left.operators) == {"+"} else (left,)
+    seen = set()
+    for response in responses:
+        if "+" in response.operators or not response.columns():
+            message = "A response must be one column or expression. For a sum, write I(a + b)."
+            raise fault(text, response.position, message)
+        if response.label in seen:
+            raise fault(text, response.position, f"The response {quote(response.label)} is given twice. Remove one.")
+        seen.add(response.label)
+        check_expression(text, response)
+    return responses
 
 
 class _Expansion:

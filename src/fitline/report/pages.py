@@ -1,13 +1,18 @@
 """HTML from the templates. Every value is escaped, and a page fetches nothing."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..display import quote
 from ..errors import OptionError
 from ..output import atomic
+
+if TYPE_CHECKING:
+    from .drawing import AnyChart
 
 PICTURES = (".png", ".svg", ".pdf", ".html")
 
@@ -48,16 +53,27 @@ def require_picture(path: Any) -> str:
     return suffix
 
 
-def save_chart(chart: Any, path: Any) -> None:
-    """Write an Altair chart as PNG, SVG, PDF or offline HTML, by the path's suffix."""
+def save_chart(chart: AnyChart, path: str | os.PathLike[str]) -> None:
+    """Write a chart to a file, with no browser or network.
+
+    Args:
+        chart: any Altair chart, such as `Model.plot` gives.
+        path: its suffix chooses the format: .png, .svg, .pdf, or .html for a page that works offline.
+
+    Example:
+        >>> points = {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]}
+        >>> fitline.save_chart(fitline.fit("y ~ x", points).plot(points), "line.svg")
+    """
     import vl_convert
 
     suffix = require_picture(path)
     if suffix == ".html":
-        return write_text(render_with_charts("chart.html", {"chart": chart}), path)
-    if suffix == ".svg":
-        return write_text(vl_convert.vegalite_to_svg(specification(chart)), path)
-    spec = specification(chart)
-    picture = vl_convert.vegalite_to_png(spec, scale=2) if suffix == ".png" else vl_convert.vegalite_to_pdf(spec)
+        contents = render_with_charts("chart.html", {"chart": chart}).encode(errors="backslashreplace")
+    elif suffix == ".svg":
+        contents = vl_convert.vegalite_to_svg(specification(chart)).encode(errors="backslashreplace")
+    elif suffix == ".png":
+        contents = vl_convert.vegalite_to_png(specification(chart), scale=2)
+    else:
+        contents = vl_convert.vegalite_to_pdf(specification(chart))
     with atomic(path) as file:
-        file.write(picture)
+        file.write(contents)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -10,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..formula.row_expressions import RowExpression
 from ..moments import Moments, moments_of
-from ..sources import Batch
+from ..sources import Batch, Source
 from .observations import Observations, reduce_batches
 from .recipe import Chunk
 from .tally import Tally
@@ -22,8 +24,41 @@ class Folds(NamedTuple):
     of: Callable[[Batch], np.ndarray]  # each row's fold; the batch must come from a numbered source
 
 
-def seeded_folds(count: int, seed: int) -> Folds:
-    return Folds(count, lambda batch: _deal(count, seed, batch.start, batch.size))
+def seeded_folds(count: int, seed: int, observations: Observations) -> Folds:
+    """Rows are dealt by their position. With a filter it is that in the filtered table, which takes a pass."""
+    where = observations.selection.where
+    if where is None:
+        return Folds(count, lambda batch: _deal(count, seed, batch.start, batch.size))
+    passing = _PassingRows.of(observations.source.numbered(), where)
+
+    def folds_of(batch: Batch) -> np.ndarray:
+        folds, passes = np.zeros(batch.size, np.int16), where.holds(batch)
+        folds[passes] = _deal(count, seed, passing.count_before(batch.start), int(np.count_nonzero(passes)))
+        return folds
+
+    return Folds(count, folds_of)
+
+
+class _PassingRows(NamedTuple):
+    """Which rows pass a filter, as one bit each, in runs. A later pass may cut its batches anywhere."""
+
+    starts: Sequence[int]  # of each run, in the source
+    counts_before: Sequence[int]  # each run
+    bits: Sequence[np.ndarray]
+
+    @classmethod
+    def of(cls, source: Source, where: RowExpression) -> _PassingRows:
+        def run(batch: Batch) -> tuple[int, int, np.ndarray]:
+            passes = where.holds(batch)
+            return batch.start, int(np.count_nonzero(passes)), np.packbits(passes)
+
+        starts, counts, bits = zip(*source.collect(run, 2**18))
+        return cls(starts, counts_before=[0, *accumulate(counts)], bits=bits)
+
+    def count_before(self, position: int) -> int:
+        run = bisect_right(self.starts, position) - 1
+        within = np.unpackbits(self.bits[run], count=position - self.starts[run])
+        return self.counts_before[run] + int(np.count_nonzero(within))
 
 
 def scramble(positions: np.ndarray, seed: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
@@ -38,6 +38,18 @@ class Sums(NamedTuple):
 
     def merge(self, other: Sums) -> Sums:
         return Sums(self.moments.merge(other.moments), self.tally.merge(other.tally))
+
+    def for_responses(self, positions: Sequence[int], of: int) -> Sums:
+        """With only some `of` its responses."""
+        if len(positions) == of:
+            return self
+        return Sums(self.moments.select(slots_for_responses(len(self.moments.shift), positions, of)), self.tally)
+
+
+def slots_for_responses(dense: int, positions: Sequence[int], of: int) -> np.ndarray:
+    """The dense slots that are left when only some `of` a design's responses are kept. They are its last ones."""
+    first_target = dense - of
+    return np.concatenate([np.arange(first_target), np.add(first_target, positions)])
 
 
 class Scan(IntEnum):

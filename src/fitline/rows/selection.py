@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..formula.row_expressions import RowExpression
 from ..sources import Batch
 from .tally import Tally
 from .weights import Weights, sum_of_logs
@@ -27,6 +28,7 @@ class RowSelection(NamedTuple):
 
     weights: Weights | None = None
     required: tuple[str, ...] = ()  # other columns that must have a value if they were read, such as clusters
+    where: RowExpression | None = None
     subset: Predicate | None = None  # the rows outside it, such as another fold's, are not there at all
 
     @property
@@ -40,7 +42,8 @@ class RowSelection(NamedTuple):
     @property
     def value_columns(self) -> list[str]:
         """Those that it reads as values."""
-        return self.weights.columns if self.weights else []
+        in_weights = self.weights.columns if self.weights else []
+        return list(dict.fromkeys([*in_weights, *self.where.columns])) if self.where else in_weights
 
     def filtered(self, predicate: Predicate) -> RowSelection:
         return self._replace(subset=partial(_both, self.subset, predicate) if self.subset else predicate)
@@ -50,6 +53,9 @@ class RowSelection(NamedTuple):
         if not missing and not any(self):
             return Selected(None, None, Tally(rows=batch.size, n=batch.size))
         keep = self.subset(batch) if self.subset else None
+        tally = Tally(rows=0, n=0)
+        if self.where:
+            keep, tally = _filter(self.where, batch, keep)
         candidates = _count(keep, batch)
 
         missing = missing | self._missing(batch)
@@ -58,7 +64,7 @@ class RowSelection(NamedTuple):
         )
         keep = without_rows(keep, missing, batch.size)
         complete = _count(keep, batch)
-        tally = Tally(rows=complete, n=complete, incomplete=candidates - complete, missing=+by_column)
+        tally = tally._replace(rows=complete, n=complete, incomplete=candidates - complete, missing=+by_column)
         if not self.weights:
             return Selected(keep, None, tally)
 
@@ -78,6 +84,15 @@ class RowSelection(NamedTuple):
         labels = [name for name in self.required if name in batch.labels]
         values = [name for name in self.required if name in batch.values and name not in batch.labels]
         return batch.missing(values + (self.weights.columns if self.weights else []), labels)
+
+
+def _filter(where: RowExpression, batch: Batch, subset: np.ndarray | None) -> tuple[np.ndarray, Tally]:
+    """The rows of the subset that pass, and the count of those that do not."""
+    (true, false), unmatched = where.verdict(batch)
+    if subset is not None:
+        true, false = true & subset, false & subset
+    filtered = _count(subset, batch) - _count(true, batch)
+    return true, Tally(rows=0, n=0, filtered=filtered, undecided=filtered - _count(false, batch), unmatched=unmatched)
 
 
 def without_rows(keep: np.ndarray | None, missing: dict[str, np.ndarray], size: int) -> np.ndarray | None:

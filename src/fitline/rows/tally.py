@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections import Counter
 from typing import NamedTuple
 
@@ -18,9 +17,22 @@ class Tally(NamedTuple):
     incomplete: int = 0  # rows dropped for a missing value
     weightless: int = 0  # complete rows of weight 0
     missing: Counter[str] = Counter()  # noqa: RUF012  (by column; never changed in place)
+    filtered: int = 0  # rows that `where` left out, which are counted nowhere else
+    undecided: int = 0  # those of them on which it was undefined
+    unmatched: frozenset[str] = frozenset()  # its comparisons with text that no row has, in words
 
     def merge(self, other: Tally) -> Tally:
-        return Tally(*map(operator.add, self, other))
+        return Tally(
+            rows=self.rows + other.rows,
+            n=self.n + other.n,
+            log_weights=self.log_weights + other.log_weights,
+            incomplete=self.incomplete + other.incomplete,
+            weightless=self.weightless + other.weightless,
+            missing=self.missing + other.missing,
+            filtered=self.filtered + other.filtered,
+            undecided=self.undecided + other.undecided,
+            unmatched=self.unmatched & other.unmatched,
+        )
 
 
 def require_rows(tally: Tally, source: Source) -> None:
@@ -30,7 +42,10 @@ def require_rows(tally: Tally, source: Source) -> None:
     if tally.weightless:
         causes.append(f"{tally.weightless:,} have weight 0")
     message = f"There are no rows to fit in {source.label}"
-    if causes:
+    if tally.filtered:
+        causes = [f"the filter leaves out {tally.filtered:,}", *sorted(tally.unmatched), *causes]
+        message += f": {listing(causes)}. Check the filter"
+    elif causes:
         message += f": {listing(causes)}. Fill in those columns, or leave them out"
     elif source.paths:
         message += ". Add some below the header"

@@ -8,43 +8,45 @@ import numpy as np
 
 from ..display import number
 from ..errors import DataError
+from ..formula.row_expressions import RowExpression
 from ..sources import Batch
 
 _LARGEST_WEIGHT = 1e60
 
 
 class Weights(NamedTuple):
-    text: str  # a column's name
+    expression: RowExpression
     frequencies: bool  # whether they count repeated rows, rather than state each row's precision
 
     @property
+    def text(self) -> str:
+        return self.expression.label
+
+    @property
     def columns(self) -> list[str]:
-        return [self.text]
+        return self.expression.columns
 
     def of(self, batch: Batch, keep: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The weights of all the rows, NaN where they are missing; and those of the rows kept, which are checked."""
-        weights = self._values(batch, keep)
-        kept = weights if keep is None else weights[keep]
-        if len(kept) and (kept.min() < 0 or kept.max() > _LARGEST_WEIGHT or self._fractional(kept).any()):
-            faulty = (weights < 0) | (weights > _LARGEST_WEIGHT) | self._fractional(weights)
-            row = int(np.argmax(faulty if keep is None else faulty & keep))
-            rule = "Weights cannot be negative or infinite"
-            if self.frequencies:
-                rule = "Frequencies are whole numbers, 0 or more; for others use weights"
-            place = batch.places([row])[0]
-            raise DataError(
-                f"Column {self.text} is {number(weights[row])} at {place}. {rule}. Correct or remove that row."
-            )
-        return weights, kept
-
-    def _values(self, batch: Batch, keep: np.ndarray | None) -> np.ndarray:
-        column = batch.values[self.text]
-        if not isinstance(column, np.ndarray):
+        if self.expression.is_column and not isinstance(batch.values[self.text], np.ndarray):
             raise DataError(
                 f"The weights must be numbers, and column {self.text} holds text or dates. Choose another column."
             )
-        weights = column.astype(float, copy=False)
-        return np.where(batch.nulls[self.text], np.nan, weights) if self.text in batch.nulls else weights
+        weights = self.expression.values(batch)
+        kept = weights if keep is None else weights[keep]
+        if len(kept) and not (kept.min() >= 0 and kept.max() <= _LARGEST_WEIGHT and not self._fractional(kept).any()):
+            faulty = ~((weights >= 0) & (weights <= _LARGEST_WEIGHT)) | self._fractional(weights)
+            row = int(np.argmax(faulty if keep is None else faulty & keep))
+            raise self._refusal(weights[row], batch.places([row])[0])
+        return weights, kept
+
+    def _refusal(self, value: float, place: str) -> DataError:
+        subject = f"Column {self.text}" if self.expression.is_column else self.text
+        shown = "undefined" if np.isnan(value) else number(value)
+        rule = "Weights cannot be negative or infinite"
+        if self.frequencies:
+            rule = "Frequencies are whole numbers, 0 or more; for others use weights"
+        return DataError(f"{subject} is {shown} at {place}. {rule}. Correct or remove that row.")
 
     def _fractional(self, weights: np.ndarray) -> np.ndarray | np.bool:
         return weights != np.rint(weights) if self.frequencies else np.False_

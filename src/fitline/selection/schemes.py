@@ -28,7 +28,7 @@ class Scheme(NamedTuple):
     def of(cls, folds: int | str, seed: int, observations: Observations) -> Scheme:
         """The observations must be numbered."""
         if not isinstance(folds, str):
-            return cls(seeded_folds(int(folds), int(seed)), np.arange(folds))
+            return cls(seeded_folds(int(folds), int(seed), observations), np.arange(folds))
         if folds == "loo":
             return cls(None, np.concatenate(observations.reduce(lambda chunk: [chunk.used()[1]], operator.add)))
         keys = Keys(observations.source, folds, limits.FOLDS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,9 @@ from ..rows.observations import Observations
 from ..rows.recipe import Chunk
 from ..rows.selection import Predicate
 from ..sources import Source
-from ..specification import Specification, observations_for
+from ..specification import Specification, observations_for, specify
 from ..table import Table
-from .schemes import Scheme
+from .schemes import Scheme, fold_columns
 from .scores import Scores
 from .shortcuts import scores_without_refits
 
@@ -73,6 +74,11 @@ class Candidates:
     def __init__(self, specifications: Sequence[Specification], source: Source) -> None:
         self.specifications = [each._replace(errors=None) for each in specifications]
         self.observations = observations_for(self.specifications, source.numbered())
+
+    @classmethod
+    def of(cls, formulas: Sequence[str], data: Any, folds: int | str, seed: int, **options: Any) -> Candidates:
+        """The options are `fit`'s."""
+        return cls(*specify(formulas, data, labels=fold_columns(folds, seed), require_labels=True, **options))
 
     def cross_validate(self, folds: int | str, seed: int) -> list[CrossValidation]:
         """They are scored on the rows that every one of them can predict."""

@@ -36,11 +36,12 @@ def as_matrix(values: Any, columns: int | None = None) -> Any:
     return matrix
 
 
-def array_source(matrix: Any, vectors: dict[str, Any], labels: dict[str, Any]) -> Source:
+def array_source(matrix: Any, vectors: dict[str, Any], labels: dict[str, Any], responses: int = 1) -> Source:
+    """With several `responses`, the vector y is a matrix."""
     values, distributed = {"X": matrix}, type(matrix) is not np.ndarray and is_dask(matrix)
     for name, given in vectors.items():
         vector = _as_numbers(name, given)
-        if vector.ndim != 1:
+        if vector.ndim != 1 and not (name == "y" and responses > 1):
             if vector.ndim > 2 or vector.shape[1:] not in ((), (1,)):
                 raise DataError(f"{name} must have one value a row, but its shape is {vector.shape}.")
             vector = vector.reshape(-1)
@@ -65,8 +66,9 @@ def _in_memory(values: dict[str, Any], labels: dict[str, Any], start: int) -> Me
     matrix = values["X"]
     rows = matrix.shape[0]
     width = matrix.shape[1] if isinstance(matrix, np.ndarray) else matrix.nnz // max(rows, 1)
+    responses = values["y"].size // max(rows, 1) if "y" in values else 1
     categories = {name: _categories(name, column) for name, column in labels.items()} if labels else {}
-    return MemorySource(Batch(rows, values, categories, start), {}, width + 1)
+    return MemorySource(Batch(rows, values, categories, start), {}, width + responses)
 
 
 def _categories(name: str, values: Any) -> Categories:

@@ -41,6 +41,11 @@ def read_dates(texts: Any, date_format: str | None) -> np.ndarray:
     return np.array([_read(text, date_format) for text in texts.to_pylist()], dtype="datetime64[us]")
 
 
+def read_date(text: str) -> np.datetime64:
+    """The same for one text."""
+    return np.datetime64(_read(text.strip(), None), "us")
+
+
 def _read(text: str, date_format: str | None) -> datetime | None:
     if date_format and date_format not in ORDERS:
         with suppress(ValueError, OverflowError, re.error):

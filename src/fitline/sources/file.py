@@ -19,6 +19,7 @@ class File:
     """A file, glob, folder or list of them, for the cases where the contents do not settle how to read it.
 
     Args:
+        path: the file, glob, folder or list.
         separator: the character between fields.
         decimal: the decimal mark, "." or ",".
         thousands: the character that groups digits.
@@ -27,6 +28,11 @@ class File:
         date_format: a `strptime` format, such as "%d/%m/%Y".
         skip: how many lines stand above the header.
         sheet: a workbook's sheet, by name or by position from 0.
+
+    Example:
+        >>> houses = fitline.File("examples/houses.csv", encoding="utf-8", missing=["?", "-999"])
+        >>> fitline.fit("price ~ area", houses).n
+        2930
     """
 
     path: Any

@@ -26,7 +26,16 @@ INHERITED = ("decimal", "thousands", "encoding", "missing", "date_format")
 
 @dataclass(frozen=True)
 class OnCluster:
-    """Files for the workers of the current Dask client to read."""
+    """Files for the workers of the current Dask client to read. Only their sums travel.
+
+    Args:
+        files: paths, a glob or a `File`, which every worker must be able to open.
+
+    Example:
+        >>> data = fitline.OnCluster("/shared/sales/*.parquet")
+        >>> with distributed.Client("tcp://scheduler:8786"):  # doctest: +SKIP
+        ...     model = fitline.fit("sales ~ price", data)
+    """
 
     files: Any
 

@@ -56,15 +56,20 @@ class Part:
     def check_unchanged(self) -> None:
         """Refuse a file that is no longer what the first pass read."""
 
-    def position(self, name: str) -> int:
-        """A column's position. In a file, a header in another letter case matches if it is the only one."""
+    def matches(self, name: str) -> list[int]:
+        """The positions of the columns of that name. In a file that has none, of those in another letter case."""
         if self._index is None:
             self._index = {}
             for position, other in enumerate(self.names):
                 self._index.setdefault(other, []).append(position)
-        found = self._index.get(name)
+        found = self._index.get(name, [])
         if not found and self.path:
             found = [position for position, other in enumerate(self.names) if loose(other) == loose(name)]
+        return found
+
+    def position(self, name: str) -> int:
+        """Of the one column that matches."""
+        found = self.matches(name)
         if not found:
             hint = suggestion(name, [other for other in self.names if other])
             raise DataError(f"There is no column {quote(name)} in {self.label}. {hint}")

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from ..threads import merge_in_order, ordered_map
 from .columns import Batch, Reading, concatenate
 from .file import NO_OPTIONS, File
@@ -22,6 +24,8 @@ class Request(NamedTuple):
     labels: Sequence[str] = ()  # wanted as categories, whatever they hold
     known: Mapping[str, Reading] = {}  # from the rows that a model was fitted to
     observations: bool = False  # whether these are rows to fit, the first of `values` being the response
+    incidental: Sequence[str] = ()  # those of `values` that only choose or weigh the rows
+    passes: Callable[[Batch], np.ndarray] | None = None  # which rows a filter lets through
 
 
 class Source:

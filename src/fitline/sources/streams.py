@@ -176,13 +176,12 @@ class StreamSource(Source):
         self._starts[index], self._reached = start, max(self._reached, index + 1)
 
     def _in_turn(self) -> Iterator[Batch]:
-        start, notes = 0, []
+        start, notes, request = 0, [], self.converter.request
         with progress(self._rows) as advance:
             for index, part in enumerate(self.parts):
                 self._reach(index, start)
-                totals = (
-                    Totals() if self.converter.request.observations and not part.typed and not self._confirmed else None
-                )
+                is_watched = request.observations and not part.typed and not self._confirmed
+                totals = Totals(request.passes) if is_watched else None
                 for batch in self.converter.batches(part, start, self.places):
                     if totals:
                         totals.add(batch)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,7 +17,9 @@ _LABEL = re.compile(r"(grand |sub)?(totals?|sum|average|mean)(:| \(.*\))?", re.I
 class Totals:
     """Sums the first few numeric columns of one file, starting with the response."""
 
-    def __init__(self) -> None:
+    def __init__(self, passes: Callable[[Batch], np.ndarray] | None) -> None:
+        """A last row that `passes` says is filtered out does no harm."""
+        self._passes = passes
         self._sums: dict[str, float] = {}
         self._last: Batch | None = None
 
@@ -34,6 +37,8 @@ class Totals:
     def note(self, first_row: int, last_cells: list[str]) -> str | None:
         """Refuse a row that is surely a total, and say so of one that may be."""
         if self._last is None or (others := self._last.start - first_row) < 2:
+            return None
+        if self._passes and not self._passes(self._last)[0]:
             return None
         last = {name: float(self._last.values[name][0]) for name in self._sums}
         matches = [name for name, value in last.items() if abs(self._sums[name] - 2 * value) < 1e-3 * abs(value)]

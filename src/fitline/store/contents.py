@@ -16,6 +16,7 @@ from ..errors import ModelFileError
 from ..estimate import Estimate, Fit, Sandwich
 from ..estimators import registered
 from ..estimators.protocol import Estimator
+from ..formula.row_expressions import RowExpression
 from ..formula.saving import design_from_dict, design_to_dict
 from ..moments import KeyedSums, Moments
 from ..rows.selection import RowSelection
@@ -33,16 +34,17 @@ Contents: TypeAlias = dict[str, Any]
 
 def contents_of(estimate: Estimate) -> Contents:
     fit, selection, sandwich, options = estimate.fit, estimate.selection, estimate.sandwich, estimate.options
-    solution = fit.solution
+    solution, weights, tally = fit.solution, selection.weights, estimate.tally
     if estimate.estimator.factor_follows_from_moments:  # it is as large as the square of the columns
         solution = solution._replace(factor=None, variances=None, dependencies=None)
     return {
         "formula": estimate.design.text,
         "design": design_to_dict(estimate.design),
         "reading": {name: getattr(options, name) for name in INHERITED} | {"missing": options.missing_words or None},
-        "weights": selection.weights and selection.weights._asdict(),
+        "weights": weights and {"expression": _text_of(weights.expression), "frequencies": weights.frequencies},
+        "where": selection.where and _text_of(selection.where),
         "required": selection.required,
-        "tally": encoded(estimate.tally._asdict()),
+        "tally": encoded(tally._asdict() | {"unmatched": sorted(tally.unmatched)}),
         "notes": estimate.notes,
         "estimator": _estimator_fields(estimate.estimator),
         "moments": encoded(_moments_fields(fit.moments)),
@@ -67,12 +69,11 @@ def estimate_from(contents: Contents) -> Estimate:
         path=array(path, None, 3 + len(layout.columns)) if path else None,
         details=decoded(contents["details"]),
     )
-    weights = Weights(**contents["weights"]) if contents["weights"] else None
     estimate = Estimate(
         estimator=_estimator(contents["estimator"]),
         design=design,
-        selection=RowSelection(weights=weights, required=tuple(contents["required"])),
-        tally=Tally(**contents["tally"] | {"missing": Counter(contents["tally"]["missing"])}),
+        selection=_selection(contents),
+        tally=_tally(contents["tally"]),
         fit=fit,
         sandwich=_sandwich(contents["sandwich"], rank=int(np.count_nonzero(~fit.solution.aliased))),
         notes=tuple(contents["notes"]),
@@ -81,6 +82,28 @@ def estimate_from(contents: Contents) -> Estimate:
     if estimate.estimator.factor_follows_from_moments and estimate.has_all_moments:
         return replace(estimate, fit=fit._replace(solution=_with_factor(estimate)))
     return estimate
+
+
+def _text_of(expression: RowExpression) -> Contents:
+    """A column's name may hold anything, so it is not put through the grammar."""
+    return {"column": expression.label} if expression.is_column else {"text": expression.label}
+
+
+def _expression(saved: Contents) -> RowExpression:
+    return RowExpression.of_column(saved["column"]) if "column" in saved else RowExpression.parse(saved["text"])
+
+
+def _selection(contents: Contents) -> RowSelection:
+    weights, where = contents["weights"], contents["where"]
+    return RowSelection(
+        weights=Weights(_expression(weights["expression"]), bool(weights["frequencies"])) if weights else None,
+        required=tuple(contents["required"]),
+        where=_expression(where) if where else None,
+    )
+
+
+def _tally(saved: Contents) -> Tally:
+    return Tally(**saved)._replace(missing=Counter(saved["missing"]), unmatched=frozenset(saved["unmatched"]))
 
 
 def _estimator_fields(estimator: Estimator) -> Contents:

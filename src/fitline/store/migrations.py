@@ -7,10 +7,12 @@ from .contents import Contents
 
 def _from_version_1(old: Contents) -> Contents:
     """Version 1 had no estimator of its own: it was least squares, unless `descent` or `penalised` said otherwise."""
-    new = {key: old[key] for key in ("formula", "design", "reading", "required", "tally", "notes", "moments")}
+    new = {key: old[key] for key in ("formula", "design", "reading", "required", "notes", "moments")}
     weights, robust, descent, penalised = old["weights"], old["robust"], old["descent"], old["penalised"]
     new |= {
         "weights": None,
+        "where": None,
+        "tally": old["tally"] | {"filtered": 0, "undecided": 0, "unmatched": []},
         "estimator": {"name": "LeastSquares", "settings": {}},
         "solution": old["solution"] | {"error": old["error"], "factor": None, "variances": None, "dependencies": None},
         "converged": True,
@@ -20,7 +22,7 @@ def _from_version_1(old: Contents) -> Contents:
         "sandwich": None,
     }
     if weights:
-        new["weights"] = {"text": weights["column"], "frequencies": weights["frequencies"]}
+        new["weights"] = {"expression": {"column": weights["column"]}, "frequencies": weights["frequencies"]}
     if robust:
         new["sandwich"] = {key: robust[key] for key in ("label", "meat", "df")} | {"undefined": robust["blind"]}
     if descent:

@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import FitlineError
 from ..rows.observations import Observations
 from ..rows.selection import Predicate
+from ..rows.tally import require_rows
 from ..sources import Batch, MemorySource, Source
 from ..sources.columns import concatenate
 from ..specification import Specification
@@ -33,7 +34,9 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
     else:
         results, sizes = GroupResults.blank(design, grouping.count), _sizes(observations, grouping)
         remaining = sizes > 0
-    for group, rows, subset in _rows_by_group(source, grouping, np.flatnonzero(remaining), sizes):
+    if specification.selection.where and not sizes.any():
+        require_rows(observations.tally, source)
+    for group, rows, subset in _rows_by_group(observations, grouping, np.flatnonzero(remaining), sizes):
         try:
             results.record(group, specification.fit(specification.observations(rows, subset)))
         except FitlineError as error:
@@ -45,12 +48,18 @@ def _batches(source: Source) -> Iterator[Batch]:
     return (run for batch in source.batches(_BATCH_ROWS) for run in batch.runs(_BATCH_ROWS))
 
 
+def _passing(observations: Observations, batch: Batch) -> np.ndarray:
+    """Which rows the filter lets through. The others belong to no group."""
+    where = observations.selection.where
+    return where.holds(batch) if where else np.ones(batch.size, bool)
+
+
 def _sizes(observations: Observations, grouping: Grouping) -> np.ndarray:
     """Each group's rows of input."""
 
     def codes_in(batch: Batch) -> np.ndarray:
         observations.recipe.chunk(batch)  # finds faults in the data, which are no one group's to bear
-        return grouping.codes(batch)
+        return grouping.codes(batch)[_passing(observations, batch)]
 
     sizes = np.zeros(grouping.count, np.int64)
     for codes in ordered_map(codes_in, _batches(observations.source)):
@@ -67,6 +76,9 @@ def _solve_together(observations: Observations, grouping: Grouping) -> tuple[Gro
 
     def prepared(batch: Batch) -> tuple[np.ndarray, SubsetRows]:
         codes, block = grouping.codes(batch), recipe.chunk(batch, precise=recipe.design.has_dates).block
+        if recipe.selection.where:
+            passing = np.flatnonzero(_passing(observations, batch))
+            codes, block = codes.take(passing), block.take(passing)
         if grouping.count in _WORTH_SORTING:
             order = np.argsort(codes.astype(np.uint16), kind="stable")
             codes, block = codes.take(order), block.take(order)
@@ -84,9 +96,10 @@ def _solve_together(observations: Observations, grouping: Grouping) -> tuple[Gro
 
 
 def _rows_by_group(
-    source: Source, grouping: Grouping, groups: np.ndarray, sizes: np.ndarray
+    observations: Observations, grouping: Grouping, groups: np.ndarray, sizes: np.ndarray
 ) -> Iterator[tuple[int, Source, Predicate | None]]:
     """Each group's rows: in memory, several groups to a pass; or for a very large one, as a subset of the source."""
+    source = observations.source
     most_rows = np.inf if isinstance(source, MemorySource) else _GATHERED_VALUES // len(source.readings)
     for group in groups[sizes[groups] > most_rows]:
         yield group, source, partial(_is_member, grouping, group)
@@ -95,20 +108,20 @@ def _rows_by_group(
         return
     pass_of_group = np.cumsum(sizes[groups]) // most_rows
     for together in np.split(groups, np.flatnonzero(np.diff(pass_of_group)) + 1):
-        whole, codes = _gather(source, grouping, together)
+        whole, codes = _gather(observations, grouping, together)
         by_group = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes[together])[:-1])
         for group, rows in zip(together, by_group):
             yield group, MemorySource(whole.take(rows), source.readings), None
 
 
-def _gather(source: Source, grouping: Grouping, groups: np.ndarray) -> tuple[Batch, np.ndarray]:
+def _gather(observations: Observations, grouping: Grouping, groups: np.ndarray) -> tuple[Batch, np.ndarray]:
     """The rows of some groups, and the group of each."""
-    is_wanted = np.zeros(grouping.count, bool)
+    source, is_wanted = observations.source, np.zeros(grouping.count, bool)
     is_wanted[groups] = True
     batches, codes, positions = [], [], []
     for batch in source.batches(2**62):
         its_codes = grouping.codes(batch)
-        rows = np.flatnonzero(is_wanted[its_codes])
+        rows = np.flatnonzero(is_wanted[its_codes] & _passing(observations, batch))
         batches.append(batch.take(rows))
         codes.append(its_codes[rows])
         positions.append(batch.start + rows)

@@ -8,6 +8,8 @@ from ..errors import DataError
 from ..extended import ALL_SLICES
 from ..moments import Moments, moments_of
 from ..rows.recipe import Recipe
+from ..rows.selection import RowSelection
+from ..rows.tally import require_rows
 from ..solvers.precision import SummedRows, solve_accurately
 from ..sources import Batch, MemorySource, Source
 from ..specification import Specification
@@ -25,6 +27,12 @@ _LONG_WINDOW = 1000
 def fit_each_window(specification: Specification, source: Source, window: int | None, by: Sequence[str]) -> Table:
     """`window` is None for an expanding one, which is full once it has a row for each term."""
     source = source.in_memory()
+    if specification.selection.where:  # a window counts only the rows that pass, and only they have one
+        passing, _, tally = RowSelection(where=specification.selection.where).apply(source.whole, {})
+        require_rows(tally, source)
+        assert passing is not None
+        source = MemorySource(source.whole.take(np.flatnonzero(passing)), source.readings)
+        specification = specification._replace(selection=specification.selection._replace(where=None))
     recipe, whole = specification.observations(source).recipe, source.whole
     names = recipe.design.names
     order, group_starts = None, np.zeros(whole.size, np.int64)  # for each row, where its group begins
