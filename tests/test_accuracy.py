@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from exact import exact_fit, worst_error
-from helpers import close, close_with_gaps, same_fit
+from helpers import close, close_with_gaps, conditioned, same_fit
 
 import fitline
 
@@ -135,3 +135,9 @@ def test_a_fit_beyond_the_promise_gives_its_digits():
 def test_values_beyond_the_range_are_refused(scale):
     with pytest.raises(fitline.DataError, match=r"x0.*units"):
         fitline.fit_arrays(np.array([-1, 1, 2, -2]) * scale, [1, 2, 4, 3])
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_a_response_in_extreme_units_loses_no_digits(scale):
+    X, y = conditioned(1e9, 0, columns=3)
+    assert worst_error(fitline.fit_arrays(X, y * scale), *exact_fit(list(X.T), y * scale)) < 1e-13

@@ -281,7 +281,13 @@ def _empty_like(example: np.ndarray, copies: int) -> np.ndarray:
 
 def _norms(vectors: np.ndarray) -> np.ndarray:
     """The norm of each row, as a column."""
-    return np.sqrt(np.vecdot(vectors, vectors))[:, None]
+    with np.errstate(over="ignore"):
+        norms = np.sqrt(np.vecdot(vectors, vectors))
+    # Where the entries are themselves sums of squares, their own squares may overflow or vanish.
+    if len(extreme := np.flatnonzero((norms < 1e-140) | (norms > 1e140))):
+        scales = power_of_two(np.abs(vectors[extreme]).max(axis=1, initial=0))
+        norms[extreme] = np.linalg.norm(vectors[extreme] / scales[:, None], axis=1) * scales
+    return norms[:, None]
 
 
 def _product_error(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> np.ndarray:
