@@ -2,6 +2,9 @@
 
 import contextlib
 import json
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,9 +93,19 @@ def test_a_released_model_gives_what_it_gave(version, name):
     assert found == expected
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@cache
+def saved_text(version, name):
+    """As that release wrote it, or as this one does."""
+    if version in VERSIONS:
+        return model_path(version, name).read_text()
+    with tempfile.TemporaryDirectory() as folder:
+        RECIPES[name].fit().save(path := Path(folder) / "model.json")
+        return path.read_text()
+
+
+@pytest.mark.parametrize("version", range(1, store.VERSION + 1))
 def test_refusals(version, tmp_path):
-    text = model_path(version, "plain").read_text()
+    text = saved_text(version, "plain")
     path = tmp_path / "model.json"
     faults = {
         text[:900]: "not valid JSON",
@@ -120,13 +133,13 @@ def places(value):
 
 
 @given(
-    st.sampled_from(RELEASED),
+    st.tuples(st.integers(1, store.VERSION), st.sampled_from(list(RECIPES))),
     st.integers(0, 10**6),
     st.sampled_from([None, -1, 0, 1e308, "", "x", [], [1], {}, True]),
     st.booleans(),
 )
 def test_any_edit_gives_a_model_or_a_refusal(tmp_path_factory, saved, where, value, signed):
-    document = json.loads(model_path(*saved).read_text())
+    document = json.loads(saved_text(*saved))
     everywhere = list(places(document["model"]))
     owner, key = everywhere[where % len(everywhere)]
     changed = json.dumps(owner[key]) != json.dumps(value)
@@ -139,6 +152,20 @@ def test_any_edit_gives_a_model_or_a_refusal(tmp_path_factory, saved, where, val
         model = fitline.load(path)
         assert signed or not changed
         assert len(model.names) == len(model.estimates)
+
+
+def test_edits_that_no_release_could_have_written_are_refused(tmp_path):
+    def nest(model):
+        products = model["moments"]["head"]
+        products["low"] = {"high": products["low"], "low": products["low"]}
+
+    for edit in (nest, lambda model: model["solution"].update(rss=-1)):
+        document = json.loads(saved_text(store.VERSION, "fewer_digits"))
+        edit(document["model"])
+        document["checksum"] = store._checksum(document["model"])
+        (tmp_path / "model.json").write_text(json.dumps(document))
+        with pytest.raises(fitline.ModelFileError, match="damaged"):
+            fitline.load(tmp_path / "model.json")
 
 
 def test_saving_never_replaces_the_data(tmp_path):

@@ -1,7 +1,12 @@
 """An update equals one fit to all the rows, or is refused."""
 
+import re
+from fractions import Fraction
+
 import pytest
+from exact import exact_fit, worst_error
 from helpers import close, same_fit
+from saved_models import crowded_rows
 
 import fitline
 
@@ -38,3 +43,12 @@ def test_impossible_updates_are_refused(frame):
         fitline.fit("y ~ x", frame, se="hc3").update(frame)
     with pytest.raises(fitline.FitlineError, match="more precision"):
         fitline.fit("y ~ x + z", frame).update({"x": [1e9, -1e9], "z": [1e9, -1e9], "y": [1.5e9, -1.5e9]})
+
+
+def test_an_update_keeps_the_note_on_lost_digits():
+    rows = crowded_rows(120)
+    first = fitline.fit("y ~ poly(x, 7, raw=True)", {name: values[:60] for name, values in rows.items()})
+    updated = first.update({name: values[60:] for name, values in rows.items()})
+    (digits,) = re.findall(r"only (\d+) digits", " ".join(updated.notes))
+    powers = [[Fraction(x) ** power for x in rows["x"]] for power in range(1, 8)]
+    assert worst_error(updated, *exact_fit(powers, rows["y"])) < 10.0 ** -int(digits)

@@ -113,3 +113,11 @@ def test_a_worker_is_killed_mid_fit(client, parts, tmp_path):
     data = dd.from_delayed([*map(dask.delayed, pieces[:4]), dask.delayed(die_once)(pieces[4])], meta=frame)
     same_fit(fitline.fit("y ~ x + g", data), fitline.fit("y ~ x + g", frame))
     assert marker.exists()
+
+
+def test_a_filter_and_several_responses(client, parts):
+    frame, data = parts[0], spread(parts[1])
+    options, passing = {"where": "z < 7 & h != 'alone'"}, frame[(frame.z < 7) & (frame.h != "alone")]
+    for response, model in fitline.fit_responses("y + w ~ x + g", data, weights="1/z", **options).items():
+        same_fit(model, fitline.fit(f"{response} ~ x + g", passing, weights="1/z"))
+    close(fitline.cross_validate("y ~ x", data, **options).rmse, fitline.cross_validate("y ~ x", passing).rmse)

@@ -95,20 +95,24 @@ def _first_sets(plan: Draft | Design) -> list[Members]:
 def _one_pass(
     source: Source, plans: dict[Members, Plan], summarise: Callable[[Plan, Batch], Summary], most_rows: int
 ) -> list[tuple[Members, Plan, Summary]]:
-    def on_batch(batch: Batch) -> ByPattern[Summary]:
-        summaries = {}
-        for members, plan in plans.items():
-            for positions in _same_gaps(plan, batch):
-                its_members = tuple(members[position] for position in positions)
-                summaries[its_members] = summarise(_narrowed(plan, positions), batch)
-        return ByPattern(summaries)
-
+    on_batch = partial(_by_pattern, plans, summarise)
     first_set = {response: members for members in plans for response in members}
     found = []
     for members, summary in reduce_batches(source, on_batch, ByPattern.merge, most_rows).summaries.items():
         before = first_set[members[0]]
         found.append((members, _narrowed(plans[before], _within(before, members)), summary))
     return found
+
+
+def _by_pattern(
+    plans: dict[Members, Plan], summarise: Callable[[Plan, Batch], Summary], batch: Batch
+) -> ByPattern[Summary]:
+    summaries = {}
+    for members, plan in plans.items():
+        for positions in _same_gaps(plan, batch):
+            its_members = tuple(members[position] for position in positions)
+            summaries[its_members] = summarise(_narrowed(plan, positions), batch)
+    return ByPattern(summaries)
 
 
 def _sums(selection: RowSelection, design: Design, batch: Batch) -> Sums:

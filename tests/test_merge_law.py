@@ -1,0 +1,142 @@
+"""The law that threads, streams, updates and Dask rest on, for every class that has a `merge`:
+
+however some rows are cut into runs, and however the merges are bracketed, the result is the summary of all the rows.
+"""
+
+import dataclasses
+import importlib
+import pkgutil
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from helpers import panel
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fitline
+from fitline.diagnostics import check, correlation, influential, normality
+from fitline.extended import ALL_SLICES, rounded
+from fitline.formula.learning import PassSummary, first_draft
+from fitline.inference.covariance import cluster, hac, hc
+from fitline.inference.projection import Projection
+from fitline.moments import KeyedSums, Moments, moments_of
+from fitline.report import points
+from fitline.rows import folds, learning, responses
+from fitline.rows.keys import Keys
+from fitline.rows.recipe import Sums
+from fitline.rows.tally import Tally
+from fitline.selection.scores import Scores
+from fitline.specification import specify
+
+ROWS = 4500  # more than a picture samples
+FRAME = panel(ROWS)
+FRAME.loc[::17, "x"] = FRAME.loc[4000::50, "f"] = np.nan
+FRAME.loc[::23, "w"] = 0
+FRAME.loc[5::400, "y"] += 60  # outliers
+FRAME.loc[[9, 3001], ["g", "z"]] = [["one", 2.0], ["two", 3.0]]  # rows of leverage 1
+OPTIONS = {"where": "z < 8 & h != 'none' & log(firm - 3) > 0 | z < 4", "weights": "w", "labels": ["firm"]}
+
+(SPECIFICATION,), SOURCE = specify(["y ~ x + scale(z) + g"], FRAME, **OPTIONS)
+OBSERVATIONS = SPECIFICATION.observations(SOURCE)
+RECIPE, SELECTION = OBSERVATIONS.recipe, OBSERVATIONS.selection
+DRAFT = first_draft(SPECIFICATION.template, SOURCE.readings, 100)
+PROJECTION = Projection(SPECIFICATION.fit(OBSERVATIONS))
+FOLDS = folds.seeded_folds(3, 0, OBSERVATIONS)
+(SEVERAL,), SEVERAL_SOURCE = specify(["y + f + z ~ x"], FRAME, several_responses=True)
+SEVERAL_DESIGNS = responses.designs_by_pattern(SEVERAL.template, SEVERAL_SOURCE, SEVERAL.selection, 100)
+
+
+def of_chunk(function):
+    return lambda start, stop: function(RECIPE.chunk(SOURCE.whole.slice(start, stop)))
+
+
+def held_out_scores(chunk):
+    block = chunk.block.kept()
+    errors = np.where(block.weights < 2.9, PROJECTION.linear.residuals(block), np.nan)
+    return Scores.of_rows(block.response, errors, block.weights, frequencies=False).summed()
+
+
+def cluster_scores(chunk):
+    return cluster._scores(PROJECTION, [Keys(SOURCE, "firm")], 1.0, chunk)[0]
+
+
+def by_pattern(start, stop):
+    sums = partial(responses._sums, SEVERAL.selection)
+    return responses._by_pattern(SEVERAL_DESIGNS, sums, SEVERAL_SOURCE.whole.slice(start, stop))
+
+
+evidence = partial(check.gather, PROJECTION)
+# For each class, how to summarise the rows from `start` up to `stop`.
+SUMMARIES = {
+    Moments: of_chunk(lambda chunk: moments_of(chunk.block, ALL_SLICES)),
+    KeyedSums: of_chunk(lambda chunk: cluster_scores(chunk).dense),
+    Tally: of_chunk(lambda chunk: chunk.tally),
+    Sums: of_chunk(lambda chunk: RECIPE.sums(chunk.batch)),
+    PassSummary: of_chunk(lambda chunk: DRAFT.summarise(chunk.batch, chunk.keep, None)),
+    learning.Seen: of_chunk(lambda chunk: learning.look(SELECTION, DRAFT, chunk.batch)),
+    folds.FoldSums: of_chunk(partial(folds._sum_chunk, FOLDS, 0, False)),
+    responses.ByPattern: by_pattern,
+    hc.ScoreMoments: of_chunk(partial(hc.Heteroskedastic("HC3")._score_moments, PROJECTION, 1.0)),
+    cluster.ClusterScores: of_chunk(cluster_scores),
+    hac.LaggedProducts: of_chunk(partial(hac.NeweyWest(4)._products, PROJECTION, 1.0)),
+    check.Evidence: of_chunk(evidence),
+    normality.PowerSums: of_chunk(lambda chunk: evidence(chunk).powers),
+    correlation.Differences: of_chunk(lambda chunk: evidence(chunk).differences),
+    influential.Suspects: of_chunk(lambda chunk: evidence(chunk).suspects),
+    points.RandomSample: of_chunk(lambda chunk: points.RandomSample.of(points._points(PROJECTION, chunk, False))),
+    Scores: of_chunk(held_out_scores),
+}
+
+
+def contents(summary):
+    """What a summary says about its rows, as nested dicts. The shift of moments, and their rounding, say nothing."""
+    if isinstance(summary, Moments):
+        slots = np.arange(summary.dense_products.shape[1])
+        return rounded(summary.extended().about(np.zeros(len(summary.shift))).gram(slots))
+    if dataclasses.is_dataclass(summary):
+        summary = {field.name: getattr(summary, field.name) for field in dataclasses.fields(summary)}
+    elif hasattr(summary, "_asdict"):
+        summary = summary._asdict()
+    elif isinstance(summary, list):
+        summary = dict(enumerate(summary))
+    return {key: contents(value) for key, value in summary.items()} if isinstance(summary, dict) else summary
+
+
+def assert_same(found, expected, place=""):
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), place
+        for key in expected:
+            assert_same(found[key], expected[key], f"{place}/{key}")
+    elif isinstance(expected, float | np.ndarray):
+        assert np.shape(found) == np.shape(expected), place
+        size = np.max(np.abs(expected), where=np.isfinite(expected), initial=0)
+        np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-12 * size, equal_nan=place.endswith("residual"))
+    else:
+        assert found == expected, place
+
+
+# Cuts fall anywhere, and often so close together that a run is empty or shorter than Newey-West's lags.
+cuts = st.lists(st.integers(0, ROWS) | st.integers(0, 12) | st.integers(3995, 4005), min_size=1, max_size=7)
+
+
+@pytest.mark.parametrize("kind", SUMMARIES, ids=lambda kind: kind.__name__)
+@settings(max_examples=25)
+@given(cuts=cuts, random=st.randoms(use_true_random=False))
+def test_merging_runs_gives_the_summary_of_all_the_rows(kind, cuts, random):
+    summarise = SUMMARIES[kind]
+    runs = [summarise(start, stop) for start, stop in pairwise([0, *sorted(cuts), ROWS])]
+    while len(runs) > 1:
+        at = random.randrange(len(runs) - 1)
+        runs[at : at + 2] = [runs[at].merge(runs[at + 1])]
+    assert type(runs[0]) is kind
+    assert_same(contents(runs[0]), contents(summarise(0, ROWS)))
+
+
+def test_every_class_that_merges_is_held_to_it():
+    names = (module.name for module in pkgutil.walk_packages(fitline.__path__, "fitline."))
+    modules = [importlib.import_module(name) for name in names if name != "fitline.__main__"]
+    classes = {each for module in modules for each in vars(module).values() if isinstance(each, type)}
+    merging = {each for each in classes if each.__module__.startswith("fitline") and "merge" in vars(each)}
+    assert {each for each in merging if not getattr(each, "_is_protocol", False)} == set(SUMMARIES)
