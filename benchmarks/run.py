@@ -9,7 +9,7 @@ from statistics import geometric_mean
 
 SUITES = {
     "fits": ["core", "sweep", "small", "growth"],
-    "features": ["descent", "inference", "subsets", "selection"],
+    "features": ["descent", "inference", "subsets", "selection", "rows", "responses"],
     "processes": ["startup", "files", "parquet", "cluster"],
 }
 PACKAGES = (
