@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import compiled
+from ..jit import aligned_zeros, compiled
 from .lanes import WIDTH, Lanes, add_compensated, add_neighbours, inlined, load, multiply_add, prefetch, total, zeros
 from .tile import ADDRESS, PITCH, ROWS, STRIDE, Dense, gather
 
@@ -77,7 +77,7 @@ class _Prefetch(NamedTuple):
 def new_sums(columns: int) -> np.ndarray:
     """Zeroed `sums` for this many columns."""
     triples = (columns + 2) // 3
-    return np.zeros(triples * (triples + 1) // 2 * _BLOCK_LENGTH)
+    return aligned_zeros(triples * (triples + 1) // 2 * _BLOCK_LENGTH)
 
 
 @compiled
@@ -214,8 +214,12 @@ def _sum_off_diagonal(tile: np.ndarray, left: int, right: int, ahead: _Prefetch)
 
 @inlined
 def _add_block(sums: np.ndarray, at: int, block: _DiagonalBlock | _OffDiagonalBlock) -> None:
-    for pair in range(_PAIRS):
-        add_compensated(sums, at + pair * _PAIR_LENGTH, add_neighbours(block[2 * pair], block[2 * pair + 1]))
+    """The pairs are written out, since indexing a tuple by a variable would take its vectors out of the registers."""
+    add_compensated(sums, at, add_neighbours(block[0], block[1]))
+    add_compensated(sums, at + _PAIR_LENGTH, add_neighbours(block[2], block[3]))
+    add_compensated(sums, at + 2 * _PAIR_LENGTH, add_neighbours(block[4], block[5]))
+    add_compensated(sums, at + 3 * _PAIR_LENGTH, add_neighbours(block[6], block[7]))
+    add_compensated(sums, at + 4 * _PAIR_LENGTH, add_neighbours(block[8], block[9]))
 
 
 @inlined
