@@ -94,7 +94,7 @@ def solve_accurately(
 
     moments = rows.moments
     problem, solutions, errors = attempt(moments)
-    if solutions and errors.max() <= rows.goal:
+    if solutions and max(errors.tolist()) <= rows.goal:
         return moments, solutions
     if not moments.precise:
         if solutions and errors.max() <= PROMISE and (corrected := _corrected(rows, solutions)):
@@ -150,7 +150,7 @@ def worst_errors(solutions: Solutions, n: float, rss_errors: Numbers | None = No
         else:
             of_std_errors = np.maximum(standard_error_error(roundoff, amplification, 0.0, variances, rss), rss_errors)
             of_estimates[(estimates == 0) & (rss == 0)] = 0.0  # a 0 in an exact fit has nothing to be relative to
-        worst = np.maximum(of_estimates, of_std_errors).max(axis=0, initial=0.0)
+        worst = np.maximum.reduce(np.maximum(of_estimates, of_std_errors), initial=0.0)
     return np.fmin(worst, math.inf)  # NaN becomes infinite
 
 

@@ -37,7 +37,7 @@ class Problem(NamedTuple):
             shift=moments.shift,
             gram=products[:p, :p],
             cross=products[p:, :p],
-            squares=rearranged(np.diagonal, products[p:, p:]),
+            squares=rearranged(np.ndarray.diagonal, products[p:, p:]),
             column_gross=gross[:p],
             target_gross=gross[p:],
             weight=moments.weight,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 # In memory, a job of this many values is run by the compiled kernels. Smaller ones never load Numba.
 COMPILED_VALUES = 500_000
 _LEAST_SHARE = 2**15
+_HEAD_START = 2**16  # about half the values that the calling thread sums while another is being woken
 
 
 class Request(NamedTuple):
@@ -71,14 +73,18 @@ class Source:
 class MemorySource(Source):
     def __init__(self, whole: Batch, readings: dict[str, Reading], width: int | None = None) -> None:
         self.whole, self.readings, self.notes = whole, readings, []
-        whole.compiled = whole.size * (width or len(whole.values) + len(whole.labels)) >= COMPILED_VALUES
+        self._width = width or len(whole.values) + len(whole.labels)
+        whole.compiled = whole.size * self._width >= COMPILED_VALUES
 
     def batches(self, rows: int, share: bool = False) -> Iterator[Batch]:
         size = self.whole.size
         if size <= rows and not (share and self.whole.compiled and size >= min(_LEAST_SHARE, rows // 8)):
             return iter([self.whole])
         # An even count of equal batches shares out well. It must not depend on the threads, or the bits would.
-        length = -(-size // (2 * -(-size // (2 * rows))))
+        count = 2 * math.ceil(size / (2 * rows))
+        length = math.ceil(size / count)
+        if count == 2:
+            length = min(length + _HEAD_START // max(self._width, 1), rows)
         return (self.whole.slice(start, start + length) for start in range(0, size, length))
 
     def reduce(
