@@ -16,7 +16,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import aligned_zeros, compiled
-from .lanes import WIDTH, Lanes, add_compensated, add_neighbours, inlined, load, multiply_add, prefetch, total, zeros
+from .lanes import (
+    WIDTH,
+    Lanes,
+    add_compensated,
+    add_neighbours,
+    inlined,
+    load,
+    multiply_add,
+    prefetch,
+    subroutine,
+    total,
+    zeros,
+)
 from .tile import ADDRESS, PITCH, ROWS, STRIDE, Dense, gather
 
 SAMPLE_ROWS = 64
@@ -114,7 +126,7 @@ def _set_to_means(tile: np.ndarray, shift: np.ndarray) -> None:
             shift[slot] = total(weighted_sum) / weight
 
 
-@inlined
+@subroutine
 def _add_tile(dense: Dense, sums: np.ndarray, next_start: int) -> None:
     """Add the tile's products to `sums`, while prefetching the rows from `next_start`.
 
@@ -191,9 +203,10 @@ def _sum_diagonal(tile: np.ndarray, left: int, ahead: tuple[_Prefetch, _Prefetch
 def _sum_off_diagonal(tile: np.ndarray, left: int, right: int, ahead: _Prefetch) -> _OffDiagonalBlock:
     """x, y and z are the slots from `left`, and p, q and r those from `right`."""
     xp = yp = zp = xq = yq = zq = xr = yr = zr = zeros()
-    for vector in range(ROWS // WIDTH):
-        prefetch(ahead.address + vector * ahead.step)
-        row = vector * WIDTH
+    address = ahead.address
+    for row in range(0, ROWS, WIDTH):
+        prefetch(address)
+        address += ahead.step
         x = load(tile, left * PITCH + row)
         y = load(tile, (left + 1) * PITCH + row)
         z = load(tile, (left + 2) * PITCH + row)
