@@ -102,6 +102,10 @@ class Design(ABC):
         """A batch that was read by `request`, in the form that `block` takes."""
         return batch
 
+    def stored_matrix(self, batch: Batch) -> Any:
+        """The batch's predictors, if the data already hold them as one matrix."""
+        return None
+
     @abstractmethod
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         """For each column that lacks values, the positions of the rows that do."""

@@ -102,6 +102,9 @@ class MatrixDesign(Design):
             vectors[name] = matrix[:, [position]].toarray() if is_sparse(matrix) else matrix[:, position]
         return vectors
 
+    def stored_matrix(self, batch: Batch) -> Any:
+        return None if self._is_sparse else batch.values["X"]
+
     def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
         rows, columns = _cells_where(np.isnan, self._responses_in(batch).reshape(batch.size, len(self._of_y)))
         return {int(column): np.sort(rows[columns == column]) for column in np.unique(columns)}

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..block import Block
 from ..estimate import Estimate
 from ..extended import ROUNDOFF, Numbers, extend, rounded
-from ..moments.products import times
+from ..moments.products import suits_blas, times
 from ..solvers.solution import residual_weights
 
 
@@ -42,6 +43,10 @@ class LinearPredictor:
         """The block must have been made in extended precision if `precise_fitted` is set."""
         shift, coefficients = self._for_fitted_values
         return rounded(times(block, shift, coefficients))
+
+    def is_one_product(self, predictors: Any) -> bool:
+        """Whether the fitted values of this matrix are a single call to BLAS, with no copy."""
+        return not self.precise_fitted and suits_blas(predictors, *self._for_fitted_values)
 
     def residuals(self, block: Block) -> np.ndarray:
         """The block must have been made in extended precision if `precise_residuals` is set."""

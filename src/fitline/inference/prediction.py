@@ -17,7 +17,7 @@ from ..estimate import Estimate
 from ..limits import require_between, require_choice
 from ..rows.observations import reduce_batches
 from ..rows.selection import RowSelection, without_rows
-from ..sources import Batch
+from ..sources import Batch, MemorySource
 from .aliasing import dependency
 from .distributions import t_critical
 from .influence import joined
@@ -102,7 +102,11 @@ class Predictor:
         return self.interval == "prediction" or self.back_transform
 
     def _over(self, data: Any, function: Callable[[Batch], Columns], *, response: bool) -> Columns:
-        source = self.estimate.design.open(data, self.estimate.options, response=response, values=self.weight_columns)
+        design, linear = self.estimate.design, self.projection.linear
+        source = design.open(data, self.estimate.options, response=response, values=self.weight_columns)
+        is_plain = not (response or self.interval or self.estimate.solution.dependencies is not None)
+        if is_plain and isinstance(source, MemorySource) and linear.is_one_product(design.stored_matrix(source.whole)):
+            return function(source.whole)  # BLAS shares out the rows itself, and batches would have to be joined
         return joined(reduce_batches(source, lambda batch: [function(batch)], operator.add, self.most_rows))
 
     def _evaluate(

@@ -25,7 +25,6 @@ from .lanes import (
     load,
     multiply_add,
     prefetch,
-    subroutine,
     total,
     zeros,
 )
@@ -126,7 +125,7 @@ def _set_to_means(tile: np.ndarray, shift: np.ndarray) -> None:
             shift[slot] = total(weighted_sum) / weight
 
 
-@subroutine
+@inlined
 def _add_tile(dense: Dense, sums: np.ndarray, next_start: int) -> None:
     """Add the tile's products to `sums`, while prefetching the rows from `next_start`.
 

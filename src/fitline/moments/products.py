@@ -70,7 +70,7 @@ def sums_by_code(block: Block, shift: np.ndarray, codes: np.ndarray, count: int,
 def _dense_times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
     precise, pieces = isinstance(matrix, Extended), block.pieces
     if pieces and matrix.ndim == 1 and not precise:
-        if len(pieces) == 1 and _suits_blas(pieces[0], shift, matrix):
+        if len(pieces) == 1 and suits_blas(pieces[0], shift, matrix):
             product = pieces[0].dot(matrix[1:])
             product += matrix[0]
             return product
@@ -83,7 +83,7 @@ def _dense_times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
     return parts[0] if len(parts) == 1 else rearranged(lambda *each: np.concatenate(each), *parts)
 
 
-def _suits_blas(piece: Numbers, shift: np.ndarray, vector: np.ndarray) -> bool:
+def suits_blas(piece: Numbers, shift: np.ndarray, vector: np.ndarray) -> bool:
     """Whether BLAS can take the piece as it is. It may skip a column whose coefficient is 0, and so miss a NaN."""
     is_plain = type(piece) is np.ndarray and piece.ndim == 2 and piece.dtype == float and piece.flags.forc
     return is_plain and not np.count_nonzero(shift) and np.count_nonzero(vector[1:]) == piece.shape[1]

@@ -118,7 +118,7 @@ class _Stretch(NamedTuple):
     shift: float
 
 
-@subroutine
+@inlined
 def _copy_shifted(tile: np.ndarray, at: int, stretch: _Stretch, example: np.number) -> None:
     """Copy values of `example`'s type to `tile[at:]`. Up to `WIDTH - 1` places after them are overwritten too."""
     address, stride = stretch.address, stretch.stride
