@@ -13,7 +13,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from glum import GeneralizedLinearRegressor
 from harness import Case, count, named, regression
-from peers import polars_report
+from peers import polars_fit, polars_report
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.model_selection import PredefinedSplit, cross_val_score
@@ -284,7 +284,7 @@ def rows():
 
         def filtered(frame=frame, names=names):
             passing = frame.filter((pl.col("u") < 1.9) & (pl.col("x0") > -1))
-            return passing.select(pds.lin_reg(*names, target="y", add_bias=True)).item()[:-1]
+            return polars_fit(passing, names)
 
         def weighted(X=X, y=y, u=columns["u"]):
             return linear_model.LinearRegression().fit(X, y, 1 / u).coef_

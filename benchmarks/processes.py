@@ -113,7 +113,7 @@ def files():
             "5M × 11 CSV",
             ours,
             {"Polars + polars-ds": polars},
-            1,
+            1.25,
             note=lambda: f"peaks {ours.peak()} against {polars.peak()}",
         )
         yield Case("5M × 11 CSV", ours, {"pandas + statsmodels": pandas}, 5)
@@ -131,6 +131,45 @@ def files():
         yield Case(
             "predict, 5M × 11 CSV to CSV", predict, {"Polars": polars}, 1, None, lambda: f"peak {predict.peak()}"
         )
+
+
+def mixed():
+    """Of 13 columns, three numbers, a text of 50 levels and a date are used. Two others are quoted text."""
+    rng, rows = np.random.default_rng(0), 2 * 10**6
+    columns, _, _ = named(*regression(rows, 8))
+    columns["day"] = np.datetime64("2015-01-01") + rng.integers(0, 3000, rows)
+    frame = pl.DataFrame(columns | {name: rng.integers(0, 50, rows) for name in ("store", "buyer", "remark")})
+    frame = frame.with_columns(
+        store=pl.format("store {}", "store"),
+        buyer=pl.format("Buyer, no. {}", "buyer"),
+        remark=pl.format('sent on the {}th, as "urgent"', "remark"),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        frame.write_csv(path := f"{folder}/rows.csv", float_precision=5)
+        ours = command("fit", "y ~ x0 + x1 + day + store", path, "--json", read=lambda text: estimates(text)[:3])
+        polars = script(
+            "import polars as pl, polars_ds as pds; "
+            f"rows = pl.scan_csv({path!r}, schema_overrides={{'day': pl.Date}}); "
+            "rows = rows.select('y', 'x0', 'x1', 'day', 'store').collect(); "
+            "rows = rows.with_columns(pl.col('day').cast(pl.Int32)).to_dummies('store', drop_first=True); "
+            "names = ['x0', 'x1', 'day', *(name for name in rows.columns if name.startswith('store'))]; "
+            "fit = pds.lin_reg_report(*names, target='y', add_bias=True); "
+            "print(rows.select(fit).to_series().struct['beta'][:3].to_list())",
+            read=json.loads,
+        )
+        yield Case(
+            "2M × 13 CSV with text and a date",
+            ours,
+            {"Polars + polars-ds": polars},
+            2,
+            note=lambda: f"peaks {ours.peak()} against {polars.peak()}",
+        )
+        os.remove(path)
+        for index, part in enumerate(frame[:20_000].select("y", "x0", "store").iter_slices(20)):
+            part.write_csv(f"{folder}/{index}.csv")
+        pandas = script(f"import glob, pandas; [pandas.read_csv(path) for path in glob.glob('{folder}/*.csv')]")
+        ours = command("fit", "y ~ x0 + store", f"{folder}/*.csv")
+        yield Case("1,000 CSVs of 20 rows", ours, {"pandas, only reading": pandas}, 1, None)
 
 
 def parquet():

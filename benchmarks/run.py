@@ -10,7 +10,7 @@ from statistics import geometric_mean
 SUITES = {
     "fits": ["core", "sweep", "small", "growth"],
     "features": ["descent", "inference", "subsets", "selection", "rows", "responses"],
-    "processes": ["startup", "files", "parquet", "cluster"],
+    "processes": ["startup", "files", "mixed", "parquet", "cluster"],
 }
 PACKAGES = (
     "numpy numba duckdb pyarrow pandas polars polars-ds polars-ols scikit-learn scikit-learn-intelex statsmodels "

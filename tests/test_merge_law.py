@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import fitline
 from fitline.diagnostics import check, correlation, influential, normality
 from fitline.extended import ALL_SLICES, rounded
+from fitline.formula import Formula
 from fitline.formula.learning import PassSummary, first_draft
 from fitline.inference.covariance import cluster, hac, hc
 from fitline.inference.projection import Projection
@@ -28,6 +29,7 @@ from fitline.rows.keys import Keys
 from fitline.rows.recipe import Sums
 from fitline.rows.tally import Tally
 from fitline.selection.scores import Scores
+from fitline.sources import Request, watch
 from fitline.specification import specify
 
 ROWS = 4500  # more than a picture samples
@@ -36,12 +38,15 @@ FRAME.loc[::17, "x"] = FRAME.loc[4000::50, "f"] = np.nan
 FRAME.loc[::23, "w"] = 0
 FRAME.loc[5::400, "y"] += 60  # outliers
 FRAME.loc[[9, 3001], ["g", "z"]] = [["one", 2.0], ["two", 3.0]]  # rows of leverage 1
+FRAME.loc[7::90, "firm"] = -999
 OPTIONS = {"where": "z < 8 & h != 'none' & log(firm - 3) > 0 | z < 4", "weights": "w", "labels": ["firm"]}
 
 (SPECIFICATION,), SOURCE = specify(["y ~ x + scale(z) + g"], FRAME, **OPTIONS)
 OBSERVATIONS = SPECIFICATION.observations(SOURCE)
 RECIPE, SELECTION = OBSERVATIONS.recipe, OBSERVATIONS.selection
 DRAFT = first_draft(SPECIFICATION.template, SOURCE.readings, 100)
+LEVELS_DRAFT = first_draft(Formula.of("y ~ x*g"), SOURCE.readings, 100)
+REQUEST = Request(["y", "x", "firm"], passes=SELECTION.where.holds)
 PROJECTION = Projection(SPECIFICATION.fit(OBSERVATIONS))
 FOLDS = folds.seeded_folds(3, 0, OBSERVATIONS)
 (SEVERAL,), SEVERAL_SOURCE = specify(["y + f + z ~ x"], FRAME, several_responses=True)
@@ -67,6 +72,10 @@ def by_pattern(start, stop):
     return responses._by_pattern(SEVERAL_DESIGNS, sums, SEVERAL_SOURCE.whole.slice(start, stop))
 
 
+def watched(chunk):
+    return watch.Watch.of(chunk.batch, REQUEST)._replace(totals={0: watch.Totals.of(chunk.batch, REQUEST)})
+
+
 evidence = partial(check.gather, PROJECTION)
 # For each class, how to summarise the rows from `start` up to `stop`.
 SUMMARIES = {
@@ -87,6 +96,10 @@ SUMMARIES = {
     influential.Suspects: of_chunk(lambda chunk: evidence(chunk).suspects),
     points.RandomSample: of_chunk(lambda chunk: points.RandomSample.of(points._points(PROJECTION, chunk, False))),
     Scores: of_chunk(held_out_scores),
+    learning.SeenAndSummed: of_chunk(lambda chunk: learning.SeenAndSummed.of(LEVELS_DRAFT, SELECTION, chunk.batch)),
+    watch.End: of_chunk(lambda chunk: watched(chunk).ends.get("firm", [watch.End(np.inf)])[0]),
+    watch.Totals: of_chunk(lambda chunk: watch.Totals.of(chunk.batch, REQUEST)),
+    watch.Watch: of_chunk(watched),
 }
 
 
@@ -95,6 +108,8 @@ def contents(summary):
     if isinstance(summary, Moments):
         slots = np.arange(summary.dense_products.shape[1])
         return rounded(summary.extended().about(np.zeros(len(summary.shift))).gram(slots))
+    if isinstance(summary, learning.SeenAndSummed):
+        summary = {"seen": summary.seen, "names": summary.design.names, "moments": summary.moments}
     if dataclasses.is_dataclass(summary):
         summary = {field.name: getattr(summary, field.name) for field in dataclasses.fields(summary)}
     elif hasattr(summary, "_asdict"):

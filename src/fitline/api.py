@@ -53,7 +53,7 @@ def fit(
     (specification,), source = specify(
         [formula], data, where=where, weights=weights, frequencies=frequencies, se=se, solver=solver, penalty=penalty
     )
-    return Model(specification.fit(specification.observations(source)))
+    return Model(specification.fit_to(source))
 
 
 def fit_arrays(
@@ -86,7 +86,7 @@ def fit_arrays(
     specification, source = specify_arrays(
         X, y, estimator, intercept=intercept, where=where, weights=weights, frequencies=frequencies, se=se
     )
-    return Model(specification.fit(specification.observations(source)))
+    return Model(specification.fit_to(source))
 
 
 def fit_responses(

@@ -2,55 +2,49 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from .errors import DataError
-from .inference.influence import joined
 from .inference.prediction import Predictor
 from .output import as_text, is_replaceable, write_batches
-from .sources import open_table
-from .sources.arrow import from_floats, whole
-from .sources.part import Part
-from .sources.progress import progress
-from .sources.streams import StreamSource, raw_batches
-from .table import unused_name
+from .sources import Batch, open_table
+from .sources.parsing.arrow import from_floats, whole
+from .sources.part import Part, RawColumns
+from .sources.streams import StreamSource
+from .table import joined, unused_name
 
 
 def write_predictions(predictor: Predictor, data: Any, destination: Any) -> None:
     estimate = predictor.estimate
     request = estimate.design.request(response=False, values=predictor.weight_columns)
     table = open_table(data, [*request.values, *request.labels], estimate.options)
-    source, names = StreamSource(table.parts, request, table.options), table.parts[0].names
-    column_orders = [_in_order_of(table.parts[0], part) for part in table.parts]
+    first, names = table.parts[0], table.parts[0].names
+    source = StreamSource(
+        table.parts, request, table.options, extras=[_in_order_of(first, part) for part in table.parts]
+    )
     mixed_formats = len({type(part) for part in table.parts}) > 1
-    to_terminal = hasattr(destination, "isatty") and destination.isatty()
+    # A cell of a delimited file is passed on as it was. Text from any other format was never a formula, and stays text.
+    verbatim = len(names) if all(part.separator for part in table.parts) else 0
 
-    def of_part(part: Part, order: list[int]) -> Iterator[pa.RecordBatch]:
-        needed = [order.index(part.position(name)) for name in source.readings] or [0]
-        start = 0
-        for raw in raw_batches(part, order):
-            batch = source.converter.batch([raw[place] for place in needed], start, part.places)
-            runs = batch.runs(predictor.most_rows)
-            predicted = joined([predictor.columns(estimate.design.from_table(run)) for run in runs])
-            columns = [*(_as_arrow(column, mixed_formats) for column in raw), *map(from_floats, predicted.values())]
-            yield pa.RecordBatch.from_arrays(columns, [*names, *(unused_name(name, names) for name in predicted)])
-            start += batch.size
+    def with_predictions(batch: Batch, raw: RawColumns) -> pa.RecordBatch:
+        runs = batch.runs(predictor.most_rows)
+        predicted = joined([predictor.columns(estimate.design.from_table(run)) for run in runs])
+        columns = [_as_arrow(column, mixed_formats) for column in raw]
+        if verbatim:  # the only null is a bare NA
+            columns = [column.fill_null("NA") if column.null_count else column for column in columns]
+        columns += map(from_floats, predicted.values())
+        return pa.RecordBatch.from_arrays(columns, [*names, *(unused_name(name, names) for name in predicted)])
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with progress(None, shown=not to_terminal) as advance:
-            for part, order in zip(table.parts, column_orders):
-                for batch in of_part(part, order):
-                    yield batch
-                    advance(len(batch))
+        return chain.from_iterable(source.mapped(with_predictions))
 
     if hasattr(destination, "write") or not is_replaceable(destination):
         # A stream cannot be begun again or taken back, so a first pass finds every fault.
         source.retrying(lambda: deque(batches(), maxlen=0))
-    # A cell of a delimited file is passed on as it was. Text from any other format was never a formula, and stays text.
-    verbatim = len(names) if all(part.separator for part in table.parts) else 0
     inputs = [*source.paths, *estimate.inputs]
     source.retrying(lambda: write_batches(batches(), destination, inputs=inputs, verbatim=verbatim))
 

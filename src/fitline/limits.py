@@ -17,6 +17,8 @@ STOCHASTIC_COLUMNS = 1_000_000
 GROUPS = 10_000_000
 FOLDS = 1_000
 LAGS = 10_000
+LINE_BYTES = 2_000_000
+SHEET_CELLS = 50_000_000
 MODEL_BYTES = 512 * 2**20
 # A column's sum of squares, its reciprocal and their low halves in extended precision must all fit in float64.
 LARGEST_VALUE = 1e120

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from .display import LINE
-from .inference.influence import joined
 from .model import Model
-from .table import Names, Table
+from .table import Names, Table, joined
 
 
 class Models(Mapping[str, Model]):

@@ -117,7 +117,7 @@ def _write_csv(batches: Iterator[pa.RecordBatch], file: IO[bytes], separator: st
     bodies = ordered_map(partial(_csv_rows, separator=separator, verbatim=verbatim), chain([first], batches))
     terminal = file.isatty()
     for text in chain([header], bodies):
-        file.write(_printable_lines(text) if terminal else text)
+        file.write(_printable_lines(bytes(text)) if terminal else text)
     file.flush()
 
 
@@ -128,16 +128,16 @@ def _csv_header(names: list[str], separator: str, verbatim: int) -> bytes:
     return line.getvalue().encode()
 
 
-def _csv_rows(batch: pa.RecordBatch, separator: str, verbatim: int) -> bytes:
+def _csv_rows(batch: pa.RecordBatch, separator: str, verbatim: int) -> pa.Buffer:
     import pyarrow as pa
     import pyarrow.csv
 
     columns = [_as_cells(column, guard=index >= verbatim) for index, column in enumerate(batch.columns)]
     table = pa.Table.from_arrays(columns, batch.schema.names)
 
-    def written(quoting: str) -> bytes:
+    def written(quoting: str) -> pa.Buffer:
         options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
-        text = io.BytesIO()
+        text = pa.BufferOutputStream()
         pyarrow.csv.write_csv(table, text, options)
         return text.getvalue()
 

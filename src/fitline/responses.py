@@ -14,7 +14,7 @@ from .rows.recipe import Recipe, slots_for_responses
 from .rows.responses import Members, designs_by_pattern, sums_by_pattern
 from .rows.summed import summed
 from .sources import Request, Source
-from .sources.settling import reading_notes
+from .sources.parsing.settling import reading_notes
 from .specification import Specification
 
 
@@ -74,7 +74,7 @@ def in_order(joint_estimates: list[JointEstimate]) -> list[Estimate]:
 def without_other_responses(estimate: Estimate, source: Source) -> Estimate:
     """Without what its tally and its notes say of the columns that only the other responses use."""
     selection = estimate.selection
-    request = estimate.design.request(response=True, values=selection.value_columns, labels=selection.required)
+    request = estimate.design.request(response=True, values=selection.value_columns, labels=selection.label_columns)
     own = {*request.values, *request.labels}
     missing = Counter({name: count for name, count in estimate.tally.missing.items() if name in own})
     notes = estimate.notes

@@ -6,29 +6,33 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .errors import DataError, FormulaError, OptionError
 from .estimate import Estimate, Fit
 from .estimators.least_squares import LeastSquares
 from .estimators.protocol import Estimator
 from .formula import Design, Formula
 from .formula.design import require_width
-from .formula.learning import Template, first_draft
-from .formula.matrix import MatrixDesign
+from .formula.learning import Draft, Template, first_draft
+from .formula.matrix import OTHER_ARRAYS, MatrixDesign
 from .formula.row_expressions import RowExpression
 from .inference.covariance import Cluster, RobustErrors, robust_errors
-from .rows.learning import learn_designs
+from .rows.learning import learn_and_sum, learn_designs
 from .rows.observations import Observations
 from .rows.recipe import Recipe
 from .rows.selection import Predicate, RowSelection
 from .rows.weights import Weights
-from .sources import Request, Source, open_table
-from .sources.arrays import array_source, as_matrix, is_sparse
+from .sources import MemorySource, Request, Source, open_table
+from .sources.arrays import array_source, as_matrix, frame_names, is_sparse
+from .sources.frames import require_same_order
 from .sources.opening import OpenTable
 
 _EXAMPLES = {
     "solver": "GradientDescent() or StochasticGradientDescent()",
     "penalty": "Ridge(), Lasso() or ElasticNet()",
 }
+_CLUSTERS = ("cluster", "second cluster")
 _DEFAULT_ESTIMATOR = LeastSquares()
 
 
@@ -44,6 +48,15 @@ class Specification(NamedTuple):
         """The source's rows, or a subset of them, under a design that is learnt from just those."""
         (observations,) = observations_for([self], source, subset)
         return observations
+
+    def fit_to(self, source: Source) -> Estimate:
+        """Rows that have to be read for each pass are summed as their levels are learnt."""
+        draft = first_draft(self.template, source.readings, self.estimator.most_columns)
+        is_read = not isinstance(source, MemorySource)
+        if is_read and self.estimator.fits_from_moments and isinstance(draft, Draft) and draft.lacks_only_levels:
+            return self.fit(learn_and_sum(draft, source, self.selection))
+        (design,) = learn_designs([draft], source, self.selection)
+        return self.fit(Observations(source, Recipe(design, self.selection)))
 
     def fit(self, observations: Observations) -> Estimate:
         return self.estimate(observations, self.estimator.fit(observations))
@@ -112,8 +125,9 @@ def specify(
     """
     errors, estimator = robust_errors(se), chosen_estimator(solver=solver, penalty=penalty)
     weight_text, clusters = _one_kind_of_weights(weights, frequencies), errors.columns if errors else ()
-    roles = [*clusters, *labels] if weight_text is None else [weight_text, *clusters, *labels]
-    for name in roles:
+    roles = [*clusters, *labels]  # the columns that "." leaves out
+    given_columns = roles if weight_text is None else [weight_text, *roles]
+    for name in given_columns:
         if not isinstance(name, str):
             raise OptionError(
                 f"With a formula, weights, clusters, groups and folds are column names, not a {type(name).__name__}."
@@ -125,14 +139,14 @@ def specify(
             "each, use fit_responses, or fitline fit by itself."
         )
     condition = None if where is None else _condition(where)
-    named = _distinct(*(each.columns for each in mentions), roles, condition.columns if condition else ())
+    named = _distinct(*(each.columns for each in mentions), given_columns, condition.columns if condition else ())
     table = open_table(data, named)
 
     described = None
     if weight_text is not None:
         described = Weights(_column_or_expression(weight_text, table), frequencies=frequencies is not None)
-        # A column of weights has no other part. One that weights are computed from may.
-        roles = [*described.columns, *roles[1:]] if described.expression.is_column else roles[1:]
+        if described.expression.is_column:  # one that weights are only computed from may be a predictor too
+            roles = [*described.columns, *roles]
     if condition:
         _require_columns(condition, table)
     formulas = [_expanded(text, roles, table) for text in texts]
@@ -147,7 +161,7 @@ def specify(
     selection = RowSelection(weights=described, required=tuple(required), where=condition)
     request = Request(
         values=_distinct(values, selection.value_columns),
-        labels=_distinct(categories, clusters, labels),
+        labels=_distinct(categories, clusters, labels, condition.label_columns if condition else ()),
         observations=True,
         incidental=[name for name in selection.value_columns if name not in values],
         passes=condition.holds if condition else None,
@@ -168,11 +182,15 @@ def specify_arrays(
     se: Any = "classical",
 ) -> tuple[Specification, Source]:
     """With several `responses`, `response` has a column for each."""
-    errors, matrix = robust_errors(se), as_matrix(matrix)
+    errors, names = robust_errors(se), frame_names(matrix)
+    if not (type(matrix) is type(response) is np.ndarray):
+        arrays = {"X": matrix, "y": response, "weights": weights, "frequencies": frequencies, "where": where}
+        require_same_order(arrays | dict(zip(_CLUSTERS, errors.columns if errors else ())))
+    matrix = as_matrix(matrix)
     require_width(matrix.shape[1] + 1, estimator.most_columns)
     if not matrix.shape[1] and not intercept:
         raise OptionError("X has no columns and there is no intercept, so there is nothing to fit.")
-    design = MatrixDesign.of(matrix.shape[1], bool(intercept), is_sparse(matrix), responses)
+    design = MatrixDesign.of(matrix.shape[1], bool(intercept), is_sparse(matrix), responses, names)
     vectors, labels = {"y": response}, {}
 
     def by_row(keyword: str, given: Any) -> RowExpression:
@@ -181,7 +199,11 @@ def specify_arrays(
             vectors[keyword] = given
             return RowExpression.of_column(keyword)
         expression = RowExpression.parse(given)
-        vectors.update(design.named_columns(matrix, [name for name in expression.columns if name != "y"]))
+        if expression.label_columns:
+            raise OptionError(
+                f"In {keyword}, {expression.label_columns[0]} does not hold text. Compare it with a number."
+            )
+        vectors.update(design.named_columns(matrix, [name for name in expression.columns if name not in OTHER_ARRAYS]))
         return expression
 
     described = None
@@ -192,7 +214,7 @@ def specify_arrays(
     if errors and errors.columns:
         if any(isinstance(column, str) for column in errors.columns):
             raise OptionError("With arrays, give Cluster an array of labels in place of a column name.")
-        labels = dict(zip(("cluster", "second cluster"), errors.columns))
+        labels = dict(zip(_CLUSTERS, errors.columns))
         errors = Cluster(*labels)
     selection = RowSelection(weights=described, required=tuple(labels), where=condition)
     return Specification(design, selection, estimator, errors), array_source(matrix, vectors, labels, responses)
@@ -206,7 +228,7 @@ def fitted_rows(estimate: Estimate, data: Any) -> Observations:
         estimate.options,
         response=True,
         values=selection.value_columns,
-        labels=selection.required,
+        labels=selection.label_columns,
         passes=selection.where.holds if selection.where else None,
     )
     return Observations(source, Recipe(design, selection))

@@ -19,6 +19,8 @@ from .solvers.precision import PROMISE, ResidualSums, SummedRows
 from .solvers.problem import Problem
 from .solvers.solution import Solution, Solutions, column_shifts
 
+_ROUNDING_OF_IDENTITY = 1e-13  # some hundreds of roundings, as values typed in decimals may gather
+
 
 def require_updatable(estimate: Estimate) -> None:
     if estimate.sandwich:
@@ -109,10 +111,12 @@ class _OldAndNewRows(SummedRows):
             return True
         whole, directions = Problem.of(merged, self.layout), solution.dependencies
         new = Problem.of(self._precise_new_moments.about(whole.shift), self.layout)
-        remains = np.ones(len(directions)) @ (directions * (new.gram @ directions))  # |Xv|² for each direction v
+        # |Xv|² on the new rows, for each direction v. A product with ones is how an extended array is summed.
+        remains = np.ones(len(directions)) @ (directions * (new.gram @ directions))
         typical_squares = whole.column_gross / whole.weight + column_shifts(self.layout, whole.shift) ** 2
+        # The norm that Xv would have if nothing in it cancelled. What remains must be no more than its rounding.
         sizes = np.sqrt(new.column_gross + new.weight * typical_squares) @ np.abs(directions.high)
-        return bool((remains.high <= (1e-13 * sizes) ** 2).all())
+        return bool((remains.high <= (_ROUNDING_OF_IDENTITY * sizes) ** 2).all())
 
     @cached_property
     def _precise_new_moments(self) -> Moments:

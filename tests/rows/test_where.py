@@ -204,7 +204,8 @@ def test_a_row_of_totals_can_be_filtered_out(tmp_path):
         ("z", "true or false"),
         ("g > 2", "holds text"),
         ("g > 'a'", "no order"),
-        ("z == 'a'", "does not hold text"),
+        ("z == 'a'", 'z is never "a"'),
+        ("z + 1 == 'a'", "does not hold text"),
         ("day > 2020-06-01", "Write it in quotes"),
         ("day > '01/02/2020'", "is not one"),
         ("scale(x) < 3", "depends on which rows"),
@@ -268,3 +269,33 @@ def test_commands(tmp_path):
     assert fitline.load(tmp_path / "m").check(HOUSES).to_dict() == checked
     assert "5 rows left out" in command("explain", "price ~ area", HOUSES, *where, "--weights", "1/area").stdout
     assert "same 2,925 rows" in command("compare", HOUSES, "-f", "price ~ area", "-f", "price ~ rooms", *where).stdout
+
+
+def test_codes_are_compared_as_they_are_written(tmp_path):
+    frame = FRAME.assign(code=["01", "02", "A1", "03"] * 150)
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    for data in (frame, tmp_path / "rows.csv"):
+        model = fitline.fit("y ~ x", data, where="code != 'A1' & code != '01'")
+        same_fit(model, fitline.fit("y ~ x", frame[frame.code.isin(["02", "03"])]))
+        assert len(model.influence(data)) == 300
+
+
+def test_clusters_when_whole_batches_are_left_out():
+    frame = panel(300_000).sort_values("z")
+    options = {"se": fitline.Cluster("firm")}
+    same_fit(fitline.fit("y ~ x", frame, where="z > 8", **options), fitline.fit("y ~ x", frame[frame.z > 8], **options))
+
+
+def test_computed_frequencies_and_weights_that_are_settled_without_a_value():
+    assert fitline.fit("y ~ 1", {"y": [1, 2], "share": [0.07, 0.29]}, frequencies="share * 100").n == 36
+    assert (
+        fitline.fit("y ~ x", FRAME, weights="(gappy > 2 | x > 0) + 1").n == (FRAME.gappy.notna() | (FRAME.x > 0)).sum()
+    )
+
+
+def test_a_misspelt_filter_is_noted_in_cross_validation_and_repeated_flags_all_hold():
+    assert "never" in fitline.compare(["y ~ x"], FRAME, where="g != 'A'")["note"][0]
+    assert (
+        "(area < 4000 & rooms > 3)"
+        in command("fit", "price ~ 1", HOUSES, "--where", "area < 4000", "--where", "rooms > 3").stdout
+    )

@@ -18,7 +18,7 @@ from fitline import File
 
 FILES = DATA / "files"
 CASES = json.loads((FILES / "cases.json").read_text())
-LONG = 250_000  # enough rows that the file is streamed
+LONG = 250_000  # enough rows that the file is cut into blocks
 
 
 @pytest.fixture
@@ -147,7 +147,8 @@ def test_layouts(save, text):
         ("n,x\n1,2\n3", "a.csv", "line 3.*truncated"),
         ('n,x\n1,2\n"3,4\n5,6\n', "a.csv", "line 3.*quote"),
         ('n,x\n"a\nb",2\n\nc,3\nd,q\n', "a.csv", "line 6"),
-        ("x,X \n1,2\n", "a.zip", "format"),
+        (b"SQLite format 3\0" + bytes(99), "a.db", "SQLite database"),
+        (bytes(range(256)), "a.bin", "not text"),
         ("n,x\na,1,5\nb,2,5\n", "a.csv", "line 2 has 3"),
         ('[{"x": 1}]', "a.json", "not JSON Lines"),
         (gzip.compress(b"x\n" + b"12345\n" * 50_000, mtime=0)[:-8] + b"\0" * 8, "a.csv.gz", "damaged"),
@@ -235,7 +236,7 @@ def test_totals_and_identifiers(save):
 
 
 def test_a_file_that_changes_between_passes(save, monkeypatch):
-    path = save("y,g\n" + "1.25,a\n2.125,b\n" * LONG)
+    path = save("y,g\n" + "1.25,a\n2.125,b\n" * 3 * LONG)
     learn = fitline.specification.learn_designs
 
     def learn_then_append(*arguments):
@@ -245,7 +246,7 @@ def test_a_file_that_changes_between_passes(save, monkeypatch):
 
     monkeypatch.setattr(fitline.specification, "learn_designs", learn_then_append)
     with pytest.raises(fitline.DataError, match="changed"):
-        fitline.fit("y ~ g", path)
+        fitline.fit("y ~ g + scale(y)", path)
 
 
 def test_workbooks(tmp_path):

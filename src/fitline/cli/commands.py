@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
@@ -21,7 +20,7 @@ from .options import (
     Json,
     Penalties,
     Reading,
-    Rows,
+    Selection,
     Stepping,
     at_most_one,
     flag,
@@ -68,7 +67,7 @@ def fit(
     save: Annotated[str | None, flag("PATH", "Save the model, for predict.")] = None,
     plot: Annotated[str | None, flag("PATH", "Draw the fit as .png, .svg, .pdf or .html.")] = None,
     report: Annotated[str | None, flag("PATH", "Write an HTML report with checks and charts.")] = None,
-    rows: Rows,
+    selection: Selection,
     errors: Errors,
     solver: Annotated[str | None, flag("gd|sgd", "Fit by gradient descent, or its stochastic form.")] = None,
     stepping: Stepping,
@@ -87,7 +86,7 @@ def fit(
       fitline fit "price ~ area" houses.csv --by neighborhood -o slopes.csv
       fitline fit "price + rooms ~ area" houses.csv --where "area < 4000"
     """
-    options: dict[str, Any] = asdict(rows) | {
+    options: dict[str, Any] = selection.keywords() | {
         "se": errors.value(),
         "solver": stepping.solver(solver),
         "penalty": penalties.value(stepping.standardize),
@@ -171,7 +170,7 @@ def explain(
     *,
     html: Annotated[str | None, flag("PATH", "Also write a page with a moving picture of the descent.")] = None,
     stepping: Stepping,
-    rows: Rows,
+    selection: Selection,
     reading: Reading,
 ) -> None:
     """Derive a fit step by step, with your own numbers.
@@ -182,7 +181,7 @@ def explain(
     data = reading.file(files)
     require_outputs([html], data.paths())
     solver = stepping.solver(None if stepping.standardize is None else "gd")
-    explanation = fitline.explain(formula, data, solver=solver, **asdict(rows))
+    explanation = fitline.explain(formula, data, solver=solver, **selection.keywords())
     if html:
         explanation.save(html)
     print(explanation)
@@ -191,7 +190,7 @@ def explain(
 @app.command()
 @grouped
 def check(
-    formula: Formula, files: Files, *, as_json: Json = False, rows: Rows, errors: Errors, reading: Reading
+    formula: Formula, files: Files, *, as_json: Json = False, selection: Selection, errors: Errors, reading: Reading
 ) -> None:
     """Say whether a fit can be trusted, and what to try.
 
@@ -199,7 +198,7 @@ def check(
       fitline check "price ~ area + rooms" houses.csv
     """
     data = reading.file(files)
-    findings = fitline.fit(formula, data, se=errors.value(), **asdict(rows)).check(data)
+    findings = fitline.fit(formula, data, se=errors.value(), **selection.keywords()).check(data)
     print_result(findings, as_json)
 
 
@@ -212,7 +211,7 @@ def compare(
     folds: Annotated[str, typer.Option(metavar="N|loo|COL", help="How to hold rows out.")] = "10",
     seed: Annotated[int, typer.Option(metavar="N", help="For dealing rows into folds.")] = 0,
     as_json: Json = False,
-    rows: Rows,
+    selection: Selection,
     penalties: Penalties,
     reading: Reading,
 ) -> None:
@@ -222,7 +221,9 @@ def compare(
       fitline compare houses.csv -f "price ~ area" -f "price ~ area + built"
     """
     scheme = int(folds) if folds.lstrip("-").isdecimal() else folds
-    table = fitline.compare(formulas, reading.file(files), scheme, seed, penalty=penalties.value(), **asdict(rows))
+    table = fitline.compare(
+        formulas, reading.file(files), scheme, seed, penalty=penalties.value(), **selection.keywords()
+    )
     if as_json:
         print_json(table.to_dicts())
     else:

@@ -15,7 +15,7 @@ from ..errors import OptionError
 
 Formula = Annotated[str, Argument(help='Such as "log(price) ~ area + neighborhood".', metavar="FORMULA")]
 Files = Annotated[
-    list[str], Argument(help="CSV, Parquet, Excel or JSON Lines files; - is standard input.", metavar="FILE")
+    list[str], Argument(help="Text, Parquet, Arrow, Excel, Stata, SPSS or SAS; - is standard input.", metavar="FILE")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
 
@@ -33,6 +33,8 @@ class Reading:
     missing: Annotated[list[str] | None, flag("TEXT", "A spelling of a missing value. May be repeated.")] = None
     date_format: Annotated[str | None, flag("FORMAT", "Such as %d/%m/%Y.")] = None
     skip: Annotated[int | None, flag("N", "Lines above the header.")] = None
+    names: Annotated[str | None, flag("A,B,...", "The columns of a file with no header.")] = None
+    rows: Annotated[int | None, flag("N", "Read only the first N rows of data.")] = None
     sheet: Annotated[str | None, flag("NAME", "The workbook's sheet.")] = None
 
     def file(self, paths: list[str]) -> "fitline.File":
@@ -40,10 +42,15 @@ class Reading:
 
 
 @dataclass
-class Rows:
-    where: Annotated[str | None, flag("CONDITION", 'Use only these rows, as in "area < 4000".')] = None
+class Selection:
+    where: Annotated[list[str] | None, flag("CONDITION", 'Use only these rows: "area < 4000". May be repeated.')] = None
     weights: Annotated[str | None, flag("COL|EXPR", 'Precision weights, as in "1/area".')] = None
     frequencies: Annotated[str | None, flag("COL|EXPR", "How often each row occurred.")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        conditions = self.where or []
+        where = " & ".join(f"({each})" for each in conditions) if len(conditions) > 1 else next(iter(conditions), None)
+        return asdict(self) | {"where": where}
 
 
 @dataclass

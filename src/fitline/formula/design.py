@@ -50,6 +50,7 @@ class Design(ABC):
 
     layout: Layout
     responses: Sequence[str]  # their labels, in the order of the layout's targets
+    responses_that_learn: Sequence[int] = ()  # as for a `Draft`; a design has learnt all that it will
     batch_rows: int  # how many rows to work on at a time
     # Whether a missing or infinite input is sure to make the block's sums non-finite, so that no scan need come first.
     shows_faults: bool

@@ -191,6 +191,8 @@ class Evaluator:
         if isinstance(column, Categories):
             return column
         if isinstance(column, Times):
+            if self.checked:
+                self._finite(node, column.days())
             # Days in float64 would lose a third of a microsecond, which arithmetic can magnify.
             return extend(column.moments.view(np.int64)) / column.per_day
         self._finite(node, column)

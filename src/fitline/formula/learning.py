@@ -16,7 +16,7 @@ from .expressions import Evaluator, passes_needed
 from .levels import categories, is_category, ordered_levels, require_no_identifier_names, require_real_category
 from .named import NamedDesign
 from .syntax import Node
-from .terms import Formula
+from .terms import Formula, Product
 from .transforms import TRANSFORMS, Constants, Mergeable
 
 # What a model is before any row is read. The design of a matrix has nothing to learn.
@@ -56,6 +56,14 @@ class Draft:
     def responses(self) -> Sequence[Node]:
         return self.formula.responses
 
+    @property
+    def responses_that_learn(self) -> Sequence[int]:
+        return self.formula.responses_that_learn
+
+    @property
+    def terms(self) -> Sequence[Product]:
+        return self.formula.terms
+
     def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
         return self.formula.response_gaps(batch)
 
@@ -91,6 +99,17 @@ class Draft:
             learnt = TRANSFORMS[call.value].learn(call, summary.for_transforms[call.text], earlier)
             constants[call.text] = (*earlier, learnt)
         return replace(self, levels=levels, constants=constants).or_design()
+
+    @property
+    def lacks_only_levels(self) -> bool:
+        return not self._next_calls
+
+    def with_levels(self, summary: PassSummary) -> Design | None:
+        """The design of just the rows summarised, with the levels in any order; or None if there are no such rows."""
+        if not all(summary.levels.values()):
+            return None
+        levels = {**self.levels, **{text: sorted(seen) for text, seen in summary.levels.items()}}
+        return NamedDesign(self.formula, self.readings, levels, self.constants, self.most_columns)
 
     def or_design(self) -> Draft | Design:
         """The finished design, if nothing is left to learn."""

@@ -13,7 +13,7 @@ from ..errors import DataError
 from ..extended import rounded
 from ..sources import Batch, Categories, Reading, Source
 from ..sources.columns import BOOLEAN, TEXT
-from ..sources.converting import boolean_categories
+from ..sources.parsing.converting import boolean_categories
 from .expressions import Evaluator
 from .syntax import Node
 from .terms import Formula
@@ -113,7 +113,7 @@ def require_real_category(factor: Node, levels: Collection[str], rows: int, form
     if formula.is_by_dot(name) and mostly_distinct and (many or len(levels) == rows):
         raise _identifier_error(name, f"has {len(levels):,} different values in {rows:,} rows, as identifiers do")
     are_codes = all(map(str.isdecimal, levels)) and not (many and mostly_distinct)  # a typed source holds them as text
-    if source.readings[name].order or are_codes:
+    if source.readings[name].order is not None or are_codes:
         return
     pattern = _MEASUREMENT if many else _NUMBER
     if sum(bool(pattern.fullmatch(level)) for level in levels) > max(len(levels) / 2, 3):

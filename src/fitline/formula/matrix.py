@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
 
 from ..block import Block, Layout, Sparse
+from ..display import quote
 from ..errors import DataError, OptionError
 from ..sources import Batch, File, Reading, Request, Source
-from ..sources.arrays import array_source, as_matrix, is_sparse
+from ..sources.arrays import array_source, as_matrix, frame_names, is_sparse, with_columns
 from ..sources.columns import NUMBER
+from ..sources.frames import frame_part, is_a, require_same_order
 from ..table import Names
 from .design import Design, SolePredictor, Term, rows_per_batch
 from .expressions import require_finite
+
+OTHER_ARRAYS = ("y", "weights", "frequencies", "where")  # a column of X cannot be reached by one of these names
 
 
 class MatrixDesign(Design):
@@ -23,8 +28,20 @@ class MatrixDesign(Design):
 
     shows_faults = True
 
-    def __init__(self, columns: int, intercept: bool, sparse: bool, of_y: Sequence[int] = (0,)) -> None:
-        self.columns, self._is_sparse, self._of_y = columns, sparse, of_y
+    def __init__(
+        self,
+        columns: int,
+        intercept: bool,
+        sparse: bool,
+        of_y: Sequence[int] = (0,),
+        given_names: tuple[str, ...] | None = None,
+    ) -> None:
+        """`given_names` are those of a frame's columns."""
+        self.columns, self._is_sparse, self._of_y, self.given_names = columns, sparse, of_y, given_names
+        if given_names:
+            (name, count), *_ = Counter([*given_names, "Intercept"] if intercept else given_names).most_common(1)
+            if count > 1:
+                raise DataError(f"Two terms would be named {quote(name)}. Rename that column of X, or remove it.")
         self.responses = ["y"] * len(of_y)
         first_target = 1 if sparse else 1 + columns
         dense = first_target + len(of_y)
@@ -39,16 +56,18 @@ class MatrixDesign(Design):
 
     @staticmethod
     @lru_cache(maxsize=8)
-    def of(columns: int, intercept: bool, sparse: bool, responses: int = 1) -> MatrixDesign:
-        return MatrixDesign(columns, intercept, sparse, range(responses))
+    def of(
+        columns: int, intercept: bool, sparse: bool, responses: int = 1, given_names: tuple[str, ...] | None = None
+    ) -> MatrixDesign:
+        return MatrixDesign(columns, intercept, sparse, range(responses), given_names)
 
     def for_responses(self, positions: Sequence[int]) -> MatrixDesign:
         of_y = [self._of_y[position] for position in positions]
-        return MatrixDesign(self.columns, self.layout.intercept, self._is_sparse, of_y)
+        return MatrixDesign(self.columns, self.layout.intercept, self._is_sparse, of_y, self.given_names)
 
     @property
     def text(self) -> str:
-        shown = list(self._predictors) if self.columns <= 8 else ["x0", "x1", "...", f"x{self.columns - 1}"]
+        shown = list(self._predictors) if self.columns <= 8 else [*self._predictors[:2], "...", self._predictors[-1]]
         if not self.layout.intercept:
             shown.insert(0, "0")
         return "y ~ " + (" + ".join(shown) or "1")
@@ -85,11 +104,22 @@ class MatrixDesign(Design):
     ) -> Source:
         """The data are X, or a tuple of X and the other arrays in order. The `labels` at its end may be left off."""
         wanted = list(dict.fromkeys(["y", *values] if response else values))
-        in_matrix = [name for name in values if name in self._predictors]
+        in_matrix = [name for name in values if name not in OTHER_ARRAYS]
         names = [name for name in wanted if name not in in_matrix]
         matrix, *arrays = data if names and isinstance(data, tuple) else (data,)
         if len(arrays) < len(names):
             raise OptionError(f"This model was fitted to arrays, so give it the tuple ({', '.join(['X', *names])}).")
+        if arrays:
+            require_same_order({"X": matrix} | dict(zip([*names, *labels], arrays)))
+        if self.given_names and frame_names(matrix):
+            matrix = with_columns(matrix, self.given_names)
+        elif (
+            self.given_names
+            and (isinstance(matrix, Mapping) or is_a(matrix, "pandas", "Series"))
+            and self.given_names[0] in matrix
+        ):
+            (columns,) = (part := frame_part(matrix)).read(list(map(part.position, self.given_names)))
+            matrix = np.column_stack(columns)
         matrix = as_matrix(matrix, self.columns)
         vectors = dict(zip(names, arrays)) | self.named_columns(matrix, in_matrix)
         return array_source(matrix, vectors, dict(zip(labels, arrays[len(names) :])))
@@ -119,7 +149,7 @@ class MatrixDesign(Design):
             counts = np.bincount(columns)
             lacking = np.flatnonzero(counts)
             rows_by_column = np.split(rows[order], np.cumsum(counts[lacking]))
-            found |= {f"x{column}": its_rows for column, its_rows in zip(lacking, rows_by_column)}
+            found |= {self._predictors[column]: its_rows for column, its_rows in zip(lacking, rows_by_column)}
         return found
 
     def block(
@@ -137,7 +167,7 @@ class MatrixDesign(Design):
         if response:
             block.responses = [self._responses_in(batch)]
         if checked:
-            _require_no_infinity(block, batch)
+            _require_no_infinity(block, batch, self._predictors)
         if self.layout.sparse:
             from scipy.sparse import csr_array
 
@@ -151,7 +181,7 @@ class MatrixDesign(Design):
         if self.columns != 1 or self.layout.sparse:
             return None
         return SolePredictor(
-            label="x0",
+            label=self._predictors[0],
             is_date=False,
             values=lambda batch: batch.values["X"].ravel(),
             batch_at=lambda values: Batch(len(values), {"X": values[:, None]}),
@@ -168,10 +198,10 @@ class MatrixDesign(Design):
 
     @cached_property
     def _predictors(self) -> tuple[str, ...]:
-        return tuple(f"x{column}" for column in range(self.columns))
+        return self.given_names or tuple(f"x{column}" for column in range(self.columns))
 
 
-def _require_no_infinity(block: Block, batch: Batch) -> None:
+def _require_no_infinity(block: Block, batch: Batch, names: Sequence[str]) -> None:
     for values in block.responses:
         for column in np.atleast_2d(values.T):
             require_finite(column, block.keep, "y", batch, ["y"] if batch.values["y"].ndim == 1 else [])
@@ -179,7 +209,7 @@ def _require_no_infinity(block: Block, batch: Batch) -> None:
     for row, column in zip(*_cells_where(np.isinf, matrix)):
         if block.keep is None or block.keep[row]:
             place = batch.places([row])[0]
-            raise DataError(f"x{column} is {matrix[row, column]} at {place}. Correct or remove that row.")
+            raise DataError(f"{names[column]} is {matrix[row, column]} at {place}. Correct or remove that row.")
 
 
 def _cells_where(test: np.ufunc, matrix: Any) -> tuple[np.ndarray, np.ndarray]:

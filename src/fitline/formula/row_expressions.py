@@ -7,8 +7,9 @@ undefined unless the rest settles it, as in R and SQL: true | undefined is true,
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +73,22 @@ class RowExpression:
     @cached_property
     def columns(self) -> list[str]:
         return self.node.columns()
+
+    @cached_property
+    def label_columns(self) -> list[str]:
+        """Those that it compares with text. They are read as they are written, so that 007 stays 007."""
+        return list(dict.fromkeys(name.value for name in self._compared_with_text))
+
+    @cached_property
+    def value_columns(self) -> list[str]:
+        as_labels = set(map(id, self._compared_with_text))
+        return list(
+            dict.fromkeys(node.value for node in self.node.walk() if node.kind == "name" and id(node) not in as_labels)
+        )
+
+    @property
+    def _compared_with_text(self) -> list[Node]:
+        return [name for node in self.node.walk() if (name := _compared_with_text(node))]
 
     def may_be_unquoted_text(self, name: str) -> bool:
         """Whether the name stands where the `b` of `a == "b"` would."""
@@ -155,6 +172,8 @@ class _RowEvaluator(Evaluator):
     def _comparison(self, node: Node) -> tuple[np.ndarray, np.ndarray]:
         """Where it holds, and where it is undefined."""
         (symbol,), (left, right) = node.operators, node.parts
+        if (name := _compared_with_text(node)) and name.value in self.batch.labels:
+            return self._text_comparison(node)
         sides = [self._stored(part) if part.kind == "name" else None for part in node.parts]
         if any(isinstance(side, Times) for side in sides):
             first, second = self._in_days(left, beside=sides[1]), self._in_days(right, beside=sides[0])
@@ -171,7 +190,8 @@ class _RowEvaluator(Evaluator):
         (symbol,), (subject, other) = node.operators, node.parts
         if subject.kind == "string":
             subject, other = other, subject
-        found, wanted = self.value(subject), self.value(other)
+        is_label = subject.kind == "name" and other.kind == "string" and subject.value in self.batch.labels
+        found, wanted = self.batch.labels[subject.value] if is_label else self.value(subject), self.value(other)
         if not isinstance(found, Categories):
             raise DataError(f"In {node.text}, {subject.text} does not hold text. Compare it with a number.")
         if symbol not in EQUALITIES:
@@ -190,13 +210,12 @@ class _RowEvaluator(Evaluator):
     def _in_days(self, node: Node, beside: object) -> Numbers:
         """One side of a comparison that has a column of dates or durations in it."""
         is_beside_dates = isinstance(beside, Times) and beside.moments.dtype.kind == "M"
+        if node.kind == "string" and not is_beside_dates:
+            raise DataError(f"{node.text} is compared with durations. Give a number of days, with no quotes.")
         if node.columns() or not is_beside_dates:
             return self.numbers(node)
-        if node.kind == "string":
-            from ..sources.dates import read_date
-
-            if not np.isnat(moment := read_date(node.value)):
-                return _days(Times(np.array([moment])))
+        if node.kind == "string" and not np.isnat(moment := _moment(node.value)):
+            return _days(Times(np.array([moment])))
         raise DataError(f"{node.text} is compared with dates, and is not one. Write it in quotes, as '2025-12-31'.")
 
     def _as_stored(self, node: Node) -> Numbers:
@@ -215,6 +234,25 @@ def _days(times: Times) -> Extended:
     days = extend(times.moments.view(np.int64)) / times.per_day
     days[np.isnat(times.moments)] = np.nan
     return days
+
+
+@lru_cache(maxsize=256)
+def _moment(text: str) -> np.datetime64:
+    """NaT if the text is not a date."""
+    if not any(map(str.isdigit, text)):
+        return np.datetime64("NaT")
+    from ..sources.parsing.dates import read_date
+
+    return read_date(text)
+
+
+def _compared_with_text(node: Node) -> Node | None:
+    """The column in `column == "text"` or the like, unless the text is a date or might be meant as one."""
+    by_kind = {part.kind: part for part in node.parts}
+    if not _is_equality(node) or by_kind.keys() != {"name", "string"}:
+        return None
+    text = by_kind["string"].value
+    return by_kind["name"] if np.isnat(_moment(text)) and not re.fullmatch(r"\d+([-/.])\d+\1\d+", text) else None
 
 
 def _is_equality(node: Node) -> bool:

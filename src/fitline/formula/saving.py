@@ -12,7 +12,12 @@ from .terms import Formula
 
 def design_to_dict(design: Design) -> dict[str, Any]:
     if isinstance(design, MatrixDesign):
-        return {"columns": design.columns, "intercept": design.layout.intercept, "sparse": design.layout.sparse > 0}
+        return {
+            "columns": design.columns,
+            "intercept": design.layout.intercept,
+            "sparse": design.layout.sparse > 0,
+            "names": design.given_names,
+        }
     assert isinstance(design, NamedDesign)
     return {
         "formula": design.formula.text,
@@ -26,7 +31,10 @@ def design_to_dict(design: Design) -> dict[str, Any]:
 def design_from_dict(fields: dict[str, Any]) -> Design:
     if "formula" not in fields:
         limits.require_whole("columns", fields["columns"], 0, limits.STOCHASTIC_COLUMNS)
-        return MatrixDesign.of(fields["columns"], bool(fields["intercept"]), bool(fields["sparse"]))
+        names = tuple(map(str, fields["names"])) if fields["names"] else None
+        if names and len(names) != fields["columns"]:
+            raise ValueError("its names do not suit its columns")
+        return MatrixDesign.of(fields["columns"], bool(fields["intercept"]), bool(fields["sparse"]), given_names=names)
     readings = {}
     for name, saved in fields["readings"].items():
         order = tuple(saved["order"]) if saved["order"] else None

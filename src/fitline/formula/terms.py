@@ -163,6 +163,8 @@ def _responses(text: str, left: Node) -> tuple[Node, ...]:
     for response in responses:
         if "+" in response.operators or not response.columns():
             message = "A response must be one column or expression. For a sum, write I(a + b)."
+            if response.kind == "number":
+                message += f" A column named {response.text} takes backticks: `{response.text}`."
             raise fault(text, response.position, message)
         if response.label in seen:
             raise fault(text, response.position, f"The response {quote(response.label)} is given twice. Remove one.")
@@ -211,6 +213,8 @@ class _Expansion:
             node = call("I", [node], node.position)  # x^2 is the square
         if node.kind not in ("name", "call") or not node.columns():
             remedy = "Name a column. Arithmetic and comparisons go inside I(...), and only 0 and 1 stand alone."
+            if node.kind == "number":
+                remedy += f" A column named {node.text} takes backticks: `{node.text}`."
             raise fault(self._text, node.position, f"{quote(node.text)} is not a term. {remedy}")
         check_expression(self._text, node, is_factor=True)
         return {frozenset([node]): (node,)}

@@ -15,7 +15,7 @@ from ..errors import DataError
 from ..extended import Numbers, rounded
 from ..moments import Moments, moments_of
 from ..sources import Categories
-from ..sources.converting import boolean_categories
+from ..sources.parsing.converting import boolean_categories
 from .syntax import Node
 
 if TYPE_CHECKING:

@@ -68,8 +68,9 @@ def added_after(estimate: Estimate, before: Sequence[int], added: Sequence[int])
     solutions, last = _solve_in_order(estimate, order, len(before))
     # In the design's own order, the combinations of columns that are orthonormal and orthogonal to those before.
     assert solutions.factor is not None
-    directions, solution = solutions.factor[:, last].T, estimate.solution
+    directions, solution = solutions.factor[:, last].T, estimate.solution  # (added, order)
     problem = Problem.of(estimate.moments, estimate.design.layout)
+    # Each direction q has the effect q'X'Wy, and stands at q'X'WXT among the fit's own effects: (added, rank).
     loadings = rounded(directions @ problem.gram[order] @ solution.factor)[:, ~solution.aliased]
     effects = rounded(problem.cross[0, order] @ directions.T)
     return Contrast(effects, loadings, estimate.require_covariance("tests"), is_orthonormal=True)

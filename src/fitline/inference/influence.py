@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ..extended import rounded
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
-from ..table import Table
+from ..table import Table, joined
 from .goodness import residual_variance
 from .projection import ProjectedRows, Projection
 
@@ -73,10 +72,3 @@ def influence_table(projection: Projection, observations: Observations) -> Table
         return [measure_influence(projection, chunk)[1]._asdict()]
 
     return Table(joined(projection.reduce(observations.numbered(), measured, operator.add)))
-
-
-def joined(parts: Sequence[Mapping[str, np.ndarray]]) -> Mapping[str, np.ndarray]:
-    """Several batches' columns, end to end."""
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

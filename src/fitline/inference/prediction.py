@@ -18,9 +18,9 @@ from ..limits import require_between, require_choice
 from ..rows.observations import reduce_batches
 from ..rows.selection import RowSelection, without_rows
 from ..sources import Batch, MemorySource
+from ..table import joined
 from .aliasing import dependency
 from .distributions import t_critical
-from .influence import joined
 from .projection import Projection
 
 Columns: TypeAlias = Mapping[str, np.ndarray]

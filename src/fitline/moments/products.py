@@ -57,7 +57,7 @@ def quadratic(block: Block, shift: np.ndarray, matrix: np.ndarray) -> np.ndarray
 
 def sums_by_code(block: Block, shift: np.ndarray, codes: np.ndarray, count: int, multipliers: np.ndarray) -> np.ndarray:
     """For each of `count` codes, the sum of its rows' dense z times their multipliers: shape (count, dense slots)."""
-    if block.compiled:
+    if block.compiled and block.size:
         from .kernels import Tiles
 
         # These sums are the products of the dense columns with a dummy for each code.

@@ -1,6 +1,7 @@
 """From a block to its moments, by whichever of NumPy, the compiled kernels and sliced products suits it."""
 
 import operator
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,12 +31,15 @@ _KERNEL_RUN, _BLAS_RUN = 64, 256
 _KERNEL_ROUNDOFF, _BLAS_ROUNDOFF = 4 * ROUNDOFF, 7 * ROUNDOFF
 _WIDEST_KERNEL = 320  # beyond this a tile outgrows the cache, and BLAS wins
 _WIDEST_PAIRS = 1024  # the scatter kernel needs a square array when a row has several sparse entries
+_MOST_COUNTED_ENTRIES = 4
 _RUN_VALUES = 2**16  # a copy of this many values stays in the cache
 
 
 def moments_of(block: Block, slices: int = 0) -> Moments:
     """The moments of the rows kept: in float64, or in extended precision from that many `slices`."""
     with np.errstate(all="ignore"):  # NaN and overflow show in the result, where the caller looks for them
+        if not slices and _suits_counting(block):
+            return _by_counting(block.kept())
         if not slices and _suits_kernels(block):
             return _by_kernels(block)
         block = block.kept()
@@ -50,6 +54,49 @@ def moments_of(block: Block, slices: int = 0) -> Moments:
 def worth_expanding(block: Block) -> bool:
     """Whether the sparse columns are so few that a dense copy of a run of rows is the quickest way."""
     return block.sparse is None or block.sparse.width <= 48 or block.size * block.sparse.width <= 2**19
+
+
+def _suits_counting(block: Block) -> bool:
+    """Whether it is a long block of a few categories, in a job that would not repay loading Numba."""
+    if block.compiled or block.sparse is None or block.size * block.sparse.width <= 2**18:
+        return False
+    lengths = np.diff(block.sparse.starts)
+    return 0 < lengths.min() == lengths.max() <= _MOST_COUNTED_ENTRIES
+
+
+def _by_counting(block: Block) -> Moments:
+    """The dense products by BLAS, and those with a sparse column as sums by its index."""
+    assert block.sparse
+    moments, width = _by_blas(replace(block, sparse=None), slices=0), block.sparse.width
+    entries = len(block.sparse.indices) // max(block.size, 1)
+    indices = block.sparse.indices.reshape(block.size, entries).T.astype(np.int64)  # (entries, rows)
+    values = rounded(block.sparse.values).reshape(block.size, entries).T
+    weighted = values if block.weights is None else values * block.weights
+    # Each run of rows has sums of its own, so that no sum is long.
+    run_of_row = np.arange(block.size) // max(_BLAS_RUN, width)
+    runs = int(run_of_row.max(initial=0)) + 1
+
+    def sums_by(codes: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
+        return np.bincount(codes, terms, count * runs).reshape(count, runs).sum(axis=1)
+
+    mixed, pairs, longest = np.zeros((block.height, width)), NO_PAIRS, 0
+    columns = block.stacked(less=moments.shift)
+    for entry in range(entries):
+        codes = indices[entry] * runs + run_of_row
+        longest = max(longest, int(np.bincount(codes).max()))
+        mixed += [sums_by(codes, column * weighted[entry], width) for column in columns]
+        own = sums_by(codes, weighted[entry] * values[entry], width)
+        pairs = pairs.merge(KeyedSums(np.flatnonzero(own) * (width + 1), own[own != 0]))
+        for later in range(entry + 1, entries):
+            keys, cells = np.unique(indices[entry] * width + indices[later], return_inverse=True)
+            pairs = pairs.merge(KeyedSums(keys, np.bincount(cells, weighted[entry] * values[later])))
+            if not (values[entry] * values[later] == 1).all() or block.weights is not None:  # counts are exact
+                longest = max(longest, int(np.bincount(cells).max()))
+    return moments._replace(
+        dense_products=np.hstack([moments.dense_products, mixed]),
+        sparse_products=pairs,
+        roundoff=max(moments.roundoff, running_roundoff(longest)),
+    )
 
 
 def _suits_kernels(block: Block) -> bool:

@@ -9,11 +9,12 @@ import numpy as np
 
 from ..errors import DataError
 from ..extended import rounded
-from ..inference.influence import joined, measure_influence
+from ..inference.influence import measure_influence
 from ..inference.projection import Projection
 from ..rows.folds import scramble
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
+from ..table import joined
 
 # By name: `row`, `observed`, `fitted` and `residual`; `x` if there is a sole predictor; and perhaps the influence.
 Points: TypeAlias = dict[str, np.ndarray]

@@ -55,8 +55,7 @@ def _on_rows(estimate: Estimate) -> list[str]:
     if where := estimate.selection.where:
         note = f"{counted(tally.filtered, 'row')} left out by the filter ({printable(where.label)})"
         found.append(f"{note}, which is undefined on {tally.undecided:,} of them." if tally.undecided else f"{note}.")
-        if tally.unmatched:
-            found.append(f"Check the filter's spelling: {listing(sorted(tally.unmatched))}.")
+        found += tally.spelling_notes()
     if tally.incomplete:
         causes = listing(f"{count:,} in {name}" for name, count in tally.missing.most_common())
         found.append(f"{counted(tally.incomplete, 'row')} dropped for missing values: {causes}.")

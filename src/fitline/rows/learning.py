@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 from ..formula import Design
 from ..formula.learning import Draft, PassSummary
+from ..moments import Moments
 from ..sources import Batch, Source
+from .observations import Observations
+from .recipe import Recipe
 from .selection import RowSelection
 from .tally import Tally, require_rows
 
@@ -40,6 +43,47 @@ def learn_designs(drafts: Sequence[Draft | Design], source: Source, selection: R
                 require_rows(tally, source)
             current[index] = draft.after(summary, tally.rows, source)
     return [design for design in current if isinstance(design, Design)]
+
+
+class SeenAndSummed(NamedTuple):
+    """The levels that some rows have, and those rows' moments with a slot for each."""
+
+    draft: Draft
+    seen: Seen
+    design: Design | None  # None if no row is used
+    moments: Moments | None
+
+    @classmethod
+    def of(cls, draft: Draft, selection: RowSelection, batch: Batch) -> SeenAndSummed:
+        seen = look(selection, draft, batch)
+        design = draft.with_levels(seen.summary)
+        return cls(draft, seen, design, Recipe(design, selection).sums(batch).moments if design else None)
+
+    def merge(self, other: SeenAndSummed) -> SeenAndSummed:
+        seen = self.seen.merge(other.seen)
+        is_unchanged = seen.summary.levels == self.seen.summary.levels
+        design = self.design if is_unchanged else self.draft.with_levels(seen.summary)
+        if design is None:
+            return self._replace(seen=seen)
+        parts = [each.under(design) for each in (self, other) if each.design]
+        return SeenAndSummed(self.draft, seen, design, reduce(Moments.merge, parts))
+
+    def under(self, design: Design) -> Moments:
+        """The moments, with the slots of a design that has these levels and perhaps more."""
+        assert self.design and self.moments
+        return self.moments.widened(self.design.sparse_places(design), design.layout.sparse)
+
+
+def learn_and_sum(draft: Draft, source: Source, selection: RowSelection) -> Observations:
+    """One pass for both the levels and the moments, for a draft that lacks only its levels."""
+    found = source.reduce(partial(SeenAndSummed.of, draft, selection), SeenAndSummed.merge, LEARNING_ROWS)
+    summary, tally = found.seen
+    require_rows(tally, source)
+    design = draft.after(summary, tally.rows, source)
+    assert isinstance(design, Design)
+    observations = Observations(source, Recipe(design, selection), known_moments=found.under(design))
+    observations.record(tally)
+    return observations
 
 
 def look(selection: RowSelection, draft: Draft, batch: Batch) -> Seen:

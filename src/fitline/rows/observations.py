@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from ..block import Block, Layout
 from ..formula import Design
+from ..moments import Moments
 from ..sources import Batch, Source
 from ..threads import merge_in_order
 from .recipe import Chunk, Recipe, RowMap, Sums
@@ -24,6 +25,7 @@ class Observations:
     source: Source
     recipe: Recipe
     known_tally: Tally | None = None
+    known_moments: Moments | None = None  # in float64, if the pass that learnt the design also took them
 
     @property
     def design(self) -> Design:
@@ -59,7 +61,7 @@ class Observations:
     ) -> Observations:
         """The same rows, with the function's blocks in place of their own. The arguments are `RowMap`'s."""
         added = RowMap(function, layout or self.layout, precise=precise, most_rows=most_rows or self.recipe.batch_rows)
-        return replace(self, recipe=self.recipe._replace(maps=(*self.recipe.maps, added)))
+        return replace(self, recipe=self.recipe._replace(maps=(*self.recipe.maps, added)), known_moments=None)
 
     def numbered(self) -> Observations:
         """With batches that know their position among all the rows."""
@@ -84,7 +86,9 @@ class Observations:
         return map(self.recipe.chunk, self.source.batches(most_rows or self.recipe.batch_rows))
 
     def sums(self) -> Sums:
-        """One pass, for the float64 moments and the tally."""
+        """The float64 moments and the tally. It takes one pass, unless they are known."""
+        if self.known_moments and self.known_tally:
+            return Sums(self.known_moments, self.known_tally)
         return reduce_batches(self.source, self.recipe.sums, Sums.merge, self.recipe.batch_rows)
 
     def record(self, tally: Tally) -> None:

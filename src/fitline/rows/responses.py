@@ -40,12 +40,14 @@ class ByPattern(Generic[Summary]):
     def merge(self, other: ByPattern[Summary]) -> ByPattern[Summary]:
         others_set = {response: members for members in other.summaries for response in members}
         merged = {}
-        for members, summary in self.summaries.items():
-            for theirs, common in _grouped(members, others_set.__getitem__).items():
-                first = summary.for_responses(_within(members, common), of=len(members))
-                second = other.summaries[theirs].for_responses(_within(theirs, common), of=len(theirs))
-                merged[common] = first.merge(second)
+        for members in self.summaries:
+            for other_members, in_both in _grouped(members, others_set.__getitem__).items():
+                merged[in_both] = self._only(in_both, of=members).merge(other._only(in_both, of=other_members))
         return ByPattern(merged)
+
+    def _only(self, some: Members, of: Members) -> Summary:
+        """One set's summary, for just some of its members."""
+        return self.summaries[of].for_responses(_within(of, some), of=len(of))
 
 
 class ResponseSet(NamedTuple):
@@ -85,10 +87,9 @@ def sums_by_pattern(designs: dict[Members, Design], source: Source, selection: R
 
 def _first_sets(plan: Draft | Design) -> list[Members]:
     """A response with constants of its own to learn stays by itself."""
-    alone = plan.formula.responses_that_learn if isinstance(plan, Draft) else []
+    alone = plan.responses_that_learn
     others = sorted(set(range(len(plan.responses))).difference(alone))
-    predictors = len(plan.formula.terms) if isinstance(plan, Draft) else len(plan.layout.columns)
-    size = max(_SET_SIZE, predictors)
+    size = max(_SET_SIZE, len(plan.terms))
     return [*((each,) for each in alone), *(tuple(others[at : at + size]) for at in range(0, len(others), size))]
 
 

@@ -43,14 +43,19 @@ class RowSelection(NamedTuple):
     def value_columns(self) -> list[str]:
         """Those that it reads as values."""
         in_weights = self.weights.columns if self.weights else []
-        return list(dict.fromkeys([*in_weights, *self.where.columns])) if self.where else in_weights
+        return list(dict.fromkeys([*in_weights, *self.where.value_columns])) if self.where else in_weights
+
+    @property
+    def label_columns(self) -> list[str]:
+        """Those that it reads as labels."""
+        return [*self.required, *(self.where.label_columns if self.where else ())]
 
     def filtered(self, predicate: Predicate) -> RowSelection:
         return self._replace(subset=partial(_both, self.subset, predicate) if self.subset else predicate)
 
     def apply(self, batch: Batch, missing: dict[str, np.ndarray]) -> Selected:
         """`missing` has the positions of the rows that lack each of the design's columns."""
-        if not missing and not any(self):
+        if not (missing or self.weights or self.required or self.where or self.subset):
             return Selected(None, None, Tally(rows=batch.size, n=batch.size))
         keep = self.subset(batch) if self.subset else None
         tally = Tally(rows=0, n=0)
@@ -58,7 +63,7 @@ class RowSelection(NamedTuple):
             keep, tally = _filter(self.where, batch, keep)
         candidates = _count(keep, batch)
 
-        missing = missing | self._missing(batch)
+        missing = missing | {name: rows for name, rows in self._missing(batch).items() if name not in missing}
         by_column = Counter(
             {name: len(rows) if keep is None else int(keep[rows].sum()) for name, rows in missing.items()}
         )
@@ -83,7 +88,7 @@ class RowSelection(NamedTuple):
     def _missing(self, batch: Batch) -> dict[str, np.ndarray]:
         labels = [name for name in self.required if name in batch.labels]
         values = [name for name in self.required if name in batch.values and name not in batch.labels]
-        return batch.missing(values + (self.weights.columns if self.weights else []), labels)
+        return batch.missing(values, labels) | (self.weights.missing(batch) if self.weights else {})
 
 
 def _filter(where: RowExpression, batch: Batch, subset: np.ndarray | None) -> tuple[np.ndarray, Tally]:

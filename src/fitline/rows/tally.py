@@ -34,6 +34,9 @@ class Tally(NamedTuple):
             unmatched=self.unmatched & other.unmatched,
         )
 
+    def spelling_notes(self) -> list[str]:
+        return [f"Check the filter's spelling: {listing(sorted(self.unmatched))}."] if self.unmatched else []
+
 
 def require_rows(tally: Tally, source: Source) -> None:
     if tally.rows:

@@ -11,7 +11,6 @@ import numpy as np
 
 from ..display import counted, number, printable
 from ..errors import DataError
-from ..formula import Design
 from ..inference.prediction import Predictor
 from ..inference.projection import Projection
 from ..rows.observations import Observations
@@ -46,6 +45,7 @@ class CrossValidation:
     n: int
     unscored: int
     folds: Table
+    _filter_notes: Sequence[str] = ()
 
     @property
     def rmse_spread(self) -> float:
@@ -55,9 +55,10 @@ class CrossValidation:
 
     @property
     def notes(self) -> list[str]:
-        """Sentences about any rows that could not be scored."""
+        """Sentences about any rows that could not be scored, and any doubt about the filter."""
         cause = "want of a level or combination of values among the training rows"
-        return [f"{counted(self.unscored, 'held-out row')} could not be scored, for {cause}."] if self.unscored else []
+        unscored = f"{counted(self.unscored, 'held-out row')} could not be scored, for {cause}."
+        return [*self._filter_notes, unscored] if self.unscored else list(self._filter_notes)
 
     def __repr__(self) -> str:
         sizes = f"{counted(self.n, 'row')} in {counted(len(self.folds), 'fold')}"
@@ -87,7 +88,7 @@ class Candidates:
         for fold in np.flatnonzero(np.any([each.unscored for each in scores], axis=0)).tolist():
             for each, refitted in zip(scores, self._refitted(scheme.held_out(fold))):
                 each.set_fold(fold, refitted)
-        return [_pooled(rows.design, scheme.labels, each) for rows, each in zip(self.observations, scores)]
+        return [_pooled(rows, scheme.labels, each) for rows, each in zip(self.observations, scores)]
 
     def _refitted(self, is_held_out: Predicate) -> list[Scores]:
         """Each model's scores on one fold, after a fit from scratch to the other rows."""
@@ -114,7 +115,7 @@ class Candidates:
         return held_out.reduce(scores, lambda first, second: list(map(Scores.merge, first, second)))
 
 
-def _pooled(design: Design, labels: np.ndarray, scores: Scores) -> CrossValidation:
+def _pooled(rows: Observations, labels: np.ndarray, scores: Scores) -> CrossValidation:
     if not scores.weight.any():
         raise DataError("No held-out row could be predicted from the others. Use fewer terms, or more rows.")
     rmse, r_squared = scores.pooled()
@@ -123,11 +124,12 @@ def _pooled(design: Design, labels: np.ndarray, scores: Scores) -> CrossValidati
     by_fold = {"fold": labels, "n": scores.n.astype(int), "rmse": fold_rmse, "unscored": scores.unscored.astype(int)}
     has_rows = scores.n + scores.unscored > 0
     return CrossValidation(
-        formula=design.text,
-        response=design.response,
+        formula=rows.design.text,
+        response=rows.design.response,
         rmse=rmse,
         r_squared=r_squared,
         n=int(scores.n.sum()),
         unscored=int(scores.unscored.sum()),
         folds=Table({name: values[has_rows] for name, values in by_fold.items()}),
+        _filter_notes=rows.tally.spelling_notes() if rows.selection.where else (),
     )

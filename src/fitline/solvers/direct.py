@@ -141,6 +141,7 @@ def _noise(problem: Problem, uncertainty: Numbers) -> np.ndarray:
     for family in layout.families:
         members = np.flatnonzero(np.isin(layout.columns, family))
         computed = members[np.isin(layout.columns[members], layout.inexact)]
+        # Those computed from the same column as an earlier member, for which only the arithmetic's noise counts.
         after_the_first = computed[computed > members.min(initial=len(sizes))]
         noise[np.ix_(members, after_the_first)] = from_arithmetic[members, None]
     return noise
@@ -149,7 +150,7 @@ def _noise(problem: Problem, uncertainty: Numbers) -> np.ndarray:
 def _orthogonalise(gram: Extended, noise: np.ndarray) -> tuple[Extended, Extended]:
     """Gram-Schmidt on the products G: a unit upper triangular U, and the reciprocals of the diagonal matrix U'GU.
 
-    A column's reciprocal is 0, and later columns ignore it, if its remainder is within the `noise` of its makings.
+    A column's reciprocal is 0, and later columns ignore it, if what remains of it is within the `noise`.
     """
     if len(gram) <= _LEAF:
         return _orthogonalise_one_by_one(gram, noise)
@@ -181,8 +182,9 @@ def _orthogonalise_one_by_one(gram: Extended, noise: np.ndarray) -> tuple[Extend
     work = rearranged(lambda *parts: np.vstack(parts), gram, np.eye(count))
     reciprocals = extend(np.zeros(count))
     for column in range(count):
-        makings = np.abs(work.high[count:, column])
-        if work.high[column, column] > (noise[:, column] @ makings) ** 2:
+        # What remains of the column is a combination of it and the earlier ones, and has that much of each one's noise.
+        combination = np.abs(work.high[count:, column])
+        if work.high[column, column] > (noise[:, column] @ combination) ** 2:
             reciprocals[column] = reciprocal = 1.0 / work[column, column]
             later = slice(column + 1, None)
             work[later, later] = work[later, later] - work[later, column, None] * (work[column, later] * reciprocal)

@@ -130,16 +130,9 @@ class PenalisedCost:
         return bool((np.where(slopes == 0, at_zero, elsewhere) <= noise).all())
 
     def _descend(self, path: np.ndarray, alphas: np.ndarray, l1_ratio: float, gap: float) -> int:
-        return _coordinate_descent(
-            20 * len(alphas) * len(self.varying) ** 2,
-            (self.hessian, self.covariances, self.variance),
-            alphas,
-            float(l1_ratio),
-            self.positive,
-            gap,
-            path,
-            self.covariances.copy(),
-        )
+        steps = 20 * len(alphas) * len(self.varying) ** 2  # about 20 sweeps an alpha; it decides whether to compile
+        cost, downhill = (self.hessian, self.covariances, self.variance), self.covariances.copy()
+        return _coordinate_descent(steps, cost, alphas, float(l1_ratio), self.positive, gap, path, downhill)
 
     def _solve_on_signs(self, slopes: np.ndarray, l1: float, l2: float) -> np.ndarray:
         """Head for the minimum with the present signs, dropping each slope that reaches 0 on the way."""

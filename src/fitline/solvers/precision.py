@@ -28,6 +28,7 @@ from .solution import Solutions, column_shifts, estimate_error, standard_error_e
 PROMISE = 1e-10
 _SMALL_PROMISE = 1e-13
 _SMALL_VALUES = 10_000
+_MARGIN = 4  # a value within this many times its estimated error of 0 is taken to be 0
 
 
 def promise(rows: int, layout: Layout) -> float:
@@ -189,14 +190,15 @@ def _corrected(rows: SummedRows, solutions: Solutions) -> Solutions | None:
 
     # The error in the residuals' norm, if all their roundings leant one way; and what it does to each estimate.
     roundoff, _, gross_rss = solutions.sensitivity
-    noise = (roundoff - rows.moments.roundoff + ROUNDOFF) * np.sqrt(gross_rss)
+    of_inputs = roundoff - rows.moments.roundoff  # the sums' own share no longer counts, but each residual's does
+    noise = (of_inputs + ROUNDOFF) * np.sqrt(gross_rss)
     unit_errors = np.sqrt(solutions.variances)
     errors = noise[:, None] * unit_errors
     errors[:, 0] += ROUNDOFF * (np.abs(centred).dot(np.abs(column_shifts(layout, shift))) + np.abs(shift[targets]))
     std_errors = np.sqrt(rss / (rows.n - len(factor)))[:, None] * unit_errors
     estimates_hold = (errors <= rows.goal * np.maximum(np.abs(corrected.estimates), std_errors)).all()
-    the_rest_holds = (worst_errors(corrected, rows.n) + noise / np.sqrt(rss) <= rows.goal).all()
-    return corrected if estimates_hold and the_rest_holds else None
+    std_errors_hold = (worst_errors(corrected, rows.n) + noise / np.sqrt(rss) <= rows.goal).all()
+    return corrected if estimates_hold and std_errors_hold else None
 
 
 def _with_residual_sums(
@@ -212,8 +214,9 @@ def _with_residual_sums(
     drift = noise * math.sqrt(np.sum(rounded(solutions.factor) ** 2 * problem.column_gross[:, None]))
 
     norms = np.sqrt(sums.squares)
-    is_exact = ~(norms > 4 * (noise + drift)) | (n <= np.count_nonzero(~solutions.aliased))
-    is_noise = is_exact[:, None] & (np.abs(solutions.estimates) <= 4 * noise[:, None] * np.sqrt(amplification))
+    is_exact = ~(norms > _MARGIN * (noise + drift)) | (n <= np.count_nonzero(~solutions.aliased))
+    # In an exact fit, the estimates that are 0 but for rounding: (targets, p).
+    is_noise = is_exact[:, None] & (np.abs(solutions.estimates) <= _MARGIN * noise[:, None] * np.sqrt(amplification))
     solutions = solutions._replace(
         rss=np.where(is_exact, 0.0, sums.squares), estimates=np.where(is_noise, 0.0, solutions.estimates)
     )

@@ -1,20 +1,38 @@
 """The matrix and vectors of `fit_arrays` as a source. Nothing is copied or converted unless it must be."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import DataError
 from .columns import Batch, Categories, Reading
-from .converting import declared_reading, to_labels
 from .file import NO_OPTIONS
-from .frames import raw_column
+from .frames import MemoryPart, raw_column
 from .opening import is_dask
+from .parsing.converting import declared_reading, to_labels
 from .source import MemorySource, Source
 
 
 def is_sparse(matrix: Any) -> bool:
     return hasattr(matrix, "tocsr")
+
+
+def frame_names(values: Any) -> tuple[str, ...] | None:
+    """Those of a frame's columns, unless they are just pandas' numbers."""
+    if type(values) is np.ndarray:
+        return None
+    labels = list(values.column_names if hasattr(type(values), "column_names") else getattr(values, "columns", ()))
+    return tuple(map(str, labels)) if any(isinstance(label, str) for label in labels) else None
+
+
+def with_columns(frame: Any, names: Sequence[str]) -> Any:
+    """The frame's columns of those names, in that order."""
+    part = MemoryPart(frame_names(frame) or (), None)
+    positions = list(map(part.position, names))
+    if hasattr(frame, "iloc"):
+        return frame if positions == list(range(len(part.names))) else frame.iloc[:, positions]
+    return frame.select(list(names))
 
 
 def as_matrix(values: Any, columns: int | None = None) -> Any:
@@ -63,6 +81,9 @@ def _length(vector: Any) -> float:
 
 
 def _in_memory(values: dict[str, Any], labels: dict[str, Any], start: int) -> MemorySource:
+    values = {
+        name: each if is_sparse(each) else _as_numbers(name, each) for name, each in values.items()
+    }  # a chunk may be masked
     matrix = values["X"]
     rows = matrix.shape[0]
     width = matrix.shape[1] if isinstance(matrix, np.ndarray) else matrix.nnz // max(rows, 1)

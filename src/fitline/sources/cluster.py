@@ -1,19 +1,21 @@
-"""Dask: each worker reads and folds its own partitions, and only the results travel, merged in a fixed tree."""
+"""Dask: each worker reads and sums its own partitions, and only the results travel, merged in a fixed tree."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
 
 import dask
+import numpy as np
 
 from ..errors import DataError
 from ..threads import merge_in_order, serial_blas
 from .columns import Batch, Places, data_rows
-from .frames import FramePart
-from .part import Part, ReadAgain
+from .frames import raw_column
+from .part import PEEK_ROWS, Part, Piece, RawColumns
 from .source import MemorySource, Source
-from .streams import Converter, StreamSource
+from .streams import Converter, StreamSource, raw_batches
 
 Result = TypeVar("Result")
 
@@ -35,23 +37,28 @@ class DaskFramePart(Part):
     def __init__(self, frame: Any) -> None:
         self._frame, self.names = frame, list(map(str, frame.columns))
 
-    def partitions(self, positions: Sequence[int]) -> list[Any]:
-        frame = self._frame[[self._frame.columns[position] for position in positions or [0]]]
-        # Unknown categories differ from one partition to the next, so they declare no order.
+    def partitions(self, positions: Sequence[int], most_rows: int | None = None) -> list[Any]:
+        """A task for each, which gives its raw columns."""
+        labels = [self._frame.columns[position] for position in positions or [0]]
+        frame = self._frame[list(dict.fromkeys(labels))]
         unknown = [name for name, dtype in frame.dtypes.items() if dtype == "category" and not frame[name].cat.known]
-        return [
-            partition.astype(dict.fromkeys(unknown, "string")) if unknown else partition
-            for partition in frame.to_delayed()
-        ]
+        task = dask.delayed(partial(_raw_columns, labels, unknown, most_rows), name="fitline-columns", pure=False)
+        return list(map(task, frame.to_delayed()))
 
-    def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
-        for partition in self.partitions(positions):
-            if len(frame := partition.compute()):
-                yield from FramePart(frame).read(range(len(positions)))
+    def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
+        return (Piece.of(partition.compute()) for partition in self.partitions(positions))
 
-    def peek(self, positions: Sequence[int], rows: int) -> list[Any]:
-        heads = (partition.head(rows).compute() for partition in self.partitions(positions))
-        return next((next(FramePart(head).read(range(len(positions)))) for head in heads if len(head)), [])
+
+def _raw_columns(labels: list[Any], unknown: list[Any], most_rows: int | None, frame: Any) -> RawColumns:
+    """Unknown categories differ from one partition to the next, so they declare no order."""
+    import pyarrow as pa
+
+    columns = {label: frame[label].iloc[:most_rows] for label in labels}
+    raw = {label: raw_column(str(label), column) for label, column in columns.items()}
+    for label in unknown:
+        if isinstance(raw[label], pa.DictionaryArray):
+            raw[label] = pa.DictionaryArray.from_arrays(raw[label].indices, raw[label].dictionary)
+    return [raw[label] for label in labels]
 
 
 def frame_parts(data: Any) -> list[Part]:
@@ -66,26 +73,31 @@ class ClusterSource(StreamSource):
     renumbers = True
     _offsets: list[int] | None = None
 
-    def reduce(
-        self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result], rows: int
-    ) -> Result:
-        def one_pass() -> Result:
-            partitions = self._partitions()
-            job = dask.delayed(partial(_reduce, self.converter, function, merge, rows), name="fitline-fold", pure=False)
-            offsets = self._offsets or [0] * len(partitions)
-            return reduce_tasks([job(part, *where) for part, where in zip(partitions, enumerate(offsets))], merge)
-
-        return self.retrying(one_pass)
-
     def numbered(self) -> Source:
         if self._offsets is None:
             self._offsets, self.renumbers = [0, *accumulate(self._sizes())][:-1], False
-            for index, offset in enumerate(self._offsets if len(self._offsets) == len(self.parts) else []):
-                self._reach(index, offset)
+            if len(self._offsets) == len(self.parts):
+                self._starts = dict(enumerate(self._offsets))
         return self
 
+    def _reduce(
+        self, function: Callable[[Batch], Any], merge: Callable[[Any, Any], Any], rows: int, watched: bool = False
+    ) -> Any:
+        partitions, work = self._partitions(), partial(_on_worker, self.converter, function, merge, rows, watched)
+        task = dask.delayed(work, name="fitline-sum", pure=False)
+        offsets = self._offsets or [0] * len(partitions)
+        return reduce_tasks([task(part, *where) for part, where in zip(partitions, enumerate(offsets))], merge)
+
+    def _first_rows(self) -> RawColumns | None:
+        if not isinstance(self.parts[0], DaskFramePart):
+            return super()._first_rows()
+        heads = (head.compute() for head in self.parts[0].partitions(self._positions[0], PEEK_ROWS))
+        return next((columns for columns in heads if len(columns[0])), None)
+
     def _sizes(self) -> list[int]:
-        count = partial(_reduce, self.converter, lambda batch: batch.size, int.__add__, 2**30, index=0, start=0)
+        count = partial(
+            _on_worker, self.converter, lambda batch: batch.size, operator.add, 2**30, False, index=0, start=0
+        )
         return self.retrying(lambda: compute_all(count, self._partitions()))
 
     def _partitions(self) -> list[Any]:
@@ -94,25 +106,35 @@ class ClusterSource(StreamSource):
         return [dask.delayed(part, traverse=False, pure=False) for part in self.parts]
 
 
-def _reduce(
-    converter: Converter, function: Callable[[Batch], Result], merge: Any, rows: int, data: Any, index: int, start: int
-) -> Result:
-    """What a worker does with one partition."""
+def _on_worker(
+    converter: Converter,
+    function: Callable[[Batch], Any],
+    merge: Any,
+    rows: int,
+    watched: bool,
+    data: Part | RawColumns,
+    index: int,
+    start: int,
+) -> Any:
+    """Reduce one partition: a file, or a frame's raw columns."""
     places: Places = data.places if isinstance(data, Part) else partial(partition_places, index)
 
     def locate(positions: Sequence[int]) -> list[str]:
         return places([position - start for position in positions])
 
+    def batches(part: Part) -> Iterator[Batch]:
+        first_row = start
+        for columns in raw_batches(part, list(map(part.position, converter.readings))):
+            yield converter.batch(columns, first_row, locate)
+            first_row += len(columns[0])
+
     with serial_blas():
-        if not isinstance(data, Part):
-            (columns,) = FramePart(data).read(range(data.shape[1]))
-            batches = MemorySource(converter.batch(columns, start, locate), {}).batches(rows)
-            return merge_in_order(map(function, batches), merge)
-        while True:
-            try:
-                return merge_in_order(map(function, converter.batches(data, start, locate)), merge)
-            except ReadAgain:
-                pass
+        if isinstance(data, Part):
+            result = merge_in_order(map(function, batches(data)), merge)
+            return (result[0], result[1]._replace(notes=tuple(data.notes()))) if watched else result
+        return merge_in_order(
+            map(function, MemorySource(converter.batch(data, start, locate), {}).batches(rows)), merge
+        )
 
 
 class ArrayClusterSource(Source):
@@ -128,7 +150,9 @@ class ArrayClusterSource(Source):
         self._starts = [0, *accumulate(chunks)][:-1]
 
         def split(array: Any) -> Any:
-            array = dask.array.asarray(array)
+            if not hasattr(array, "rechunk"):
+                array = np.asanyarray(array)
+                array = dask.array.from_array(array, chunks=(chunks, -1)[: array.ndim], asarray=False)
             # Unoptimised, so that work shared by X and y, such as making X, is done once.
             return array.rechunk((chunks, -1)[: array.ndim]).to_delayed(optimize_graph=False).ravel()
 
@@ -137,7 +161,7 @@ class ArrayClusterSource(Source):
     def reduce(
         self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result], rows: int
     ) -> Result:
-        job = dask.delayed(partial(_reduce_arrays, self._make, function, merge, rows), name="fitline-fold", pure=False)
+        job = dask.delayed(partial(_reduce_arrays, self._make, function, merge, rows), name="fitline-sum", pure=False)
         return reduce_tasks([job(*self._chunk(index), start) for index, start in enumerate(self._starts)], merge)
 
     def batches(self, rows: int) -> Iterator[Batch]:

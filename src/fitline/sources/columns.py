@@ -10,6 +10,8 @@ import numpy as np
 
 NUMBER, DATE, TEXT, BOOLEAN = "number", "date", "text", "boolean"
 
+ENDLESS = np.iinfo(np.int64).max
+
 # Names each of some rows for an error message, such as "houses.csv, line 4 (data row 3)".
 Places: TypeAlias = Callable[[Sequence[int]], list[str]]
 
@@ -21,7 +23,7 @@ class Reading(NamedTuple):
     decimal: str | None = None  # None until a value has shown which mark is used
     unit: str = ""  # "%" or a currency
     date_format: str | None = None  # "day", "month" or "year" for what comes first, or a strptime format
-    order: tuple[str, ...] | None = None  # the levels, where a frame declares their order
+    order: tuple[str, ...] | None = None  # for a frame's own categories: the levels, if it declares their order
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +81,10 @@ class Times:
         return float(np.timedelta64(1, "D") / np.timedelta64(count, unit))  # type: ignore[call-overload]
 
     def days(self) -> np.ndarray:
-        return np.where(np.isnat(self.moments), np.nan, self.moments.view(np.int64) / self.per_day)
+        """The largest count of either sign stands for infinity, as databases export it."""
+        counts = self.moments.view(np.int64)
+        days = np.where(np.isnat(self.moments), np.nan, counts / self.per_day)
+        return np.where(np.abs(counts) == ENDLESS, np.copysign(np.inf, days), days)
 
     def categories(self) -> Categories:
         labels, codes = np.unique(self.moments, return_inverse=True)

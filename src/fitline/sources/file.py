@@ -3,6 +3,7 @@
 import codecs
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -27,6 +28,8 @@ class File:
         missing: a spelling of a missing value, or several, besides the usual ones.
         date_format: a `strptime` format, such as "%d/%m/%Y".
         skip: how many lines stand above the header.
+        names: of the columns, for a file with no header. Otherwise they are V1, V2, ...
+        rows: read only the first so many rows of each file's data.
         sheet: a workbook's sheet, by name or by position from 0.
 
     Example:
@@ -44,6 +47,8 @@ class File:
     missing: str | Sequence[str] | None = None
     date_format: str | None = None
     skip: int | None = None
+    names: str | Sequence[str] | None = None
+    rows: int | None = None
     sheet: str | int | None = None
     # A pipe can be read only once, so its temporary copy lasts as long as this does.
     _spools: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
@@ -65,6 +70,10 @@ class File:
                 raise OptionError(f"decimal and thousands cannot both be {self.decimal!r}.")
         if self.skip is not None:
             require_whole("skip", self.skip, 0)
+        if self.rows is not None:
+            require_whole("rows", self.rows, 1)
+        if not isinstance(self.names, str | Sequence | None):
+            raise OptionError(f'names must be a list such as ["x", "y"], not a {type(self.names).__name__}.')
         if self.date_format is not None and "%" not in str(self.date_format):
             raise OptionError(f"date_format must be a strptime format such as %d/%m/%Y, not {self.date_format!r}.")
         try:
@@ -89,6 +98,12 @@ class File:
         return tuple(str(word).strip() for word in words if word is not None)
 
     @property
+    def column_names(self) -> list[str]:
+        """As one text, they have commas between them."""
+        names = self.names.split(",") if isinstance(self.names, str) else self.names or ()
+        return [str(name).strip() for name in names]
+
+    @property
     def decimal_mark(self) -> str | None:
         return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
 
@@ -103,8 +118,10 @@ def _expanded(given: Any) -> Iterator[str]:
     path = os.path.expanduser(os.fsdecode(given))
     for match in [path] if path == "-" or os.path.exists(path) else sorted(glob.glob(path, recursive=True)) or [path]:
         if os.path.isdir(match):
-            inside = glob.glob(os.path.join(glob.escape(match), "**", "*"), recursive=True)
-            found = sorted(name for name in inside if name.lower().endswith(PARQUET) and os.path.isfile(name))
+            # As Spark and Arrow do, skip what starts with _ or a dot, such as the files of an unfinished job.
+            inside = glob.glob(os.path.join("**", "*"), root_dir=match, recursive=True)
+            kept = (os.path.join(match, name) for name in inside if not re.search(r"(^|[/\\])_(?![^/\\]*=)", name))
+            found = sorted(name for name in kept if name.lower().endswith(PARQUET) and os.path.isfile(name))
             if not found:
                 raise DataError(
                     f"The folder {quote(match)} holds no Parquet files. For others, give a glob such as *.csv."

@@ -1,155 +1,184 @@
-"""Tables that are already in Python: dicts, data frames, and the lazy kinds that can be run again."""
+"""Tables that are already in Python. A column is taken as the NumPy array that it is, or else through Arrow."""
 
+import datetime
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from decimal import Decimal
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from ..display import quote
 from ..errors import DataError
-from .part import BATCH_ROWS, Part
+from .part import Part, Piece
 
 
 class MemoryPart(Part):
-    small = True
+    """`columns` gives each by its position, in any form."""
 
-    def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
-        columns = [self._column(position) for position in positions]
+    def __init__(self, names: Iterable[Any], column_at: Any) -> None:
+        self.names, self._column_at = list(map(str, names)), column_at
+
+    def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
+        columns = [raw_column(self.names[position], self._column_at(position)) for position in positions]
         for position, column in zip(positions, columns):
             if len(column) != len(columns[0]):
                 raise DataError(
                     f"The columns' lengths differ: {quote(self.names[positions[0]])} has {len(columns[0]):,} values "
                     f"and {quote(self.names[position])} has {len(column):,}. Give each column one value a row."
                 )
-        yield columns
-
-    def _column(self, position: int) -> Any:
-        raise NotImplementedError
+        yield Piece.of(columns)
 
 
-class DictPart(MemoryPart):
-    def __init__(self, columns: Mapping[Any, Any]) -> None:
-        self.names, self._values = list(map(str, columns)), list(columns.values())
-
-    def _column(self, position: int) -> Any:
-        values = self._values[position]
-        if _is_scalar(values):  # one row, or the same value on each of the other columns' rows
-            values = [values] * next((len(other) for other in self._values if not _is_scalar(other)), 1)
-        return raw_column(self.names[position], values)
-
-
-class FramePart(MemoryPart):
-    """A pandas, Polars or PyArrow table."""
-
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-        self._labels = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
-        self.names, self._is_polars = list(map(str, self._labels)), hasattr(type(frame), "get_column")
-
-    def _column(self, position: int) -> Any:
-        label = self._labels[position]
-        return raw_column(
-            self.names[position], self._frame.get_column(label) if self._is_polars else self._frame[label]
+def frame_part(data: Any, wanted: Collection[str] = ()) -> Part:
+    """A level of a pandas index is a column only if it is `wanted`, so that "." does not take it in."""
+    if is_a(data, "pandas", "DataFrame"):
+        labels = list(data.columns)
+        levels = [name for name in data.index.names if name in wanted and name not in labels]
+        return MemoryPart(
+            [*labels, *levels],
+            lambda at: data[labels[at]] if at < len(labels) else data.index.get_level_values(levels[at - len(labels)]),
         )
-
-
-class LazyPolarsPart(Part):
-    def __init__(self, frame: Any) -> None:
-        self._frame, self.names = frame, frame.collect_schema().names()
-
-    def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
-        selection = self._frame.select(sys.modules["polars"].nth(list(positions)))
-        for batch in selection.collect_batches(chunk_size=4 * BATCH_ROWS):
-            yield [raw_column(series.name, series) for series in batch]
-
-
-class RelationPart(Part):
-    def __init__(self, relation: Any) -> None:
-        self._relation, self.names = relation, list(relation.columns)
-
-    def read(self, positions: Sequence[int], numeric: Collection[int] = ()) -> Iterator[list[Any]]:
-        selection = self._relation.project(", ".join(f"#{position + 1}" for position in positions))
-        for batch in selection.to_arrow_reader(BATCH_ROWS):
-            yield [_in_declared_order(column) for column in batch.columns]
-
-
-def frame_part(data: Any) -> Part:
-    if kind := _part_for(type(data)):  # type: ignore[arg-type]
-        return kind(data)
+    if is_a(data, "polars", "DataFrame"):
+        return MemoryPart(data.columns, data.to_series)
+    if isinstance(data, Mapping) or is_a(data, "pandas", "Series"):  # a series is one row
+        return _of_mapping(dict(data.items()))
     if isinstance(data, np.ndarray) and data.dtype.names:
-        return DictPart({name: data[name] for name in data.dtype.names})
-    if hasattr(data, "__arrow_c_stream__") and type(data).__name__ != "Series":
+        return _of_mapping({name: data[name] for name in data.dtype.names})
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        names = list(dict.fromkeys(name for row in data for name in row))
+        return MemoryPart(names, lambda at: [row.get(names[at]) for row in data])
+    if is_a(data, "polars", "LazyFrame") or is_a(data, "duckdb", "DuckDBPyRelation"):
+        from .queries import QueryPart
+
+        return QueryPart(data)
+    if hasattr(data, "__arrow_c_stream__") and type(data).__name__ not in ("Series", "ChunkedArray"):
         import pyarrow as pa
 
-        return FramePart(pa.table(data))
+        table = data if isinstance(data, pa.Table | pa.RecordBatch) else pa.table(data)
+        return MemoryPart(table.column_names, table.column)
     raise DataError(
-        f"The data must be a path, a data frame or a dict of columns, not a {type(data).__name__}. "
+        f"The data must be a path, a data frame, a dict of columns or a list of rows, not a {type(data).__name__}. "
         "For a matrix and a response, use fit_arrays."
     )
 
 
-@cache
-def _part_for(data_type: type) -> Any:
-    """By name, so that no library is imported just to be ruled out."""
-    kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in data_type.__mro__}
-    if kinds & {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}:
-        return FramePart
-    if data_type.__name__ == "DuckDBPyRelation":
-        return RelationPart
-    return LazyPolarsPart if "polars.LazyFrame" in kinds else DictPart if issubclass(data_type, Mapping) else None
+def is_a(data: Any, library: str, name: str) -> bool:
+    """No library is imported just to be ruled out."""
+    return isinstance(data, getattr(sys.modules.get(library), name, ()))
+
+
+def require_same_order(by_name: Mapping[Any, Any]) -> None:
+    """Rows are paired by position. Where pandas' labels would pair the same rows otherwise, that cannot be meant."""
+    indexes = [
+        (name, each.index)
+        for name, each in by_name.items()
+        if is_a(each, "pandas", "Series") or is_a(each, "pandas", "DataFrame")
+    ]
+    for name, index in indexes[1:]:
+        first_name, first = indexes[0]
+        if len(index) == len(first) and not index.equals(first) and index.isin(first).all() and first.isin(index).all():
+            raise DataError(
+                f"{first_name} and {name} have the same row labels in different orders. Put them in one order with "
+                ".reindex(), or to pair them as they stand, use .to_numpy()."
+            )
+
+
+def _of_mapping(columns: dict[Any, Any]) -> MemoryPart:
+    """A single value stands for itself on every row."""
+    require_same_order(columns)
+    values = list(columns.values())
+
+    def column_at(position: int) -> Any:
+        if not _is_scalar(values[position]):
+            return values[position]
+        return [values[position]] * next((len(other) for other in values if not _is_scalar(other)), 1)
+
+    return MemoryPart(columns, column_at)
 
 
 def raw_column(name: str, values: Any) -> Any:
     """A NumPy array of numbers, booleans or moments, or else an Arrow array. Numbers are not copied."""
-    dtype = getattr(values, "dtype", None)
-    if isinstance(values, (Mapping, Set, Iterator)):
+    if isinstance(values, Mapping | Set | Iterator):
         raise DataError(f"Column {quote(name)} must be a list or an array, not a {type(values).__name__}. Convert it.")
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan) if values.dtype.kind in "fiub" else values.tolist()
-    elif hasattr(dtype, "is_float"):  # Polars
-        if (dtype.is_float() or dtype.is_integer()) and not values.has_nulls():  # type: ignore[union-attr]
-            return (values.cast(float) if str(dtype).endswith("128") else values).to_numpy()
-    elif isinstance(dtype, np.dtype) and not isinstance(values, np.ndarray):  # pandas
-        values = np.asarray(values.values if hasattr(values, "iloc") else values)
-    elif isinstance(values, list | tuple | range) and all(
-        type(value) in (int, float, np.datetime64) for value in values
-    ):
-        values = np.array(values)
-        values = values.astype(float) if values.dtype == object and type(values[0]) in (int, float) else values
-    elif str(dtype).startswith("period") and hasattr(values, "dt"):
-        values = values.dt.to_timestamp().to_numpy()
-    elif getattr(dtype, "name", None) == "category" and str(values.dtype.categories.dtype).startswith(
-        ("interval", "period")
-    ):
-        values = getattr(values, "cat", values).rename_categories(str)
+    values = _unwrapped(values)
     if isinstance(values, np.ndarray):
-        if values.ndim != 1 or values.dtype.kind == "c":
+        if values.ndim != 1 or values.dtype.kind in "cV":
             found = f"an array of {values.dtype} with shape {values.shape}"
             raise DataError(f"Column {quote(name)} must be one real value a row, not {found}.")
         if values.dtype.kind in "fiubMm":
             return values
-    return _arrow_column(name, values, declared=getattr(dtype, "name", None) == "category")
+    import pyarrow as pa
+
+    try:
+        return _in_arrow(values)
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        raise DataError(f"Column {quote(name)} must hold numbers, text, booleans or dates ({error}).") from None
 
 
-def _arrow_column(name: str, values: Any, declared: bool) -> Any:
+def exportable(series: Any) -> Any:
+    """A Polars column in a type that Arrow has. Digits alone would be taken for a category's."""
+    return series.cast(sys.modules["polars"].Decimal(38, 0)) if str(series.dtype).endswith("Int128") else series
+
+
+def _unwrapped(values: Any) -> Any:
+    """As NumPy, where that loses nothing."""
+    dtype = getattr(values, "dtype", None)
+    if isinstance(values, np.ma.MaskedArray):
+        if values.dtype.kind in "fMm":
+            return values.filled(values.dtype.type("NaT" if values.dtype.kind in "Mm" else "nan"))
+        return values.tolist()
+    if isinstance(values, list | tuple | range):
+        kinds = set(map(type, values))
+        if kinds <= {int, float} or kinds == {np.datetime64} or kinds == {np.timedelta64}:
+            array = np.array(values)
+            return list(values) if kinds == {int} and array.dtype.kind in "fO" else array
+        return list(values)
+    if hasattr(dtype, "is_float"):  # Polars
+        is_plain = (dtype.is_float() or dtype.is_integer()) and not str(dtype).endswith("128")  # type: ignore[union-attr]
+        return values.to_numpy() if is_plain and not values.has_nulls() else values
+    if isinstance(dtype, np.dtype) or str(dtype).startswith("Sparse"):
+        return np.asarray(getattr(values, "array", values))
+    if str(dtype).startswith("period"):
+        return getattr(values, "array", values).to_timestamp().to_numpy()
+    return values
+
+
+def _in_arrow(values: Any) -> Any:
     import pyarrow as pa
 
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    if hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
-        return pa.chunked_array(values)
-    try:
-        array = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # mixed types: as text, the survey will name the stray one
-        array = pa.array([None if _is_null(value) else str(value) for value in values], pa.string())
-    except TypeError:
-        raise DataError(f"Column {quote(name)} must be a list or an array, not a {type(values).__name__}.") from None
-    return _in_declared_order(array) if declared else array
+    if is_a(values, "polars", "Series"):
+        return pa.chunked_array(exportable(values))
+    if str(getattr(values, "dtype", "")) == "category":
+        categorical = getattr(values, "array", values)
+        if str(categorical.categories.dtype).startswith(("interval", "period", "object")):
+            categorical = categorical.rename_categories(str)
+        return in_declared_order(pa.array(categorical))
+    if isinstance(values, list) or getattr(values, "dtype", None) == np.dtype(object):
+        return _of_objects(values)
+    return pa.chunked_array(values) if hasattr(values, "__arrow_c_stream__") else pa.array(values, from_pandas=True)
 
 
-def _in_declared_order(array: Any) -> Any:
+def _of_objects(values: Any) -> Any:
+    """Arrow would go by the first value's type, so a mixture goes as text, where the survey names any stray one."""
+    import pyarrow as pa
+
+    kinds = set(map(type, values))
+    if not (datetime.date in kinds and any(issubclass(kind, datetime.datetime) for kind in kinds)):
+        try:
+            return pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError):
+            pass
+    texts = [None if value is None or str(value) in ("nan", "<NA>", "NaT") else str(value) for value in values]
+    if any(issubclass(kind, Number) for kind in kinds) and all(text is None or text.isdecimal() for text in texts):
+        return pa.array([text and Decimal(text) for text in texts])
+    return pa.array(texts, pa.string())
+
+
+def in_declared_order(array: Any) -> Any:
     import pyarrow as pa
 
     if not isinstance(array, pa.DictionaryArray):
@@ -159,7 +188,3 @@ def _in_declared_order(array: Any) -> Any:
 
 def _is_scalar(value: Any) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__iter__") or getattr(value, "ndim", 1) == 0
-
-
-def _is_null(value: Any) -> bool:
-    return value is None or str(value) in ("nan", "<NA>", "NaT")

@@ -9,17 +9,15 @@ from typing import Any
 from ..display import quote
 from ..errors import DataError
 from .columns import NUMBER
-from .converting import Unsettled
-from .file import NO_OPTIONS, PARQUET, File, is_path
+from .file import NO_OPTIONS, File, is_path
 from .frames import MemoryPart, frame_part
+from .parsing.converting import Unsettled
+from .parsing.settling import reading_notes, settle
 from .part import PEEK_ROWS, Part
-from .settling import reading_notes, settle
 from .source import MemorySource, Request, Source
 from .streams import Converter, StreamSource
+from .watch import Watch
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_JSON_LINES = (".jsonl", ".ndjson", ".json")
-_UNREAD = (".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".feather", ".arrow", ".dta", ".sav", ".rds", ".pkl", ".npy")
 # How the fitted file was read carries over to new files. Its layout does not: each file's own header shows that.
 INHERITED = ("decimal", "thousands", "encoding", "missing", "date_format")
 
@@ -66,11 +64,11 @@ class OpenTable:
 
             return ClusterSource(self.parts, request, self.options)
         source = StreamSource(self.parts, request, self.options)
-        return source.in_memory() if len(self.parts) <= 8 and all(part.small for part in self.parts) else source
+        return source.in_memory() if source.is_small else source
 
 
 def open_table(data: Any, wanted: Collection[str], inherited: File = NO_OPTIONS) -> OpenTable:
-    """`wanted` names columns that the header is sure to have."""
+    """`wanted` names columns that the header is likely to have."""
     if isinstance(data, OnCluster):
         return replace(open_table(data.files, wanted, inherited), distributed=True)
     if is_dask(data):
@@ -78,12 +76,12 @@ def open_table(data: Any, wanted: Collection[str], inherited: File = NO_OPTIONS)
 
         return OpenTable(frame_parts(data), distributed=True)
     if not isinstance(data, File) and not is_path(data):
-        return OpenTable([frame_part(data)])
+        return OpenTable([frame_part(data, wanted)])
     file = data if isinstance(data, File) else File(data)
     marks_given = file.decimal or file.thousands
     names = [name for name in INHERITED[2 if marks_given else 0 :] if getattr(file, name) is None]
     options = replace(file, **{name: getattr(inherited, name) for name in names})
-    parts = [_file_part(path, options, wanted) for path in file.paths()]
+    parts = _file_parts(options, wanted)
     if parts[0].decimal:
         options = replace(options, decimal=parts[0].decimal, thousands=None)
     return OpenTable(parts, options)
@@ -93,45 +91,22 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
-def _file_part(path: str, options: File, wanted: Collection[str]) -> Part:
+def _file_parts(options: File, wanted: Collection[str]) -> list[Part]:
+    from .formats import open_file
     from .spool import Spool
 
-    spools = options._spools
-    try:
-        if path == "-" and path not in spools:
-            spools[path] = Spool(sys.stdin.buffer)
-        elif path not in spools and not os.path.isfile(path):
-            with open(path, "rb") as pipe:
-                spools[path] = Spool(pipe)
-        readable = spools[path].path if path in spools else path
-        with open(readable, "rb") as file:
-            is_parquet = file.read(4) == b"PAR1"
-    except OSError as error:
-        raise DataError(f"{quote(path)} cannot be opened: {error.strerror}.") from None
-    return _format(readable, "standard input" if path == "-" else path, options, wanted, is_parquet)
-
-
-def _format(path: str, label: str, options: File, wanted: Collection[str], is_parquet: bool) -> Any:
-    name = path.lower().removesuffix(".gz")
-    if is_parquet or name.endswith(PARQUET):
-        from .parquet import ParquetPart
-
-        return ParquetPart(path, label)
-    if name.endswith(_WORKBOOKS):
-        from .excel import ExcelPart
-
-        return ExcelPart(path, label, options, wanted)
-    if name.endswith(_JSON_LINES):
-        from .json_lines import JsonLinesPart
-
-        return JsonLinesPart(path, label)
-    if name.endswith(_UNREAD):
-        raise DataError(
-            f"{quote(label)} is in a format that fitline does not read. Unpack it, or save it as CSV or Parquet."
-        )
-    from .delimited import DelimitedPart
-
-    return DelimitedPart(path, label, options, wanted)
+    parts: list[Any] = []
+    for path in options.paths():
+        try:
+            if path not in options._spools and (path == "-" or not os.path.isfile(path)):  # it can be read only once
+                with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as pipe:
+                    options._spools[path] = Spool(pipe)
+        except OSError as error:
+            raise DataError(f"{quote(path)} cannot be opened: {error.strerror}.") from None
+        readable = options._spools[path].path if path in options._spools else path
+        label = "standard input" if path == "-" else path
+        parts.append(open_file(readable, label, options, wanted, previous=parts[-1] if parts else None))
+    return parts
 
 
 def _in_memory(part: Part, request: Request) -> MemorySource:
@@ -141,10 +116,11 @@ def _in_memory(part: Part, request: Request) -> MemorySource:
     for index, name in enumerate(names):
         is_number = name not in request.known or request.known[name].kind == NUMBER
         if getattr(columns[index], "null_count", 0) and is_number and name not in request.labels:
-            from .arrow import split_nulls
+            from .parsing.arrow import split_nulls
 
             columns[index], marks = split_nulls(columns[index])
-            nulls |= {} if marks is None else {name: marks}
+            if marks is not None:
+                nulls[name] = marks
 
     def convert(complete: bool) -> MemorySource:
         whole = complete or len(columns[0]) <= PEEK_ROWS
@@ -153,6 +129,8 @@ def _in_memory(part: Part, request: Request) -> MemorySource:
         source = MemorySource(Converter(request, readings, NO_OPTIONS).batch(columns, 0, part.places), readings)
         source.whole.nulls = nulls
         source.notes = reading_notes(readings, request)
+        if request.observations:
+            source.notes += Watch.of(source.whole, request, sampled=True).notes_on_codes(request.values)
         return source
 
     try:

@@ -10,15 +10,14 @@ _QUIET_SECONDS = 1.0
 
 
 @contextmanager
-def progress(total_rows: int | None, shown: bool = True) -> Iterator[Any]:
-    """Yields a function to call with each batch's number of rows."""
-    started, done = time.monotonic(), 0
+def progress(total_rows: int | None) -> Iterator[Any]:
+    """Yields a function to call with the number of rows so far."""
+    started = time.monotonic()
     bar: Any = None
 
-    def advance(rows: int) -> None:
-        nonlocal bar, done
-        done += rows
-        if shown and bar is None and time.monotonic() - started > _QUIET_SECONDS and sys.stderr and sys.stderr.isatty():
+    def show(done: int) -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() - started > _QUIET_SECONDS and sys.stderr and sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
@@ -30,7 +29,7 @@ def progress(total_rows: int | None, shown: bool = True) -> Iterator[Any]:
             bar.update(bar.task_ids[0], completed=done)
 
     try:
-        yield advance
+        yield show
     finally:
         if bar is not None:
             bar.stop()

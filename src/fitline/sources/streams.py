@@ -1,82 +1,81 @@
-"""Parts read batch by batch on every pass, so that memory does not grow with the rows."""
+"""Parts read piece by piece on every pass, on threads, so that memory does not grow with the rows."""
+
+from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import DataError
 from ..threads import merge_in_order, ordered_map, serial_blas
-from .columns import NUMBER, Batch, Places, Reading
-from .converting import Unsettled, to_labels, to_values
+from .columns import Batch, Places, Reading
 from .file import File
-from .part import PEEK_ROWS, Part, ReadAgain
+from .parsing.converting import StrayText, Unsettled, to_labels, to_values
+from .parsing.settling import reading_notes, settle
+from .part import PEEK_ROWS, Part, Piece, RawColumns
 from .progress import progress
-from .settling import reading_notes, settle
 from .source import Request, Source
-from .totals import Totals
+from .watch import Totals, Watch
 
 Result = TypeVar("Result")
 
 # Below this many values, reading a file takes less time than loading Numba would save.
 _COMPILED_VALUES = 10**8
+_HELD_BYTES = 2**23  # files that come to less are read once, and kept
+_JOINED_BYTES = 2**20  # text files are joined up to about this size, since each batch has a cost of its own
 
 
 class Converter(NamedTuple):
-    """All that it takes to turn a part into batches, here or on another machine."""
+    """All that it takes to turn raw columns into a batch, here or on another machine."""
 
     request: Request
     readings: dict[str, Reading]
     options: File
     compiled: bool = False
-    plain: bool = True  # whether a text format may parse the plain-looking numbers itself
 
-    def batch(self, columns: Sequence[Any], start: int, locate: Places) -> Batch:
+    def batch(self, columns: RawColumns, start: int, locate: Places) -> Batch:
         raw = dict(zip(self.readings, columns))
         values = {name: to_values(name, raw[name], self.readings[name], self.options) for name in self.request.values}
         labels = {name: to_labels(name, raw[name], self.readings[name], self.options) for name in self.request.labels}
         return Batch(len(columns[0]), values, labels, start, self.compiled, locate)
 
-    def batches(self, part: Part, start: int, locate: Places) -> Iterator[Batch]:
-        """At least one batch, from a part that must not have changed."""
-        positions = {name: part.position(name) for name in self.readings}
-        numeric = {
-            positions[name]
-            for name, reading in self.readings.items()
-            if self.plain and reading[:3] in ((NUMBER, None, ""), (NUMBER, ".", ""))
-        } - {positions[name] for name in self.request.labels}
-        for columns in raw_batches(part, list(positions.values()), numeric):
-            yield self.batch(columns, start, locate)
-            start += len(columns[0])
 
+class _Job(NamedTuple):
+    """What one thread reads at a time. Where it starts is known once the job before it has counted its own rows."""
 
-def raw_batches(part: Part, positions: list[int], numeric: Any = ()) -> Iterator[list[Any]]:
-    part.check_unchanged()
-    empty = True
-    for columns in part.read(positions or [0], numeric):
-        empty = False
-        yield columns
-    part.check_unchanged()
-    if empty:
-        import pyarrow as pa
-
-        yield [pa.nulls(0)] * max(len(positions), 1)
+    pieces: list[tuple[int, Piece]]  # each with the position of its part
+    start: Future[int]
+    stop: Future[int]
 
 
 class StreamSource(Source):
-    def __init__(self, parts: list[Part], request: Request, options: File) -> None:
+    def __init__(
+        self, parts: list[Part], request: Request, options: File, extras: Sequence[Sequence[int]] = ()
+    ) -> None:
+        """`extras` has, for each part, the positions of more columns that `mapped` is to pass on raw."""
         self.parts, self.options = parts, options
         self.label = parts[0].label if len(parts) == 1 else f"the {len(parts)} files"
         self.paths = [part.path for part in parts if part.path]
         self._names = list(dict.fromkeys([*request.values, *request.labels]))
         self._positions = [[part.position(name) for name in self._names] for part in parts]
-        self._starts = [0] * len(parts)  # each is filled in as a pass reaches its part
-        self._reached = 1
-        self._rows = None if any(part.rows is None for part in parts) else sum(part.rows or 0 for part in parts)
+        for positions, more in zip(self._positions, extras):
+            positions += more
+        self._starts = {0: 0}  # by part, as a pass reaches it
         self._surveyed = self._confirmed = False
-        self._total_notes: list[str] = []
-        compiled = (self._rows or 0) * len(self._names) >= _COMPILED_VALUES
-        self.converter = Converter(request, {}, options, compiled)
+        self._watch_notes: list[str] = []
+        self._held: list[RawColumns] | None = None
+        if sum(part.size for part in parts) < _HELD_BYTES:
+            self._held = list(self._all_raw())
+        self.converter = Converter(request, {}, options)
         self.retrying(self._peek)
+        self._rows = None if any(part.rows is None for part in parts) else sum(part.rows or 0 for part in parts)
+        self.converter = self.converter._replace(compiled=(self._rows or 0) * len(self._names) >= _COMPILED_VALUES)
+
+    @property
+    def is_small(self) -> bool:
+        return self._held is not None
 
     @property
     def readings(self) -> dict[str, Reading]:  # type: ignore[override]
@@ -84,128 +83,207 @@ class StreamSource(Source):
 
     @property
     def notes(self) -> list[str]:  # type: ignore[override]
-        return reading_notes(self.readings, self.converter.request) + self._total_notes
+        return reading_notes(self.readings, self.converter.request) + self._watch_notes
 
     def batches(self, rows: int) -> Iterator[Batch]:
-        self.confirm()
-        return self._in_turn()
-
-    def confirm(self) -> None:
-        """Make sure that no value further on can change a reading, for a caller that cannot start again."""
-        if not self._confirmed:
-            self.reduce(lambda batch: None, lambda first, second: None, 2**30)
+        if not self._confirmed:  # a value further on could change a reading, and this caller cannot start again
+            self.reduce(lambda batch: None, lambda first, second: None, rows)
+        for index, part in enumerate(self.parts):
+            start = self._starts.get(index, 0)
+            for columns in raw_batches(part, self._positions[index]):
+                yield self.converter.batch(columns, start, self.places)
+                start += len(columns[0])
 
     def reduce(
         self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result], rows: int
     ) -> Result:
-        def one_pass() -> Result:
-            with serial_blas():
-                results = self._together(function, merge) if self._rows else map(function, self._in_turn())
-                return merge_in_order(results, merge)
-
-        result = self.retrying(one_pass)
+        request = self.converter.request
+        if self._confirmed or not request.observations:
+            result = self.retrying(lambda: self._reduce(function, merge, rows))
+        else:
+            result, watch = self.retrying(
+                lambda: self._reduce(
+                    lambda batch: (function(batch), Watch.of(batch, request)),
+                    lambda first, second: (merge(first[0], second[0]), first[1].merge(second[1])),
+                    rows,
+                    watched=True,
+                )
+            )
+            notes = [*watch.notes, *(note for part in self.parts for note in part.notes())]
+            for index, totals in watch.totals.items():
+                notes += totals.notes(self._starts[index], self.parts[index].last_cells, self)
+            self._watch_notes = _at_most(8, list(dict.fromkeys(notes))) + watch.notes_on_codes(request.values)
         self._confirmed = True
         return result
 
+    def mapped(self, function: Callable[[Batch, RawColumns], Result]) -> Iterator[list[Result]]:
+        """One pass, with each job's results in order. The function also gets the batch's `extras`."""
+
+        def convert(columns: RawColumns, start: int) -> Result:
+            return function(self.converter.batch(columns, start, self.places), columns[len(self._names) :])
+
+        return self._on_raw(convert)
+
     def places(self, rows: Sequence[int]) -> list[str]:
-        owners = [bisect_right(self._starts, row, hi=self._reached) - 1 for row in rows]
-        found = {
-            owner: iter(
-                self.parts[owner].places([row - self._starts[owner] for row, o in zip(rows, owners) if o == owner])
-            )
-            for owner in set(owners)
-        }
-        return [next(found[owner]) for owner in owners]
+        found: dict[int, str] = {}
+        for index, its_rows in groupby(sorted(set(rows)), self._part_of):
+            own = list(its_rows)
+            found |= dict(zip(own, self.parts[index].places([row - self._starts[index] for row in own])))
+        return [found[row] for row in rows]
 
     def retrying(self, work: Callable[[], Result]) -> Result:
-        """Do the work, starting again whenever it turns up something that changes how the rows are read."""
-        unsettled = False
-        while True:
+        """Do the work. If a value does not fit its column's reading, survey all the values and start again."""
+        try:
+            return work()
+        except Unsettled:
+            if self._surveyed:
+                raise DataError(f"{self.label} gave different values on a second reading. Use a copy.") from None
+        self._settle(self._all_raw(), complete=True)
+        self._surveyed = True
+        return self.retrying(work)
+
+    def _reduce(
+        self, function: Callable[[Batch], Any], merge: Callable[[Any, Any], Any], rows: int, watched: bool = False
+    ) -> Any:
+        """With `watched`, each result is a pair that ends in a `Watch`."""
+
+        def on_batch(batch: Batch, extras: RawColumns) -> Any:
+            result = function(batch)
+            if watched and batch.size:
+                for index in range(self._part_of(batch.start), self._part_of(batch.start + batch.size - 1) + 1):
+                    if not self.parts[index].typed:
+                        first, stop = (
+                            self._starts[index] - batch.start,
+                            self._starts.get(index + 1, 2**62) - batch.start,
+                        )
+                        result[1].totals[index] = Totals.of(batch.slice(max(first, 0), stop), self.converter.request)
+            return result
+
+        with serial_blas():
+            return merge_in_order((merge_in_order(results, merge) for results in self.mapped(on_batch)), merge)
+
+    def _on_raw(self, function: Callable[[RawColumns, int], Result]) -> Iterator[list[Result]]:
+        def work(job: _Job) -> tuple[list[Result], int]:
             try:
-                if unsettled:
-                    self._survey()
-                    unsettled = False
-                return work()
-            except ReadAgain:
-                pass
-            except Unsettled:
-                if self._surveyed:
-                    raise DataError(f"{self.label} gave different values on a second reading. Use a copy.") from None
-                unsettled = True
+                batches, start = self._read(job)
+            except BaseException as error:
+                job.stop.set_exception(error)
+                raise
+            results = []
+            for columns in batches:
+                results.append(function(columns, start))
+                start += len(columns[0])
+            return results, start
+
+        if self._held:
+            starts = accumulate((len(columns[0]) for columns in self._held), initial=0)
+            yield list(map(function, self._held, starts))
+            return
+        is_empty = True
+        with progress(self._rows) as show:
+            for results, rows_so_far in ordered_map(work, self._jobs()):
+                if results:
+                    is_empty = False
+                    yield results
+                show(rows_so_far)
+        if is_empty:
+            yield [function(no_rows(self._positions[0]), 0)]
+
+    def _jobs(self) -> Iterator[_Job]:
+        start: Future[int] = Future()
+        start.set_result(0)
+        for pieces in self._grouped_pieces():
+            job = _Job(pieces, start, Future())
+            start = job.stop
+            yield job
+
+    def _grouped_pieces(self) -> Iterator[list[tuple[int, Piece]]]:
+        small: list[tuple[int, Piece]] = []
+        size = 0.0
+        for index, part in enumerate(self.parts):
+            is_small = bool(part.separator) and part.size < _JOINED_BYTES
+            if small and (not is_small or size > _JOINED_BYTES):
+                yield small
+                small, size = [], 0
+            for piece in part.pieces(self._positions[index] or [0]):
+                if is_small:
+                    small.append((index, piece))
+                    size += part.size
+                else:
+                    yield [(index, piece)]
+        if small:
+            yield small
+
+    def _read(self, job: _Job) -> tuple[Iterable[RawColumns], int]:
+        """Its batches, and where they start. Unless a piece knows its length, it is read at once to count it."""
+        read = [piece.read() if piece.rows is not None else list(piece.read()) for _, piece in job.pieces]
+        counts = [
+            sum(len(columns[0]) for columns in batches) if piece.rows is None else piece.rows
+            for (_, piece), batches in zip(job.pieces, read)
+        ]
+        starts = list(accumulate(counts, initial=job.start.result()))
+        for (index, _), start in zip(job.pieces, starts):
+            for reached in range(len(self._starts), index + 1):  # a part with no rows may have no pieces
+                self._starts[reached] = start
+        job.stop.set_result(starts[-1])
+        if len(read) == 1:
+            return read[0], starts[0]
+        import pyarrow as pa
+
+        by_column = zip(*(columns for batches in read for columns in batches))
+        return [
+            [pa.concat_arrays([chunk for each in column for chunk in each.chunks]) for column in by_column]
+        ], starts[0]
+
+    def _part_of(self, row: int) -> int:
+        return bisect_right(range(len(self._starts)), row, key=self._starts.__getitem__) - 1
+
+    def _all_raw(self) -> Iterator[RawColumns]:
+        if self._held is not None:
+            return iter(self._held)
+        return (columns for job in self._jobs() for columns in self._read(job)[0])
+
+    def _first_rows(self) -> RawColumns | None:
+        return next((columns for columns in self._all_raw() if len(columns[0])), None)
 
     def _peek(self) -> None:
         if not self._surveyed:
-            first = self.parts[0].peek(self._positions[0] or [0], PEEK_ROWS)
-            if not first:
+            if (first := self._first_rows()) is None:
                 raise Unsettled
-            self._settle(iter([first]), complete=False)
+            self._settle([[column[:PEEK_ROWS] for column in first]], complete=False)
 
-    def _survey(self) -> None:
-        def everything() -> Iterator[list[Any]]:
-            start = 0
-            for index, part in enumerate(self.parts):
-                self._reach(index, start)
-                for columns in raw_batches(part, self._positions[index]):
-                    start += len(columns[0])
-                    yield columns
-
-        self._settle(everything(), complete=True)
-        self._surveyed = True
-
-    def _settle(self, batches: Iterator[list[Any]], complete: bool) -> None:
-        request = self.converter.request
-        readings = settle(
-            self._names,
-            batches,
-            request,
-            self.parts[0],
-            self.options,
-            self.places,
-            complete=complete,
-            kinds=self.readings,
-        )
+    def _settle(self, batches: Iterable[RawColumns], complete: bool) -> None:
+        request, first = self.converter.request, self.parts[0]
+        try:
+            readings = settle(
+                self._names, batches, request, first, self.options, self.places, complete=complete, kinds=self.readings
+            )
+        except StrayText as stray:
+            index = self._part_of(stray.row)
+            raise self.parts[index].second_table(stray.row - self._starts[index]) or DataError(str(stray)) from None
         mixed = len({part.separator for part in self.parts} - {None}) > 1 and not self.options.decimal_mark
         if mixed and (commas := [name for name, reading in readings.items() if reading.decimal == ","]):
             raise DataError(
                 f"Column {commas[0]} has decimal commas, and the files have different separators, so they may not all "
                 "spell numbers alike. Pass --decimal if they do, or save them in one way."
             )
-        self.converter = self.converter._replace(readings=readings, plain=not complete)
+        self.converter = self.converter._replace(readings=readings)
 
-    def _reach(self, index: int, start: int) -> None:
-        self._starts[index], self._reached = start, max(self._reached, index + 1)
 
-    def _in_turn(self) -> Iterator[Batch]:
-        start, notes, request = 0, [], self.converter.request
-        with progress(self._rows) as advance:
-            for index, part in enumerate(self.parts):
-                self._reach(index, start)
-                is_watched = request.observations and not part.typed and not self._confirmed
-                totals = Totals(request.passes) if is_watched else None
-                for batch in self.converter.batches(part, start, self.places):
-                    if totals:
-                        totals.add(batch)
-                    start += batch.size
-                    yield batch
-                    advance(batch.size)
-                notes += [note] if totals and (note := totals.note(self._starts[index], part.last_cells())) else []
-        self._total_notes = self._total_notes or notes
+def raw_batches(part: Part, positions: Sequence[int]) -> Iterator[RawColumns]:
+    """At least one."""
+    batches = part.read(positions or [0])
+    yield next(batches, []) or no_rows(positions)
+    yield from batches
 
-    def _together(
-        self, function: Callable[[Batch], Result], merge: Callable[[Result, Result], Result]
-    ) -> Iterator[Result]:
-        """A result for each piece, on threads. That takes knowing beforehand where each piece starts."""
-        pieces, start = [], 0
-        for index, part in enumerate(self.parts):
-            self._reach(index, start)
-            for piece in part.pieces():
-                pieces.append((piece, start))
-                start += piece.rows or 0
 
-        def reduce_piece(job: tuple[Part, int]) -> Result:
-            return merge_in_order(map(function, self.converter.batches(*job, self.places)), merge)
+def no_rows(positions: Sequence[int]) -> RawColumns:
+    import pyarrow as pa
 
-        with progress(self._rows) as advance:
-            for (piece, _), result in zip(pieces, ordered_map(reduce_piece, pieces)):
-                advance(piece.rows)
-                yield result
+    return [pa.nulls(0)] * max(len(positions), 1)
+
+
+def _at_most(count: int, notes: list[str]) -> list[str]:
+    return (
+        notes if len(notes) <= count else [*notes[:count], f"There are {len(notes) - count:,} more notes like these."]
+    )

@@ -21,6 +21,8 @@ def _from_version_1(old: Contents) -> Contents:
         "details": {},
         "sandwich": None,
     }
+    if "columns" in old["design"]:
+        new["design"] = old["design"] | {"names": None}
     if weights:
         new["weights"] = {"expression": {"column": weights["column"]}, "frequencies": weights["frequencies"]}
     if robust:

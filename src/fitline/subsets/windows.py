@@ -1,5 +1,6 @@
 """A fit for each moving or expanding window of rows."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -69,7 +70,7 @@ def _solve_together(
     lost_so_far = so_far.room_for_losses(compensated=True)
     compensated = window is None or window > SHORT_SUM
     unit = window or 1
-    run_length = -(-_RUN_VALUES // so_far.products.size // unit) * unit  # a whole number of windows
+    run_length = math.ceil(_RUN_VALUES / so_far.products.size / unit) * unit  # a whole number of windows
     steps = whole.size * so_far.height**3
 
     def solve_run(first: int) -> None:

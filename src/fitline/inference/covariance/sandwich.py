@@ -36,7 +36,8 @@ def with_sandwich(estimate: Estimate, observations: Observations, errors: Robust
         Projection(estimate), observations, 1 / math.sqrt(variance) if variance > 0 else 0.0
     )
     estimate = replace(estimate, sandwich=sandwich._replace(meat=(sandwich.meat + sandwich.meat.T) / 2))
-    if not len(sandwich.undefined) and len(lacking := np.flatnonzero(Contrast.of_coefficients(estimate).undefined())):
+    is_explained = len(sandwich.undefined) or estimate.df_resid <= 0  # by a note of its own
+    if not is_explained and len(lacking := np.flatnonzero(Contrast.of_coefficients(estimate).undefined())):
         notes.append(
             f"There is no robust error for {listing(estimate.design.names[i] for i in lacking)}: it would be 0 "
             "whatever the data, as when a cluster or a row has a term to itself."

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..errors import DataError
-from .columns import DATE, NUMBER, TEXT, Places, Reading
+from ...errors import DataError
+from ..columns import DATE, NUMBER, TEXT, Places, Reading
+from ..file import File
+from ..part import Part
+from ..source import Request
 from .converting import Unsettled, declared_reading
-from .file import File
-from .part import Part
-from .source import Request
 
 
 def settle(
@@ -39,7 +39,7 @@ def settle(
             from .survey import Survey
 
             if name not in surveys:
-                surveys[name] = Survey(name, options, kind, typed=part.typed)
+                surveys[name] = Survey(name, options, kind, typed=part.typed, is_label=name not in request.values)
             surveys[name].add(raw.cast(pa.large_string()) if declared or pa.types.is_null(raw.type) else raw, start)
         start += len(columns[0])
     marks = {

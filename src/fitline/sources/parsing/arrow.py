@@ -1,12 +1,13 @@
 """Arrow arrays as NumPy arrays. PyArrow's own conversions import pandas, which takes longer than most fits."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..threads import ordered_map
+from ...threads import ordered_map
 
 _SHARE = 2**18  # the rows that one thread encodes at a time
 
@@ -58,6 +59,9 @@ def split_nulls(array: Any) -> tuple[Any, np.ndarray | None]:
 
 def encode(array: Any) -> tuple[np.ndarray, Any]:
     """Codes, with -1 for a null, and the distinct values."""
+    has_dictionaries = isinstance(array, pa.ChunkedArray) and pa.types.is_dictionary(array.type)
+    if has_dictionaries and any(chunk.dictionary.null_count for chunk in array.chunks):  # which Arrow cannot unify
+        array = array.cast(array.type.value_type)
     encoded = array
     if not pa.types.is_dictionary(array.type):
         pieces = [array[start : start + _SHARE] for start in range(0, len(array) or 1, _SHARE)]
@@ -81,3 +85,11 @@ def from_floats(floats: np.ndarray) -> Any:
     """An Arrow array with a null for each NaN."""
     valid = np.packbits(~np.isnan(floats), bitorder="little")
     return pa.Array.from_buffers(pa.float64(), len(floats), [pa.py_buffer(valid), pa.py_buffer(floats)])
+
+
+def from_texts(texts: Sequence[str | bytes], kind: Any = None) -> Any:
+    encoded = [text.encode() if isinstance(text, str) else text for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.Array.from_buffers(
+        kind or pa.string(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    )

@@ -21,23 +21,39 @@ _PARTS = re.compile(
     r" *(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?)?",
     re.ASCII,
 )
-# A month stands for its first day, and SAS writes 25DEC2025.
-_SHORTHANDS = [
+# A month or a quarter stands for its first day, and SAS writes 25DEC2025.
+_SHORTHANDS: list[tuple[re.Pattern[str], Any]] = [
     (re.compile(pattern, re.ASCII), spelled_out)
     for pattern, spelled_out in [
         (r"^((?:19|20)\d\d-\d\d)$", r"\1-01"),
         (r"^([a-z]{3,9}[- ]\d{4})$", r"1 \1"),
         (r"^(\d\d)([a-z]{3})(\d{4})\b", r"\1 \2 \3"),
+        (r"^q([1-4])[- ](\d{4})$", r"\2q\1"),
+        (r"^([12]\d{3})[- :]?q([1-4])$", lambda match: f"{match[1]}-{3 * int(match[2]) - 2}-01"),
+        (r"^([12]\d{3})[- ]?m(\d\d?)$", r"\1-\2-01"),
+        (r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)", r"\1-\2-\3t\4:\5:\6"),
     ]
 ]
+# January 2015, or the 15th of January.
+MONTH_AND_NUMBER = rf"(?:{'|'.join(_MONTHS)})[- ]\d\d?|\d\d?[- ](?:{'|'.join(_MONTHS)})"
+# Spellings that are better names for levels than the dates that they stand for.
+PERIODS = rf"\d{{4}}[- :]?[qm]\d\d?|q\d[- ]\d{{4}}|\d{{8}}t\d{{6}}.*|{MONTH_AND_NUMBER}"
+
+
+def read_plain(texts: Any, date_format: str | None) -> np.ndarray | None:
+    """The moments if all are written in ISO's way, which is quick to find out."""
+    if date_format is None or date_format in ORDERS:
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                texts[:1].cast(pa.timestamp("ns", zone))  # a cast is slow to fail on every value
+                return arrow.values(texts.cast(pa.timestamp("ns", zone)), np.iinfo(np.int64).min).view("datetime64[ns]")
+    return None
 
 
 def read_dates(texts: Any, date_format: str | None) -> np.ndarray:
     """Each text's moment, or NaT where it has none. Without a format, only spellings with one meaning are read."""
-    if date_format is None or date_format in ORDERS:
-        for zone in (None, "UTC"):
-            with suppress(pa.ArrowInvalid):
-                return arrow.values(texts.cast(pa.timestamp("ns", zone)), 0).view("datetime64[ns]").copy()
+    if (plain := read_plain(texts, date_format)) is not None:
+        return plain.copy()
     return np.array([_read(text, date_format) for text in texts.to_pylist()], dtype="datetime64[us]")
 
 

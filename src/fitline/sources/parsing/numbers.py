@@ -1,5 +1,6 @@
 """Numbers as people write them: grouped digits, decimal commas, currencies and percentages."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from . import arrow
 
 # In a column of numbers or dates, in any letter case. "-" is not here: accounting formats write 0 that way.
 MISSING_WORDS = ("", "NA", "N/A", "#N/A", "#NA", "N.A.", "<NA>", "NaN", "-NaN", "NaT", "null", "None", "\\N", ".")
+_USUAL_GAPS = arrow.from_texts(MISSING_WORDS)
 
 _SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
 _SIGN = r"[-+\x{2212}]"
@@ -35,15 +37,18 @@ def _pattern(decimal: str, thousands: str | None) -> str:
 
 
 def read_plain(texts: Any, decimal: str | None) -> np.ndarray | None:
-    """The values if all are written as a program would write them, which is quick to find out."""
+    """The values if all are written as a program would write them, gaps included, which is quick to find out."""
     if decimal == ",":
         if arrow.values(pc.match_substring(texts, "."), False).any():
             return None
         texts = pc.replace_substring(texts, ",", ".")
-    try:
+    with suppress(pa.ArrowInvalid):
         return arrow.values(texts.cast(pa.float64()), np.nan)
-    except pa.ArrowInvalid:
-        return None
+    texts = pc.ascii_trim_whitespace(texts)
+    is_gap = pc.is_in(texts, _USUAL_GAPS)
+    with suppress(pa.ArrowInvalid):
+        return arrow.values(pc.if_else(is_gap, pa.nulls(len(texts), texts.type), texts).cast(pa.float64()), np.nan)
+    return None
 
 
 def read_numbers(texts: Any, decimal: str, thousands: str | None) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Deciding what a column of text holds, from the readings that all of its values allow."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -7,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from ..display import quote
-from ..errors import DataError
+from ...display import quote
+from ...errors import DataError
+from ..columns import BOOLEAN, DATE, NUMBER, TEXT, Places, Reading
+from ..file import File
 from . import arrow
-from .columns import BOOLEAN, DATE, NUMBER, TEXT, Places, Reading
-from .dates import ORDERS, read_dates
-from .file import File
+from .converting import StrayText
+from .dates import MONTH_AND_NUMBER, ORDERS, PERIODS, read_dates
 from .numbers import is_missing, read_numbers, units
 
 _STRAY = {NUMBER: "a number", DATE: "a date", BOOLEAN: "true or false"}
@@ -57,6 +59,7 @@ class Survey:
     options: File
     kind: str | None = None
     typed: bool = False  # whether the source has number types, so that digits in text were meant as text
+    is_label: bool = False  # whether it is wanted only as a category
     failures: Counter[str | None] = field(default_factory=Counter)
     first_failure: dict[str | None, Sighting] = field(default_factory=dict)
     first_ambiguous: Sighting | None = None
@@ -70,6 +73,8 @@ class Survey:
         if not present.any():
             return
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:] * present
+        if self.kind is None and self.is_label and arrow.matches(texts, PERIODS, ignore_case=True)[present].all():
+            self.kind = TEXT
         self.kind = self.kind or self._likeliest_kind(texts, counts)
         if self.kind == TEXT:
             return
@@ -152,6 +157,8 @@ class Survey:
             return TEXT
         if arrow.matches(texts, "true|false", ignore_case=True)[present].all():
             return BOOLEAN
+        if arrow.matches(texts, MONTH_AND_NUMBER, ignore_case=True)[present].all():
+            return DATE
         worded = arrow.matches(texts, r"\D*") & present
         if 2 * counts[worded].sum() > counts.sum() and 2 * worded.sum() >= present.sum():
             return TEXT
@@ -166,6 +173,13 @@ class Survey:
     def _stray(self, locate: Places) -> DataError:
         spelling = min(self._spellings(self.kind), key=self.failures.__getitem__)
         row, text = self.first_failure[spelling]
+        if re.fullmatch(MONTH_AND_NUMBER, text, re.IGNORECASE) and self.kind == DATE and not self.options.date_format:
+            by_year, by_day = (re.sub(r"\d+", code, re.sub("[A-Za-z]+", "%b", text)) for code in ("%y", "%d"))
+            return DataError(
+                f"Column {quote(self.name)} is ambiguous: in {quote(text)} at {locate([row])[0]}, the number may be a "
+                f"year or a day. Pass --date-format {quote(by_year)} or {quote(by_day)} (date_format= in Python), or "
+                f"for a category write C({self.name})."
+            )
         remedy = f"Correct it, or pass --missing {quote(text)} (missing= in Python) if it stands for a missing value."
         if self.kind == DATE:
             remedy += " If it is a date, give its format with --date-format."
@@ -174,7 +188,9 @@ class Survey:
             if text.strip("0123456789., '") == "" and any(map(str.isdigit, text)):
                 remedy += f" The others have the decimal mark {quote(spelling)}; see --decimal and --thousands."
         what = _STRAY[str(self.kind)]
-        return DataError(f"{quote(text)} is not {what}, in column {quote(self.name)} at {locate([row])[0]}. {remedy}")
+        return StrayText(
+            f"{quote(text)} is not {what}, in column {quote(self.name)} at {locate([row])[0]}. {remedy}", row
+        )
 
     def _ambiguous(self, possible: list[str | None], locate: Places) -> DataError:
         assert self.first_ambiguous

@@ -1,15 +1,16 @@
 """A raw column, from NumPy or Arrow, in the form that its reading calls for."""
 
 import re
+from decimal import Context, Decimal
 from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 
-from ..display import quote
-from ..errors import DataError
-from .columns import BOOLEAN, DATE, NUMBER, TEXT, Categories, Column, Reading, Times
-from .file import File
+from ...display import quote
+from ...errors import DataError
+from ..columns import BOOLEAN, DATE, ENDLESS, NUMBER, TEXT, Categories, Column, Reading, Times
+from ..file import File
 
 _DECIMAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
 _KINDS = {NUMBER: "numbers", DATE: "dates", TEXT: "text", BOOLEAN: "booleans"}
@@ -17,6 +18,14 @@ _KINDS = {NUMBER: "numbers", DATE: "dates", TEXT: "text", BOOLEAN: "booleans"}
 
 class Unsettled(Exception):
     """A value does not fit the reading that the first rows suggested, so the whole column must be surveyed."""
+
+
+class StrayText(DataError):
+    """Text where a number, a date or a boolean should be."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
 
 
 def declared_reading(name: str, raw: Any) -> Reading | None:
@@ -31,8 +40,7 @@ def declared_reading(name: str, raw: Any) -> Reading | None:
     if arrow.is_text(kind) or types.is_null(kind):
         return None
     if types.is_dictionary(kind):
-        declared = kind.ordered and _categories(name, raw, Reading(TEXT), ()).texts()
-        return Reading(TEXT, order=tuple(declared) if declared else None)
+        return Reading(TEXT, order=tuple(_categories(name, raw, Reading(TEXT), ()).texts() if kind.ordered else ()))
     if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
         return Reading(DATE)
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_boolean(kind):
@@ -54,7 +62,7 @@ def to_values(name: str, raw: Any, reading: Reading, options: File) -> Column:
         found = "dates" if reading.kind != DATE else "numbers"
         raise DataError(f"Column {quote(name)} holds {found} here, but {_KINDS[reading.kind]} elsewhere. Convert it.")
     if reading.kind == DATE:
-        return Times(raw.astype("datetime64[D]") if raw.dtype.name[-3:] in ("[Y]", "[M]", "[W]") else raw)
+        return _times(name, raw)
     return _without_codes(raw, options)
 
 
@@ -73,7 +81,7 @@ def boolean_categories(values: np.ndarray) -> Categories:
 
 def _categories(name: str, raw: Any, reading: Reading, missing_words: tuple[str, ...]) -> Categories:
     if isinstance(raw, np.ndarray):
-        return Times(raw).categories() if raw.dtype.kind in "Mm" else Categories.of(raw)
+        return _times(name, raw).categories() if raw.dtype.kind in "Mm" else Categories.of(raw)
     import pyarrow as pa
 
     from . import arrow, numbers
@@ -82,7 +90,12 @@ def _categories(name: str, raw: Any, reading: Reading, missing_words: tuple[str,
         return Categories.of(_native(raw))
     if pa.types.is_null(raw.type):
         return Categories(np.full(len(raw), -1), np.empty(0, object))
+    if pa.types.is_decimal(raw.type):  # float64 would run long ids together
+        codes, distinct = arrow.encode(raw.cast(pa.string()))
+        return _merged(codes, [f"{Decimal(text).normalize(Context(prec=80)):f}" for text in distinct.to_pylist()])
     codes, distinct = arrow.encode(raw)
+    if not len(distinct):
+        return Categories(codes, np.empty(0, object))
     if not arrow.is_text(distinct.type):
         declared_reading(name, distinct)
         texts = (inner := _categories(name, _native(distinct), reading, ())).texts()
@@ -118,7 +131,10 @@ def _native(raw: Any) -> np.ndarray:
     from . import arrow
 
     array, kind = arrow.whole(raw), raw.type
-    if pa.types.is_date(kind):
+    if pa.types.is_date32(kind):
+        days = arrow.values(array, np.iinfo(np.int64).min, np.int64).astype(np.int64)
+        return np.where(np.abs(days) == np.iinfo(np.int32).max, np.sign(days) * ENDLESS, days).view("M8[D]")
+    if pa.types.is_date64(kind):
         array, kind = array.cast(pa.timestamp("ms")), pa.timestamp("ms")
     if pa.types.is_temporal(kind):
         letter = "m" if pa.types.is_duration(kind) else "M"
@@ -126,6 +142,16 @@ def _native(raw: Any) -> np.ndarray:
     if pa.types.is_decimal(kind):  # through text, which is the only conversion that rounds correctly
         array = array.cast(pa.string()).cast(pa.float64())
     return arrow.values(array, np.nan, None if pa.types.is_floating(array.type) else float)
+
+
+def _times(name: str, raw: np.ndarray) -> Times:
+    """In this machine's byte order, and in one unit that divides a day."""
+    unit, _ = np.datetime_data(raw.dtype)
+    if unit in ("ps", "fs", "as") or (raw.dtype.kind == "m" and unit in ("Y", "M", "generic")):
+        raise DataError(
+            f"Column {quote(name)} has the type {raw.dtype}. Convert it to a unit from days to nanoseconds."
+        )
+    return Times(raw.astype(f"{raw.dtype.kind}8[{'D' if unit in ('Y', 'M', 'W', 'generic') else unit}]", copy=False))
 
 
 def _without_codes(values: np.ndarray, options: File, decimal: str | None = None) -> np.ndarray:
@@ -140,16 +166,22 @@ def _without_codes(values: np.ndarray, options: File, decimal: str | None = None
 def _parsed(raw: Any, reading: Reading, options: File) -> Column:
     import pyarrow as pa
 
-    from . import arrow, numbers
+    from . import arrow, dates, numbers
     from .survey import Words, read_as
 
     raw = arrow.whole(raw if arrow.is_text(raw.type) else raw.cast(pa.large_string()))
+    if pa.types.is_string_view(raw.type):
+        raw = raw.cast(pa.large_string())
     if reading.kind == NUMBER and reading.unit != "%":
-        plain = numbers.read_plain(
-            raw.cast(pa.large_string()) if pa.types.is_string_view(raw.type) else raw, reading.decimal
-        )
+        plain = numbers.read_plain(raw, reading.decimal)
         if plain is not None:
             return _without_codes(plain, options, reading.decimal)
+    if (
+        reading.kind == DATE
+        and not options.missing
+        and (moments := dates.read_plain(raw, reading.date_format)) is not None
+    ):
+        return Times(moments)
     codes, texts = Words.of(raw)
     missing = numbers.is_missing(texts, options.missing_words)
     values = read_as(reading.kind, reading.decimal or reading.date_format, texts, options)

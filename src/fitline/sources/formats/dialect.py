@@ -1,0 +1,134 @@
+"""How a file of delimited text is laid out, as its first lines show."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ...errors import DataError
+from ..file import File
+from .header import (
+    HEADER_ROWS,
+    Cells,
+    Outline,
+    filled,
+    find_header,
+    headings,
+    is_remark,
+    is_value,
+    looks_like_data,
+    outline,
+)
+from .lines import Quotes, Records, after_lines, count_lines, without_padding
+
+_LEADING_COMMENTS = re.compile(rb"(?:#[^\r\n]*(?:\r\n|\n|\r)(?=#))*")  # all but the last, which may be the header
+_AS_R_WRITES = re.compile(rb"NA|NaN|Inf|TRUE|FALSE|\de[-+]")  # the words that it leaves bare
+
+
+class Dialect(NamedTuple):
+    separator: str  # a space stands for any run of blanks
+    table: Outline
+    fields: int  # in each row, where some at the end may be empty and have no name
+    skipped: int  # lines above the first row of data
+    left_out: dict[int, str]  # those that a note should name, by number
+    is_ragged: bool  # whether rows end in different numbers of empty fields
+    quotes_text: bool  # whether all text is quoted, so that a bare NA is not text
+    preamble: bytes  # the lines skipped
+
+    def also_fits(self, start: bytes, previous_start: bytes) -> bool:
+        """Whether another file has the same header, and a first row of the same form."""
+
+        def first_row(text: bytes) -> tuple[int, bool]:
+            line = text[len(self.preamble) :].partition(b"\n")[0]
+            return line.count(self.separator.encode()), bool(re.search(rb"\d", line))
+
+        return bool(self.preamble) and start.startswith(self.preamble) and first_row(start) == first_row(previous_start)
+
+
+class _Trial(NamedTuple):
+    """The first lines, read with one separator."""
+
+    separator: str
+    text: bytes
+    records: Records
+    rows: list[list[str]]
+    header: int
+    found: int  # how many of the wanted names that row has
+    is_table: bool  # whether it has several columns, and most rows below have as many
+
+    @classmethod
+    def of(cls, text: bytes, separator: str, wanted: Collection[str]) -> _Trial:
+        if separator == " " or not Quotes.of(text, separator).are_plain:
+            text = without_padding(text, separator)
+        records = Records.of(text, separator)
+        rows = records.cells(text, separator)
+        header, found = find_header(rows, wanted)
+        widths = [len(row) for row in rows[header + 1 :] if filled(row) and not is_remark(row)]
+        width = len(headings(rows[header], wanted, max(widths, default=0)))
+        regular = [each for each in widths if each == width or (each > width and separator != " ")]
+        return cls(separator, text, records, rows, header, found, width > 1 and 2 * len(regular) >= len(widths))
+
+    def merit(self, given_names: Cells) -> tuple[float, ...]:
+        row = self.rows[self.header]
+        if given_names or (not self.found and looks_like_data(row, self.rows[self.header + 1 :])):
+            return 0, len(row) == len(given_names), self.is_table, sum(map(is_value, row)) / len(row)
+        is_spaced = self.separator == " "  # a name may well have a space in it
+        return (
+            self.found if self.is_table or not is_spaced or self.found > 1 else 0,
+            0,
+            self.is_table,
+            0,
+            not is_spaced,
+            len(row),
+        )
+
+
+def find_dialect(start: bytes, options: File, wanted: Collection[str], label: str) -> Dialect:
+    """Choose the separator and header that hold the wanted names, and under which the rows are most regular."""
+    offset = after_lines(start, options.skip or 0)
+    offset = match.end() if (match := _LEADING_COMMENTS.match(start, offset)) else offset
+    text = start[offset : offset + after_lines(start[offset:], HEADER_ROWS)]
+    if not text.strip():
+        raise DataError(
+            f"{label} is empty{' after the lines skipped' if options.skip else ''}: it has no header and no rows."
+        )
+    given = options.column_names
+    marks = options.separator or [mark for mark in ",;\t|" if mark.encode() in text] or ","
+    trials = [_Trial.of(text, mark, () if given else wanted) for mark in marks]
+    if not options.separator and not any(trial.found and trial.is_table for trial in trials):
+        trials.append(_Trial.of(text, " ", () if given else wanted))
+    separator, text, records, rows, header, found, _ = max(trials, key=lambda trial: trial.merit(given))
+
+    body = [row for row in rows[header + 1 :] if filled(row) and not is_remark(row)][: options.rows]
+    has_one_more = body and all(len(row) == len(rows[header]) + 1 for row in body) and any(row[-1] for row in body)
+    starts_quoted = all(text[at : at + 1] == b'"' for at in records.starts[header:][:3])
+    if has_one_more and starts_quoted and len({row[0] for row in body}) == len(body):
+        rows[header].insert(0, "")  # R's write.table leaves the row labels without a heading
+    table = outline(rows, header, found, wanted, given, label)
+    names = table.names
+    while len(names) > 1 and not names[-1] and not any(filled(row[len(names) - 1 :]) for row in body):
+        names.pop()
+    widths = {
+        len(row)
+        for row in rows[table.first :]
+        if len(row) >= len(names) and filled(row) and not filled(row[len(names) :])
+    }
+
+    def line_of(index: int) -> int:
+        before = text[: records.starts[index]] if index < len(rows) else text.rstrip(b"\r\n") + b"\n"
+        return count_lines(start[:offset]) + count_lines(before) + 1
+
+    skipped = line_of(table.first) - 1
+    data = text[records.starts[table.first] :] if table.first < len(rows) else b""
+    bare = _AS_R_WRITES.sub(b"", re.sub(rb'"[^"]*"', b"", data))
+    return Dialect(
+        separator=separator,
+        table=table,
+        fields=min(widths) if len(widths) == 1 else len(names),
+        skipped=skipped,
+        left_out={line_of(index): separator.join(rows[index]) for index in table.left_out},
+        is_ragged=len(widths) > 1,
+        quotes_text=b'"' in data and not re.search(rb"[A-Za-z\x80-\xff]", bare),
+        preamble=start[: after_lines(start, skipped)],
+    )

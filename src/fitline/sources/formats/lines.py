@@ -1,0 +1,187 @@
+"""Where the quotes and the lines are in some delimited text. That is all it takes to cut it up for Arrow to parse."""
+
+from __future__ import annotations
+
+import re
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ..parsing.arrow import from_texts
+from ..parsing.numbers import literal
+
+_QUOTE, _LINE_FEED, _RETURN = b'"\n\r'
+_LINE_END = re.compile(rb"\r\n|\n|\r")
+_QUOTED = r'"(?:[^"]|"")*"'
+_RUN_BYTES = 2**16  # what is compared at a time, so that the result stays in the cache
+_NOWHERE = np.empty(0, np.int64)
+
+
+class Quotes(NamedTuple):
+    """The offsets of the quotes around values. One that never closes does so at the end of the text."""
+
+    opens: np.ndarray
+    closes: np.ndarray
+    are_plain: bool  # whether every quote is one of those, and stands right at its value's edge
+
+    @classmethod
+    def of(cls, text: bytes, separator: str) -> Quotes:
+        if _QUOTE not in text:
+            return cls(_NOWHERE, _NOWHERE, True)
+        codes = np.frombuffer(text, np.uint8)
+        marks = np.flatnonzero(codes == _QUOTE)
+        # As a program writes them, quotes open and close in turn: a doubled one closes, and at once opens again.
+        opens, closes = marks[::2], marks[1::2]
+        is_edge = np.zeros(256, bool)
+        is_edge[[ord(separator), _QUOTE, _LINE_FEED, _RETURN]] = True
+        if is_edge[codes[opens[opens > 0] - 1]].all() and is_edge[codes.take(closes + 1, mode="clip")].all():
+            return cls(opens, np.append(closes, len(text))[: len(opens)], True)
+        return cls.one_by_one(text, separator, marks.tolist())
+
+    @classmethod
+    def one_by_one(cls, text: bytes, separator: str, marks: list[int]) -> Quotes:
+        """A quote opens a value only at its start, as 5" does not."""
+        opens, closes, index, edges = [], [], 0, (ord(separator), _LINE_FEED, _RETURN)
+        while index < len(marks):
+            mark, index = marks[index], index + 1
+            before = mark - 1
+            while before >= 0 and text[before] == ord(" ") != edges[0]:
+                before -= 1
+            if before < 0 or text[before] in edges:
+                while index + 1 < len(marks) and marks[index + 1] == marks[index] + 1:
+                    index += 2
+                opens.append(mark)
+                closes.append(marks[index] if index < len(marks) else len(text))
+                index += 1
+        return cls(np.array(opens, np.int64), np.array(closes, np.int64), False)
+
+    def outside(self, offsets: np.ndarray) -> np.ndarray:
+        """Those of the offsets that are not inside a value."""
+        return offsets[self.opens.searchsorted(offsets) == self.closes.searchsorted(offsets)]
+
+    def first_unfinished(self, text: bytes, separator: str) -> int | None:
+        """Where a value opens whose closing quote is absent, or is followed by more of the value."""
+        after = np.frombuffer(text + b"\n?", np.uint8)[self.closes + 1]
+        faulty = self.opens[~np.isin(after, [ord(separator), _QUOTE, _LINE_FEED, _RETURN])]
+        return int(faulty[0]) if len(faulty) else None
+
+
+class Records(NamedTuple):
+    """The lines of some text, where a quoted line break ends none."""
+
+    starts: np.ndarray
+    ends: np.ndarray  # before the line break
+    fields: np.ndarray  # how many each has
+
+    @classmethod
+    def of(cls, text: bytes, separator: str) -> Records:
+        codes, quotes = np.frombuffer(text, np.uint8), Quotes.of(text, separator)
+        breaks = quotes.outside(np.flatnonzero((codes == _LINE_FEED) | (codes == _RETURN)))
+        is_pair = (codes[breaks] == _RETURN) & (codes.take(breaks + 1, mode="clip") == _LINE_FEED)
+        starts = np.append(0, breaks[~is_pair] + 1)
+        ends = np.append(np.delete(breaks, np.flatnonzero(is_pair) + 1), len(text))
+        if starts[-1] == len(text):
+            starts, ends = starts[:-1], ends[:-1]
+        separators = quotes.outside(np.flatnonzero(codes == ord(separator)))
+        return cls(starts, ends, 1 + separators.searchsorted(ends) - separators.searchsorted(starts))
+
+    def cells(self, text: bytes, separator: str) -> list[list[str]]:
+        """Of a few records of any widths. Arrow wants them of one, so each is filled out."""
+        width, mark = int(self.fields.max(initial=0)) + 1, separator.encode()
+        lines = [text[start:end] + mark * (width - fields) + b"\n" for start, end, fields in zip(*self)]
+        if lines and len(text) in Quotes.of(text, separator).closes:
+            lines[-1] = mark * (width - 1)
+        columns = parse(b"".join(lines), separator, width, list(range(width)))
+        rows = zip(
+            *([cell.decode(errors="replace") for cell in column.cast(pa.binary()).to_pylist()] for column in columns)
+        )
+        return [list(row[:fields]) for row, fields in zip(rows, self.fields)]
+
+
+def parse(text: bytes, separator: str, fields: int, positions: list[int], *, bare_na: bool = False) -> list[Any]:
+    """Some columns, as text. A line of nothing but blanks is skipped, and any other of the wrong width is an error."""
+    if not text:
+        return [pa.chunked_array([from_texts([])])] * len(positions)
+    names = list(map(str, dict.fromkeys(positions)))
+    table = pyarrow.csv.read_csv(
+        _in_arrow(text),
+        pyarrow.csv.ReadOptions(
+            column_names=list(map(str, range(fields))), use_threads=False, block_size=len(text) + 1
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=False,  # which concerns only how Arrow cuts blocks, and this is one
+            ignore_empty_lines=fields > 1,
+            invalid_row_handler=lambda row: "skip" if is_blank(row.text, separator) else "error",
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            include_columns=names,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=["NA"],
+            strings_can_be_null=bare_na,
+            quoted_strings_can_be_null=False,
+        ),
+    )
+    columns = dict(zip(names, table.columns))
+    return [columns[str(position)] for position in positions]
+
+
+def is_blank(line: str, separator: str) -> bool:
+    return not line.replace(separator, "").strip()
+
+
+def without_padding(text: bytes, separator: str) -> bytes:
+    """With no spaces around a quoted value, which would make its quotes text. Aligned columns get one between."""
+    if separator == " ":
+        return _replaced(text.replace(b"\t", b" "), rf"({_QUOTED})|(^|\r) +| +($|\r)|( ) +", r"\1\2\3\4")
+    return _replaced(text, rf"(^|[\r{literal(separator)}]) *({_QUOTED}) *", r"\1\2")
+
+
+def without_empty_ends(text: bytes, separator: str, fields: int) -> bytes:
+    """With no separators after a line's last field."""
+    mark = literal(separator)
+    field = rf'(?:{_QUOTED}|[^"{mark}\r\n][^{mark}\r\n]*|)'
+    return _replaced(text, rf"^((?:{field}{mark}){{{fields - 1}}}{field})[ {mark}]*(\r|$)", r"\1\2")
+
+
+def count_lines(text: bytes) -> int:
+    """Its line breaks."""
+    codes, has_returns, count = np.frombuffer(text, np.uint8), _RETURN in text, 0
+    for start in range(0, len(codes), _RUN_BYTES):
+        run = codes[start : start + _RUN_BYTES]
+        count += int(np.count_nonzero(run == _LINE_FEED))
+        if has_returns:  # one that a line feed follows has been counted
+            following = codes.take(start + 1 + np.flatnonzero(run == _RETURN), mode="clip")
+            count += int(np.count_nonzero(following != _LINE_FEED))
+    return count
+
+
+def after_lines(text: bytes, count: int) -> int:
+    """The offset after that many lines, or the end of the text."""
+    ends = [0, *(match.end() for match in islice(_LINE_END.finditer(text), count))]
+    return ends[count] if count < len(ends) else len(text)
+
+
+def last_line_start(text: bytes, stop: int, quotes: Quotes) -> int:
+    """Of the last record that starts at or before `stop`."""
+    while start := text.rfind(b"\n", 0, stop) + 1 or text.rfind(b"\r", 0, stop) + 1:
+        if len(quotes.outside(np.array([start - 1]))):
+            break
+        stop = quotes.opens[quotes.opens.searchsorted(start) - 1]
+    return start
+
+
+def _replaced(text: bytes, pattern: str, replacement: str) -> bytes:
+    return pc.replace_substring_regex(from_texts([text], pa.binary()), f"(?m){pattern}", replacement)[0].as_py()
+
+
+def _in_arrow(text: bytes) -> pa.Buffer:
+    """A copy, since one of Arrow's threads would abort the process by releasing Python's own bytes as it exits."""
+    buffer = pa.allocate_buffer(len(text))
+    np.frombuffer(buffer, np.uint8)[:] = np.frombuffer(text, np.uint8)
+    return buffer
