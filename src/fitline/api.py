@@ -37,7 +37,7 @@ def fit(
     Args:
         formula: a response, "~" and the predictors, in R's notation, such as "log(price) ~ area + neighborhood".
         data: a path, glob, list of paths or `File`; a pandas, Polars, PyArrow or Dask table; a DuckDB relation;
-            or a dict of columns.
+            a dict of columns; or a list of rows.
         where: use only the rows on which this is true, such as "area < 4000 & type != 'Duplex'".
         weights: each row's precision, as a column or an expression such as "1/area".
         frequencies: how often each row occurred, given in the same way.
@@ -68,7 +68,9 @@ def fit_arrays(
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
 ) -> Model:
-    """Fit y to the columns of X, which become the terms x0, x1, ... Rows with a NaN are dropped, and counted.
+    """Fit y to the columns of X, which become the terms x0, x1, ..., or keep a frame's names.
+
+    Rows with a NaN are dropped, and the notes count them.
 
     Args:
         X: of shape (rows, columns), or a vector for one column. It may be dense, SciPy sparse or a Dask array.

@@ -26,6 +26,7 @@ def write_predictions(predictor: Predictor, data: Any, destination: Any) -> None
     source = StreamSource(
         table.parts, request, table.options, extras=[_in_order_of(first, part) for part in table.parts]
     )
+    source.shows_progress = not (hasattr(destination, "isatty") and destination.isatty())
     mixed_formats = len({type(part) for part in table.parts}) > 1
     # A cell of a delimited file is passed on as it was. Text from any other format was never a formula, and stays text.
     verbatim = len(names) if all(part.separator for part in table.parts) else 0

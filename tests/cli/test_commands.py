@@ -111,6 +111,7 @@ def test_text_stays_text(tmp_path):
 def test_progress_shows_only_on_a_terminal():
     code = (
         "import fitline.sources.progress as p; p._QUIET_SECONDS = -1; import fitline; "
+        "import fitline.sources.streams as s; s._HELD_BYTES = 0; "
         f"fitline.fit('price ~ area', {HOUSES!r})"
     )
     assert not subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr

@@ -46,7 +46,7 @@ def save(request, tmp_path, monkeypatch):
         ("x,y\n" + body(rows=ROWS[:3]) + '# a 5" lamp\n' + body(rows=ROWS[3:]), "line 5"),
         ("id,x,y\n" + body("{0},{0},{1}\n") + "#7,7,99\n", "line 8"),
         ("x,y\nmg,mV\n" + body(), 'line 2 ("mg,mV")'),
-        ("x,y\n(%),m2\nAvg,Avg\n" + body(), "line 3"),
+        ("x,y\n$,m2\nAvg,Avg\n" + body(), "line 3"),
         ("x,y\n" + body() + "\nSource: us, 2020\nAll rights reserved", "line 10"),
         ("x,y\n" + body() + ",\nFigures are rounded,\n", "line 9"),
         ("n,x,y\n" + body("a,{},{}\n") + "* provisional figures\n", "line 8"),
@@ -156,7 +156,7 @@ def test_a_bare_na_among_quoted_text_is_missing(save):
 @pytest.mark.parametrize(
     ("others", "code", "is_noted"),
     [
-        ([2.5, 9, 4.5], -200, True),
+        ([2.5, 8.5, 4.5], -200, True),
         ([650, 2000, 900], -200, True),
         ([-3.5, 2, 1], -999.9, True),
         ([18, 64, 40], 999, True),

@@ -10,14 +10,14 @@ _QUIET_SECONDS = 1.0
 
 
 @contextmanager
-def progress(total_rows: int | None) -> Iterator[Any]:
+def progress(total_rows: int | None, shown: bool) -> Iterator[Any]:
     """Yields a function to call with the number of rows so far."""
     started = time.monotonic()
     bar: Any = None
 
     def show(done: int) -> None:
         nonlocal bar
-        if bar is None and time.monotonic() - started > _QUIET_SECONDS and sys.stderr and sys.stderr.isatty():
+        if shown and bar is None and time.monotonic() - started > _QUIET_SECONDS and sys.stderr and sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TimeElapsedColumn
 

@@ -51,6 +51,8 @@ class _Job(NamedTuple):
 
 
 class StreamSource(Source):
+    shows_progress = True
+
     def __init__(
         self, parts: list[Part], request: Request, options: File, extras: Sequence[Sequence[int]] = ()
     ) -> None:
@@ -180,7 +182,7 @@ class StreamSource(Source):
             yield list(map(function, self._held, starts))
             return
         is_empty = True
-        with progress(self._rows) as show:
+        with progress(self._rows, self.shows_progress) as show:
             for results, rows_so_far in ordered_map(work, self._jobs()):
                 if results:
                     is_empty = False

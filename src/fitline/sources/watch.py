@@ -121,7 +121,7 @@ class Watch(NamedTuple):
         return Watch(ends, totals, self.notes + other.notes)
 
     def notes_on_codes(self, names: Sequence[str]) -> list[str]:
-        """A code repeats, and lies twice as far from the other values as they spread, or well below 0 where they do not."""
+        """A code repeats, and is twice as far from the rest as they spread, or is well below 0 where they are not."""
         notes = []
         for name in (name for name in names if name in self.ends):
             low, high = self.ends[name]

@@ -18,7 +18,7 @@ _FORMATS = [
     ("statistical.SasPart", (".sas7bdat", ".xpt"), rb"HEADER RECORD\*{7}LIB"),
     ("json_lines.JsonLinesPart", (".jsonl", ".ndjson", ".json"), rb"\{\s*\"[^\"]*\"\s*:"),
 ]
-# The last pattern is any NUL, unless the file starts as UTF-16 or UTF-32 does.
+# The last pattern is a NUL among other control bytes, unless the file starts as UTF-16 or UTF-32 does.
 _UNREAD = {
     "an SQLite database": rb"SQLite format 3\0",
     "a DuckDB database": rb".{8}DUCK[^,;\t]{0,8}\0",
@@ -31,7 +31,7 @@ _UNREAD = {
     "a picture": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a",
     "an archive": rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar",
     "an old Office file": rb"\xd0\xcf\x11\xe0",
-    "not text": rb"(?!\xff\xfe|\xfe\xff|\0\0\xfe\xff|([^\0]\0{1,3}){4}|(\0{1,3}[^\0]){4}).*\0",
+    "not text": rb"(?!\xff\xfe|\xfe\xff|\0\0\xfe\xff|([^\0]\0{1,3}){4}|(\0{1,3}[^\0]){4})(?=.*\0)(?>.*?[\0-\x08]){4}",
 }
 
 

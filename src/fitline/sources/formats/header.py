@@ -17,7 +17,7 @@ Cells: TypeAlias = Sequence[str]
 HEADER_ROWS = 100
 _MOST_UNIT_ROWS = 3
 _VALUE = re.compile(r"[-+−(<>]?[$€£]? ?[.,]?\d[-+\d.,:/' %eETZ)€]*")  # roughly, a number or a date
-_FOOTNOTE = re.compile(r"(?i)(data )?(sources?|(foot)?notes?) ?:|[*†‡©]+ ?\w+ \w|copyright ")
+_FOOTNOTE = re.compile(r"(?i)(data )?(sources?|(foot)?notes?) ?:|[*†‡©]+ ?\w+ \w|copyright |[-=_`]{3,}$")
 _MISSING = {word.casefold() for word in MISSING_WORDS}
 
 
@@ -34,7 +34,9 @@ class Outline(NamedTuple):
         """What stands in the columns of values, if none of it starts like one."""
         found = [cell.strip() for cell, holds in zip(cells, self.holds_values) if holds and _is_present(cell)]
         words = [
-            cell for cell in found if re.search(r"[^\W\d]|[%°]", cell) and not re.match(r"\W*\d[\d.,]*\s?\w*$", cell)
+            cell
+            for cell in found
+            if re.search(r"[^\W\d]|[%°$€£¥]", cell) and not re.match(r"\W*\d[\d.,]*\s?\w*$", cell)
         ]
         return words if not self.has_values(cells) and len(words) == len(found) else []
 
