@@ -39,6 +39,7 @@ FRAME.loc[::23, "w"] = 0
 FRAME.loc[5::400, "y"] += 60  # outliers
 FRAME.loc[[9, 3001], ["g", "z"]] = [["one", 2.0], ["two", 3.0]]  # rows of leverage 1
 FRAME.loc[7::90, "firm"] = -999
+FRAME.loc[8::40, "firm"] = -8
 OPTIONS = {"where": "z < 8 & h != 'none' & log(firm - 3) > 0 | z < 4", "weights": "w", "labels": ["firm"]}
 
 (SPECIFICATION,), SOURCE = specify(["y ~ x + scale(z) + g"], FRAME, **OPTIONS)
@@ -97,7 +98,7 @@ SUMMARIES = {
     points.RandomSample: of_chunk(lambda chunk: points.RandomSample.of(points._points(PROJECTION, chunk, False))),
     Scores: of_chunk(held_out_scores),
     learning.SeenAndSummed: of_chunk(lambda chunk: learning.SeenAndSummed.of(LEVELS_DRAFT, SELECTION, chunk.batch)),
-    watch.End: of_chunk(lambda chunk: watched(chunk).ends.get("firm", [watch.End(np.inf)])[0]),
+    watch.End: of_chunk(lambda chunk: watched(chunk).ends.get("firm", [watch.End(1, np.inf)])[0]),
     watch.Totals: of_chunk(lambda chunk: watch.Totals.of(chunk.batch, REQUEST)),
     watch.Watch: of_chunk(watched),
 }

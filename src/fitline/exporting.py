@@ -18,7 +18,8 @@ from .sources.streams import StreamSource
 from .table import joined, unused_name
 
 
-def write_predictions(predictor: Predictor, data: Any, destination: Any) -> None:
+def write_predictions(predictor: Predictor, data: Any, destination: Any) -> list[str]:
+    """It returns the notes on any lines that were left out."""
     estimate = predictor.estimate
     request = estimate.design.request(response=False, values=predictor.weight_columns)
     table = open_table(data, [*request.values, *request.labels], estimate.options)
@@ -48,6 +49,7 @@ def write_predictions(predictor: Predictor, data: Any, destination: Any) -> None
         source.retrying(lambda: deque(batches(), maxlen=0))
     inputs = [*source.paths, *estimate.inputs]
     source.retrying(lambda: write_batches(batches(), destination, inputs=inputs, verbatim=verbatim))
+    return [note for part in table.parts for note in part.notes()]
 
 
 def _in_order_of(first: Part, part: Part) -> list[int]:

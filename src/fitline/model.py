@@ -276,23 +276,25 @@ class Model:
         level: float = 0.95,
         unseen: str = "error",
         back_transform: bool = False,
-    ) -> None:
+    ) -> list[str]:
         """Stream the columns of `data` and their predictions to a file.
 
-        `level`, `unseen` and `back_transform` are as in `intervals`.
+        `level`, `unseen` and `back_transform` are as in `intervals`. It returns sentences that name any lines of a
+        file that were left out as not rows of data.
 
         Args:
             destination: a path that ends in .csv, .tsv or .parquet, or a binary stream for CSV.
             interval: "prediction" or "confidence", to add `low` and `high`.
 
         >>> model.write_predictions(houses, "priced.csv", interval="prediction")
+        []
         """
         from .exporting import write_predictions
 
         predictor = Predictor(
             self._projection, unseen=unseen, back_transform=back_transform, interval=interval, level=level
         )
-        write_predictions(predictor, data, destination)
+        return write_predictions(predictor, data, destination)
 
     def residuals(self, data: Any, y: Any = None, *, unseen: str = "error") -> np.ndarray:
         """Observed less fitted, for each row of `data`. `y` is for a model of arrays, and `unseen` is as in `predict`.

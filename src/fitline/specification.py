@@ -24,7 +24,7 @@ from .rows.recipe import Recipe
 from .rows.selection import Predicate, RowSelection
 from .rows.weights import Weights
 from .sources import MemorySource, Request, Source, open_table
-from .sources.arrays import array_source, as_matrix, frame_names, is_sparse
+from .sources.arrays import array_source, as_matrix, frame_names, is_sparse, with_columns
 from .sources.frames import require_same_order
 from .sources.opening import OpenTable
 
@@ -186,7 +186,7 @@ def specify_arrays(
     if not (type(matrix) is type(response) is np.ndarray):
         arrays = {"X": matrix, "y": response, "weights": weights, "frequencies": frequencies, "where": where}
         require_same_order(arrays | dict(zip(_CLUSTERS, errors.columns if errors else ())))
-    matrix = as_matrix(matrix)
+    matrix = as_matrix(with_columns(matrix, names) if names else matrix)
     require_width(matrix.shape[1] + 1, estimator.most_columns)
     if not matrix.shape[1] and not intercept:
         raise OptionError("X has no columns and there is no intercept, so there is nothing to fit.")

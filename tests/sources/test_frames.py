@@ -73,6 +73,7 @@ def test_long_ids_stay_apart(ids):
         [[1]] * 40,
         [datetime.time(3)] * 40,
         [object()] * 39 + [1],
+        [EPOCH.date()] * 39 + [5],
     ],
 )
 def test_other_types_are_refused(column):
@@ -131,6 +132,8 @@ def test_a_join_gives_its_own_columns():
     right = duckdb.sql("SELECT i k, 2 * sin(i) + cos(i) y FROM range(50) t(i)").set_alias("b")
     joined = left.join(right, "k")
     same_fit(fitline.fit("y ~ x + k", joined), fitline.fit("y ~ x + k", joined.df()))
+    alike = duckdb.sql('SELECT i "X", i * i x, 2 * i * i y FROM range(30) t(i)')
+    close(fitline.fit("y ~ x", alike).coef["x"], 2)
 
 
 @pytest.mark.parametrize("form", [lambda frame: frame, pl.from_pandas, pa.table])
@@ -143,8 +146,12 @@ def test_a_frame_as_x_names_the_terms(form, tmp_path):
         close(model.predict(rows), expected.predict(frame))
     for row in (frame.iloc[0], {"z": frame.z[0], "x": frame.x[0]}):
         close(model.predict(row), expected.predict(row))
-    with pytest.raises(fitline.DataError, match='no column "z"'):
-        model.predict(form(frame[["x", "w"]]))
+    for lacking in (form(frame[["x", "w"]]), frame[["w", "x"]].iloc[0]):
+        with pytest.raises(fitline.DataError, match='no column "z"'):
+            model.predict(lacking)
+    for column in (frame.g, frame.firm.astype("M8[s]")):
+        with pytest.raises(fitline.DataError, match="use fit with a formula"):
+            fitline.fit_arrays(form(frame[["x"]].assign(other=column)), frame.y)
 
 
 def test_series_in_another_order_are_refused():

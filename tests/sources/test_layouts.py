@@ -45,6 +45,13 @@ def save(request, tmp_path, monkeypatch):
         ("x,y\n" + body(rows=ROWS[:2]) + "3,7.5,,\n" + body(rows=ROWS[3:]), None),
         ("x,y\n" + body(rows=ROWS[:3]) + '# a 5" lamp\n' + body(rows=ROWS[3:]), "line 5"),
         ("id,x,y\n" + body("{0},{0},{1}\n") + "#7,7,99\n", "line 8"),
+        ("g,x,y\n" + body("a,{},{}\n") + "# a,50,1\n", "line 8"),
+        ("g,x,y\n" + body("a,{},{}\n", ROWS[:5]) + "*New York,6,12.5\n", None),
+        ("#x y\n#mg mV\n#\n" + body("{} {}\n"), "line 2"),
+        ("x  y\n-- ---\n" + body("{}  {}\n"), "line 2"),
+        ("x\ty\n5s\t14n\n" + body("{}\t{}\n"), "line 2"),
+        ("x,y,n\r" + body('{},{},"a\nb"\r'), None),
+        ("x,y\n" + body() + "\n" * 120 + ",,\n", None),
         ("x,y\nmg,mV\n" + body(), 'line 2 ("mg,mV")'),
         ("x,y\n$,m2\nAvg,Avg\n" + body(), "line 3"),
         ("x,y\n" + body() + "\nSource: us, 2020\nAll rights reserved", "line 10"),
@@ -78,7 +85,15 @@ def test_no_header(save, pattern):
 
 @pytest.mark.parametrize(
     "below",
-    ["x,y\n9,1\n", "\nBy year\nx,y\n9,1\n", ",\nBy year,\nx,y\n9,1\n", "\na,b,c\n1,2,3\n", "dose,effect\n9,1\n"],
+    [
+        "x,y\n9,1\n",
+        "\nBy year\nx,y\n9,1\n",
+        ",\nBy year,\nx,y\n9,1\n",
+        "\na,b,c\n1,2,3\n",
+        "dose,effect\n9,1\n",
+        "\n# x,y\n9,1\n",
+        "\nx,y,z,w\n" + "1,2,3,4\n" * 9,
+    ],
 )
 def test_a_second_table(save, below):
     path = save("x,y\n" + body() + below)
@@ -93,6 +108,9 @@ def test_a_second_table(save, below):
     [
         ("n,x,y\n" + body("a,{},{}\n") + "North Ea", "line 8 has 1.*truncated"),
         ("n,x,y\n" + body("a,{},{}\n") + "North East,7,tbc\n", '"tbc".*line 8'),
+        ('x,y\n1,2\n# moved, "far\n' + body() + '# back"\n7,8\n', "line 3.*quote"),
+        ("# Columns: x y\n" + body("{} {} 7\n"), "header is missing"),
+        ("x,y\ninf,inf\n" + body(), "finite.*line 2"),
         ("x,y\n<5,<5\n" + body(), '"<5".*line 2'),
         ("x,y\n" + body() + "n.d.,n.d.\n7,14\n", "--missing"),
         ('x,y,n\n1,2,"a\n' + body("{},{},b\n") + '7,8,"c"\n', "line 2.*quote"),
@@ -151,6 +169,7 @@ def test_a_bare_na_among_quoted_text_is_missing(save):
     as_r_writes = fitline.fit("y ~ g", save('"y","g"\n1,"a"\n2,NA\n3,"NA"\n4,"b"\n'))
     assert (as_r_writes.n, as_r_writes.names) == (3, ["Intercept", "g[T.a]", "g[T.b]"])
     assert fitline.fit("y ~ g", save('y,g\n1,"a, b"\n2,NA\n4,DE\n')).n == 3
+    assert fitline.fit("y ~ g", save("y,g,town\n" + '1,NA,"a, b"\n' * 120 + "2,EU,c\n")).n == 121
 
 
 @pytest.mark.parametrize(
@@ -160,8 +179,12 @@ def test_a_bare_na_among_quoted_text_is_missing(save):
         ([650, 2000, 900], -200, True),
         ([-3.5, 2, 1], -999.9, True),
         ([18, 64, 40], 999, True),
-        ([18, 64, 97], 99, False),
+        ([18, 64, 95], 99, False),
         ([0, 1, 1], -1, False),
+        ([0, 10, 10], -10, False),
+        ([4.99, 5.99, 5.49], 9.99, False),
+        ([-20.5, 35, 12], -99.9, True),
+        ([3.5, 49, 20], 1e30, True),
         ([-40, -12, 30], -45, False),
     ],
 )
@@ -172,11 +195,11 @@ def test_a_code_far_outside_its_column_is_named(tmp_path, others, code, is_noted
     (path := tmp_path / "data.csv").write_text("x,y\n" + body(rows=zip(x, frame["y"])))
     for data in (frame, path):
         found = [
-            f"x is {code} in {repeats:,} rows" in note and f"--missing {code}" in note
+            f"x is {code:g} in {repeats:,} rows" in note and f"--missing {code:g}" in note
             for note in fitline.fit("y ~ x", data).notes
         ]
         assert found == [True] * is_noted
-        assert not fitline.fit("y ~ x", data, where=f"x != {code}").notes[1:]
+        assert not fitline.fit("y ~ x", data, where=f"abs(x - {code}) > 0").notes[1:]
     assert "far outside" not in str(fitline.fit("y ~ x", File(path, missing=str(code))).notes)
 
 
@@ -199,3 +222,26 @@ def test_both_ways_of_finding_quotes_agree(text, cut):
     offsets = np.array([at for at, byte in enumerate(text) if byte != ord('"')], int)
     assert quick.are_plain
     assert quick.outside(offsets).tolist() == slow.outside(offsets).tolist()
+
+
+def test_neighbouring_codes_do_not_hide_each_other():
+    for codes in ([998, 999], [-9, -8, -7]):
+        x = [*range(50), *codes, *codes]
+        assert "0 to 49" in fitline.fit("y ~ x", {"x": x, "y": np.sin(x)}).notes[0]
+
+
+def test_rows_may_change_how_they_end_at_any_line(save):
+    for first, later in (("{},{}\n", "{},{},\n"), ("{},{},,\r\n", "{},{}\r\n")):
+        close(fitline.fit("y ~ x", save("x,y\n" + body(first) * 30 + body(later))).estimates, LINE)
+
+
+def test_leading_rows_with_gaps_and_one_column_of_decimal_commas(save):
+    path = save(body("{},{},,\n", ROWS[:2]) + body("{},{},7,7\n", ROWS[2:]))
+    close(fitline.fit("y ~ x", File(path, names="x,y,a,b")).estimates, LINE)
+    close(fitline.fit("y ~ 1", save("y\n3,5\n5,25\n")).estimates, [4.375])
+
+
+def test_predicting_names_the_lines_left_out(save, tmp_path):
+    path = save("x,y\nmg,mV\n" + body())
+    fitline.fit("y ~ x", path).save(tmp_path / "model.json")
+    assert "line 2" in command("predict", tmp_path / "model.json", path).stderr

@@ -155,10 +155,12 @@ def predict(
     with _new_rows(inputs, reading) as data:
         require_outputs([output], [model_path, *data.paths()])
         destination = output or sys.stdout.buffer
-        model.write_predictions(
+        notes = model.write_predictions(
             data, destination, interval=interval, level=level, unseen=unseen, back_transform=back_transform
         )
-    if not back_transform and (note := model.scale_note):
+    if model.scale_note and not back_transform:
+        notes.append(model.scale_note)
+    for note in notes:
         print(note, file=sys.stderr)
 
 

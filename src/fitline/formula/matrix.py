@@ -15,7 +15,7 @@ from ..errors import DataError, OptionError
 from ..sources import Batch, File, Reading, Request, Source
 from ..sources.arrays import array_source, as_matrix, frame_names, is_sparse, with_columns
 from ..sources.columns import NUMBER
-from ..sources.frames import frame_part, is_a, require_same_order
+from ..sources.frames import is_a, require_same_order
 from ..table import Names
 from .design import Design, SolePredictor, Term, rows_per_batch
 from .expressions import require_finite
@@ -111,15 +111,7 @@ class MatrixDesign(Design):
             raise OptionError(f"This model was fitted to arrays, so give it the tuple ({', '.join(['X', *names])}).")
         if arrays:
             require_same_order({"X": matrix} | dict(zip([*names, *labels], arrays)))
-        if self.given_names and frame_names(matrix):
-            matrix = with_columns(matrix, self.given_names)
-        elif (
-            self.given_names
-            and (isinstance(matrix, Mapping) or is_a(matrix, "pandas", "Series"))
-            and self.given_names[0] in matrix
-        ):
-            (columns,) = (part := frame_part(matrix)).read(list(map(part.position, self.given_names)))
-            matrix = np.column_stack(columns)
+        matrix = self._by_name(matrix)
         matrix = as_matrix(matrix, self.columns)
         vectors = dict(zip(names, arrays)) | self.named_columns(matrix, in_matrix)
         return array_source(matrix, vectors, dict(zip(labels, arrays[len(names) :])))
@@ -186,6 +178,17 @@ class MatrixDesign(Design):
             values=lambda batch: batch.values["X"].ravel(),
             batch_at=lambda values: Batch(len(values), {"X": values[:, None]}),
         )
+
+    def _by_name(self, given: Any) -> Any:
+        """A frame's or a row's values, in the order of the terms. Anything with no names is taken as it stands."""
+        names = frame_names(given)
+        if not self.given_names:
+            return with_columns(given, names) if names else given
+        if is_a(given, "pandas", "Series"):
+            if self.columns == 1 and self.given_names[0] not in given.index:  # a column, and not a row
+                return given if given.name is None else with_columns(given.to_frame(), self.given_names)
+            names = frame_names(given.to_frame().T)
+        return with_columns(given, self.given_names) if names or isinstance(given, Mapping) else given
 
     def _responses_in(self, batch: Batch) -> np.ndarray:
         """A vector if there is one, and otherwise a matrix. A run of columns is not copied."""

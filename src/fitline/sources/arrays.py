@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..display import quote
 from ..errors import DataError
-from .columns import Batch, Categories, Reading
+from .columns import BOOLEAN, NUMBER, Batch, Categories, Reading
 from .file import NO_OPTIONS
-from .frames import MemoryPart, raw_column
+from .frames import frame_part, is_a, raw_column
 from .opening import is_dask
-from .parsing.converting import declared_reading, to_labels
+from .parsing.converting import declared_reading, to_labels, to_values
 from .source import MemorySource, Source
 
 
@@ -19,20 +20,38 @@ def is_sparse(matrix: Any) -> bool:
 
 
 def frame_names(values: Any) -> tuple[str, ...] | None:
-    """Those of a frame's columns, unless they are just pandas' numbers."""
-    if type(values) is np.ndarray:
+    """Those of a frame's columns, unless they are just the positions that pandas gives."""
+    if type(values) is np.ndarray or is_a(values, "polars", "LazyFrame"):
         return None
     labels = list(values.column_names if hasattr(type(values), "column_names") else getattr(values, "columns", ()))
-    return tuple(map(str, labels)) if any(isinstance(label, str) for label in labels) else None
+    return None if labels == list(range(len(labels))) else tuple(map(str, labels))
 
 
 def with_columns(frame: Any, names: Sequence[str]) -> Any:
     """The frame's columns of those names, in that order."""
-    part = MemoryPart(frame_names(frame) or (), None)
+    if is_dask(frame):
+        return frame[list(names)]
+    part = frame_part(frame)
     positions = list(map(part.position, names))
-    if hasattr(frame, "iloc"):
-        return frame if positions == list(range(len(part.names))) else frame.iloc[:, positions]
-    return frame.select(list(names))
+    if is_a(frame, "pandas", "DataFrame") and all(
+        isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in frame.dtypes
+    ):
+        return frame if positions == list(range(len(part.names))) else frame.iloc[:, positions]  # perhaps with no copy
+    columns = zip(*part.read(positions))
+    return np.array(
+        [np.concatenate([_numbers_in(name, raw) for raw in pieces]) for name, pieces in zip(names, columns)]
+    ).T
+
+
+def _numbers_in(name: str, raw: Any) -> np.ndarray:
+    if hasattr(raw, "type") and hasattr(raw.type, "index_type"):  # a category's own values
+        raw = raw.cast(raw.type.value_type)
+    reading = declared_reading(name, raw)
+    if reading is None and raw.null_count == len(raw):
+        reading = Reading(NUMBER)
+    if reading is None or reading.kind not in (NUMBER, BOOLEAN):
+        raise DataError(f"Column {quote(name)} of X must hold real numbers. For text or dates, use fit with a formula.")
+    return to_values(name, raw, reading, NO_OPTIONS)
 
 
 def as_matrix(values: Any, columns: int | None = None) -> Any:
@@ -107,7 +126,7 @@ def _as_numbers(name: str, values: Any) -> Any:
     else:
         try:
             array = np.asarray(values)
-            if array.dtype.kind in "OUS":
+            if array.dtype.kind == "O" and not any(isinstance(cell, str) for cell in array.flat):
                 array = values.to_numpy(float, na_value=np.nan) if hasattr(values, "iloc") else array.astype(float)
         except (TypeError, ValueError) as error:
             raise DataError(

@@ -1,7 +1,7 @@
 """Dask: each worker reads and sums its own partitions, and only the results travel, merged in a fixed tree."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -61,10 +61,11 @@ def _raw_columns(labels: list[Any], unknown: list[Any], most_rows: int | None, f
     return [raw[label] for label in labels]
 
 
-def frame_parts(data: Any) -> list[Part]:
+def frame_parts(data: Any, wanted: Collection[str]) -> list[Part]:
     if not hasattr(data, "columns"):
         raise DataError("A formula needs a Dask DataFrame. For a Dask array, use fit_arrays.")
-    return [DaskFramePart(data)]
+    is_index_wanted = data.index.name in wanted and data.index.name not in data.columns
+    return [DaskFramePart(data.reset_index() if is_index_wanted else data)]
 
 
 class ClusterSource(StreamSource):

@@ -118,8 +118,11 @@ def raw_column(name: str, values: Any) -> Any:
 
 
 def exportable(series: Any) -> Any:
-    """A Polars column in a type that Arrow has. Digits alone would be taken for a category's."""
-    return series.cast(sys.modules["polars"].Decimal(38, 0)) if str(series.dtype).endswith("Int128") else series
+    """A Polars column in a type that Arrow has."""
+    if not str(series.dtype).endswith("Int128"):
+        return series
+    exact = series.cast(sys.modules["polars"].Decimal(38, 0), strict=False)
+    return exact if exact.null_count() == series.null_count() else series.cast(float)
 
 
 def _unwrapped(values: Any) -> Any:
@@ -167,12 +170,13 @@ def _of_objects(values: Any) -> Any:
     import pyarrow as pa
 
     kinds = set(map(type, values))
-    if not (datetime.date in kinds and any(issubclass(kind, datetime.datetime) for kind in kinds)):
+    has_times = any(issubclass(kind, datetime.date | datetime.timedelta) for kind in kinds)
+    if not has_times or len({_temporal_kind(value) for value in values if not _is_null(value)}) == 1:
         try:
             return pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError):
             pass
-    texts = [None if value is None or str(value) in ("nan", "<NA>", "NaT") else str(value) for value in values]
+    texts = [None if _is_null(value) else str(value) for value in values]
     if any(issubclass(kind, Number) for kind in kinds) and all(text is None or text.isdecimal() for text in texts):
         return pa.array([text and Decimal(text) for text in texts])
     return pa.array(texts, pa.string())
@@ -184,6 +188,18 @@ def in_declared_order(array: Any) -> Any:
     if not isinstance(array, pa.DictionaryArray):
         return array
     return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True, safe=False)
+
+
+def _temporal_kind(value: Any) -> type | None:
+    return next(
+        (kind for kind in (datetime.datetime, datetime.date, datetime.timedelta) if isinstance(value, kind)), None
+    )
+
+
+def _is_null(value: Any) -> bool:
+    return (
+        value is None or type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and value != value)
+    )
 
 
 def _is_scalar(value: Any) -> bool:

@@ -74,7 +74,7 @@ def open_table(data: Any, wanted: Collection[str], inherited: File = NO_OPTIONS)
     if is_dask(data):
         from .cluster import frame_parts
 
-        return OpenTable(frame_parts(data), distributed=True)
+        return OpenTable(frame_parts(data, wanted), distributed=True)
     if not isinstance(data, File) and not is_path(data):
         return OpenTable([frame_part(data, wanted)])
     file = data if isinstance(data, File) else File(data)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
@@ -19,7 +20,8 @@ _BATCH_ROWS = 2**18
 class QueryPart(Part):
     def __init__(self, query: Any) -> None:
         self._query, self._is_polars = query, is_a(query, "polars", "LazyFrame")
-        self.names = query.collect_schema().names() if self._is_polars else list(query.columns)
+        with _faults():
+            self.names = query.collect_schema().names() if self._is_polars else list(query.columns)
         self._spooled: list[int] = []  # the positions of the columns in the file
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
@@ -32,23 +34,35 @@ class QueryPart(Part):
 
     def _run(self, positions: list[int]) -> None:
         self._spool, rows = Spool(), 0
-        try:
-            batches = self._batches([self.names[position] for position in positions])
+        with _faults():
+            batches = self._batches(positions)
             if (first := next(batches, None)) is not None:
                 with pa.ipc.new_stream(self._spool.path, first.schema) as writer:
                     for batch in chain([first], batches):
                         writer.write(batch)
                         rows += len(batch)
-        except Exception as error:  # each library has its own
-            raise DataError(f"The query could not be run: {error}") from error
         self._spooled, self.rows = positions, rows
 
-    def _batches(self, names: list[str]) -> Iterator[Any]:
+    def _batches(self, positions: list[int]) -> Iterator[Any]:
+        names = [self.names[position] for position in positions]
         if self._is_polars:
-            selection = self._query.select(sys.modules["polars"].nth([self.names.index(name) for name in names]))
-            for frame in selection.collect_batches(chunk_size=_BATCH_ROWS):
+            for frame in self._query.select(sys.modules["polars"].nth(positions)).collect_batches(
+                chunk_size=_BATCH_ROWS
+            ):
                 yield pa.table([pa.chunked_array(exportable(series)) for series in frame], names)
-        else:
-            selection = self._query.project(", ".join('"{}"'.format(name.replace('"', '""')) for name in names))
-            for batch in selection.to_arrow_reader(_BATCH_ROWS):
-                yield pa.record_batch(list(map(in_declared_order, batch.columns)), names)
+            return
+        query = self._query
+        # DuckDB counts a join's columns in its own way, and takes a name in any letter case.
+        if len(set(map(str.casefold, self.names))) == len(self.names):
+            query = query.project(", ".join('"{}"'.format(name.replace('"', '""')) for name in names))
+            positions = list(range(len(names)))
+        for batch in query.to_arrow_reader(_BATCH_ROWS):
+            yield pa.record_batch([in_declared_order(batch.column(position)) for position in positions], names)
+
+
+@contextmanager
+def _faults() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each library has its own
+        raise DataError(f"The query could not be run: {error}") from error

@@ -16,14 +16,22 @@ from .source import Request, Source
 
 _SUMMED_COLUMNS = 3
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|mean)(:| \(.*\))?", re.IGNORECASE)
-# Such as 99, 998, 999.9, -99.99, -999.25 and 32767. Any negative whole number, and any huge number, may be a code too.
-_CODE = re.compile(r"-?(9+[789]?|7{2,}|8{2,})(\.9+|\.25)?|32767|65535|2147483647")
+# Such as 99, 998, -9, 999.9 and -999.25. Any negative whole number, and any huge number, may be a code too.
+_USUAL_CODE = re.compile(r"(-9|-?(9+[789]|7{2,}|8{2,}))(\.9+|\.25)?|9|32767|65535|2147483647")
+# Surveys use several at once, as 997, 998 and 999, so none of these counts among a column's other values.
+_FAMILY = [
+    int(text)
+    for digits in range(1, 7)
+    for text in ("7" * digits + "7", "8" * digits + "8", *(f"{'9' * digits}{last}" for last in "789"))
+]
+_SIDE_CODES = {1: [-7, -8, -9, *(-code for code in _FAMILY)], -1: _FAMILY}
 _RUNS, _RUN_ROWS = 16, 256  # the sample of a long column in memory
 
 
 class End(NamedTuple):
-    """The least value of a column, or for its other end, of the column's negative."""
+    """A column's least value; or with a `sign` of -1, the least of its negative."""
 
+    sign: int
     value: float
     rows: int = 0  # that have it. Like the next, it is found only for a value that could be a code
     nearest: float = math.inf  # among the other values
@@ -31,16 +39,37 @@ class End(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, value: float, sign: int) -> End:
         if not _may_be_code(value):
-            return cls(sign * value)
-        others = values[values != value]
-        nearest = (np.fmin if sign > 0 else np.fmax).reduce(others.astype(float), initial=sign * math.inf)
-        return cls(sign * value, len(values) - len(others), sign * float(nearest))
+            return cls(sign, sign * value)
+        is_end = values == values.dtype.type(value)
+        others = values[~is_end].astype(float)
+        others = others[~np.isin(others, _SIDE_CODES[sign])]
+        return cls(
+            sign, sign * value, int(np.count_nonzero(is_end)), float(np.fmin.reduce(sign * others, initial=math.inf))
+        )
 
     def merge(self, other: End) -> End:
         if self.value == other.value:
-            return End(self.value, self.rows + other.rows, min(self.nearest, other.nearest))
+            return self._replace(rows=self.rows + other.rows, nearest=min(self.nearest, other.nearest))
         least, rest = sorted([self, other])
-        return least._replace(nearest=min(least.nearest, rest.value)) if least.rows else least
+        next_value = rest.nearest if self.sign * rest.value in _SIDE_CODES[self.sign] else rest.value
+        return least._replace(nearest=min(least.nearest, next_value)) if least.rows else least
+
+    def note(self, name: str, opposite: End) -> list[str]:
+        """A code repeats, and stands far from the other values: the usual ones, less far than any other number."""
+        is_opposite_a_code = opposite.rows > 1 and -opposite.nearest > self.nearest
+        furthest = -opposite.nearest if is_opposite_a_code else -opposite.value
+        code, gap, spread = _text(self.sign * self.value), self.nearest - self.value, furthest - self.nearest
+        is_usual = bool(_USUAL_CODE.fullmatch(code))
+        is_far = gap > (0.75 if is_usual and abs(self.value) > 90 else 2) * spread
+        is_out_of_sign = self.sign > 0 and self.nearest >= 0 > self.value and (is_usual or self.value <= -100)
+        if self.rows < 2 or not spread > 0 or not (is_far or is_out_of_sign):
+            return []
+        low, high = sorted([self.sign * self.nearest, self.sign * furthest])
+        return [
+            f"{name} is {code} in {counted(self.rows, 'row')}, far outside its usual values ({number(low)} to "
+            f"{number(high)}). If that stands for a missing value, pass --missing {code} (missing= in File), or in a "
+            "frame replace it with NaN."
+        ]
 
 
 class Totals(NamedTuple):
@@ -121,24 +150,8 @@ class Watch(NamedTuple):
         return Watch(ends, totals, self.notes + other.notes)
 
     def notes_on_codes(self, names: Sequence[str]) -> list[str]:
-        """A code repeats, and is twice as far from the rest as they spread, or is well below 0 where they are not."""
-        notes = []
-        for name in (name for name in names if name in self.ends):
-            low, high = self.ends[name]
-            for end, opposite, sign in ((low, high, 1), (high, low, -1)):
-                furthest = (
-                    -opposite.nearest if opposite.rows > 1 and -opposite.nearest > end.nearest else -opposite.value
-                )
-                is_far = end.nearest - end.value > 2 * (furthest - end.nearest) > 0
-                is_out_of_sign = sign > 0 and end.value <= -9 and 0 <= end.nearest < furthest
-                if end.rows > 1 and (is_far or is_out_of_sign):
-                    code, span = f"{sign * end.value:.15g}", sorted([sign * end.nearest, sign * furthest])
-                    notes.append(
-                        f"{name} is {code} in {counted(end.rows, 'row')}, far outside its other values "
-                        f"({number(span[0])} to {number(span[1])}). If that stands for a missing value, pass "
-                        f"--missing {code} (missing= in File), or in a frame replace it with NaN."
-                    )
-        return notes
+        pairs = [(name, self.ends[name]) for name in names if name in self.ends]
+        return [note for name, (low, high) in pairs for note in (*low.note(name, high), *high.note(name, low))]
 
 
 def _extremes(values: np.ndarray) -> tuple[float, float]:
@@ -151,8 +164,9 @@ def _extremes(values: np.ndarray) -> tuple[float, float]:
 def _may_be_code(value: float) -> bool:
     if not math.isfinite(value):
         return False
-    return (
-        (value < 0 and value.is_integer())
-        or abs(value) >= 1e20
-        or bool(_CODE.fullmatch(f"{value:.7g}" if abs(value) < 1e6 else f"{value:.15g}"))
-    )
+    return (value < 0 and value.is_integer()) or abs(value) >= 1e20 or bool(_USUAL_CODE.fullmatch(_text(value)))
+
+
+def _text(value: float) -> str:
+    """As it was typed, even if it has been through float32."""
+    return f"{value:.15g}" if value.is_integer() and abs(value) < 1e15 else f"{value:.7g}"

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ... import limits
@@ -46,7 +46,9 @@ class DelimitedPart(FilePart):
             self._dialect = previous._dialect
         else:
             start, _ = next(self._chunks(skipped=0))
-            self._require_text(_Block(start[: lines.after_lines(start, header.HEADER_ROWS)], 1, True), is_whole=False)
+            skip = self.options.skip or 0
+            first_lines = start[lines.after_lines(start, skip) : lines.after_lines(start, skip + header.HEADER_ROWS)]
+            self._require_text(_Block(first_lines, 1 + skip, True), is_whole=False)
             options = replace(self.options, separator=_STAND_IN) if self._wide_separator else self.options
             self._dialect = find_dialect(start, options, wanted, self.label)
         self.names, self.separator = self._dialect.table.names, self._dialect.separator
@@ -110,26 +112,26 @@ class DelimitedPart(FilePart):
         if not block.is_plain:
             self._require_closed_quotes(block)
         if b"#" in text and (text.startswith(b"#") or b"\n#" in text or b"\r#" in text):
+            self._require_no_commented_header(block)
             text = b"".join(text[start:end] + b"\n" for start, end, _ in zip(*self._rows(block)))
-        try:
-            columns = lines.parse(text, dialect.separator, dialect.fields, positions, bare_na=dialect.quotes_text)
-        except pa.ArrowInvalid:
-            raise self._wrong_width(block) from None
+        parse = partial(lines.parse, separator=dialect.separator, positions=positions, bare_na=dialect.quotes_text)
+        columns = parse(text, fields=dialect.fields)
+        if columns is None:  # Excel may end some rows with empty fields, and others not
+            columns = parse(lines.without_empty_ends(text, dialect.separator, len(self.names)), fields=len(self.names))
+        if columns is None:
+            raise self._wrong_width(block)
         if self._wide_separator:
             columns = [pc.replace_substring(column, _STAND_IN, self._wide_separator) for column in columns]
         return [columns]
 
     def _regular(self, block: _Block) -> _Block:
-        """With its padding and spare separators gone. Every line keeps its number."""
-        dialect, text = self._dialect, block.text
-        if dialect.separator == " " or not block.is_plain:
-            text = lines.without_padding(text, dialect.separator)
-        if dialect.is_ragged and dialect.fields <= 1000:  # the most that the pattern can count
-            text = lines.without_empty_ends(text, dialect.separator, dialect.fields)
-        return block._replace(text=text)
+        """With its padding gone. Every line keeps its number."""
+        if self._dialect.separator != " " and block.is_plain:
+            return block
+        return block._replace(text=lines.without_padding(block.text, self._dialect.separator))
 
     def _rows(self, block: _Block) -> Records:
-        """The records that are neither blank nor comments. At the right width, # starts one only among values."""
+        """The records that are neither blank nor comments. At the right width, #1 may be a row's label."""
         dialect, text = self._dialect, block.text
         records = Records.of(text, dialect.separator)
         is_row = (records.ends > records.starts) | (dialect.fields == 1)
@@ -140,7 +142,11 @@ class DelimitedPart(FilePart):
             record, is_misfit = text[start:end].decode(errors="replace"), fields != dialect.fields
             if is_misfit and lines.is_blank(record, dialect.separator):
                 is_row[index] = False
-            elif header.is_remark(record.split(dialect.separator)) and (is_misfit or dialect.table.holds_values[0]):
+            elif header.is_remark(record.split(dialect.separator)) and (
+                is_misfit or dialect.table.holds_values[0] or record.startswith("# ")
+            ):
+                if lines.count_lines(text[start:end]):
+                    raise self._open_quote(block.line_at(start))
                 line, offset = line + lines.count_lines(text[offset:start]), start
                 is_row[index], self._left_out[line] = False, record
         return Records(*(each[is_row] for each in records))
@@ -199,25 +205,44 @@ class DelimitedPart(FilePart):
     def _require_closed_quotes(self, block: _Block) -> None:
         separator = self._dialect.separator
         if (offset := Quotes.of(block.text, separator).first_unfinished(block.text, separator)) is not None:
-            raise DataError(
-                f"{self.label}, line {block.line_at(offset)} has a quoted value that does not end properly. The file "
-                'may be truncated. Otherwise close the quote, and double any " inside it.'
-            )
+            raise self._open_quote(block.line_at(offset))
+
+    def _open_quote(self, line: int) -> DataError:
+        return DataError(
+            f"{self.label}, line {line} has a quoted value that does not end properly. The file may be truncated. "
+            'Otherwise close the quote, and double any " inside it.'
+        )
+
+    def _require_no_commented_header(self, block: _Block) -> None:
+        between = f" *{re.escape(self._dialect.separator)} *"
+        pattern = rf"(?m)^# *{between.join(map(re.escape, self.names))}\s*$"
+        if (match := re.search(pattern.encode(), block.text)) and (error := self._second_table(block, match.start())):
+            raise error
+
+    def _second_table(self, block: _Block, offset: int) -> DataError | None:
+        """The refusal for one that starts at that offset, if there are rows both above it and below."""
+        starts = self._rows(block).starts
+        earlier = (self._regular(each) for each in self._blocks() if each.line < block.line)
+        above = int(starts.searchsorted(offset)) + sum(len(self._rows(each).starts) for each in earlier)
+        if not above or not (starts > offset).any():
+            return None
+        record = block.text[offset:].splitlines()[0].decode()
+        return header.second_table(f"{self.label}, line {block.line_at(offset)}", record, above)
 
     def _wrong_width(self, block: _Block) -> DataError:
-        dialect, rows = self._dialect, self._rows(block)
-        index = int(np.argmax(rows.fields != dialect.fields))
+        dialect, width = self._dialect, len(self.names)
+        block = block._replace(text=lines.without_empty_ends(block.text, dialect.separator, width))
+        rows = self._rows(block)
+        index = int(np.argmax(rows.fields != width))
         start, end, fields = (each[index] for each in rows)
         place, record = f"{self.label}, line {block.line_at(start)}", block.text[start:end].decode()
-        if index + 1 < len(rows.starts) and not any(map(header.is_value, record.split(dialect.separator))):
-            earlier = (each for each in self._blocks() if each.line < block.line)
-            return header.second_table(
-                place, record, index + sum(len(self._rows(self._regular(each)).starts) for each in earlier)
-            )
+        is_heading = not any(map(header.is_value, record.split(dialect.separator)))
+        if is_heading and (error := self._second_table(block, start)):
+            return error
         cause = "A value is absent, or the file is truncated."
-        if fields > dialect.fields:
+        if fields > width:
             cause = f"Put quotes around any value that contains {quote(self.options.separator or dialect.separator)}."
         return DataError(
-            f"{place} has {fields} fields where the header has {dialect.fields}: {quote(record)}. {cause} "
+            f"{place} has {fields} fields where the header has {width}: {quote(record)}. {cause} "
             "Correct the line, or check --separator."
         )

@@ -22,7 +22,8 @@ from .header import (
 )
 from .lines import Quotes, Records, after_lines, count_lines, without_padding
 
-_LEADING_COMMENTS = re.compile(rb"(?:#[^\r\n]*(?:\r\n|\n|\r)(?=#))*")  # all but the last, which may be the header
+_LEADING_COMMENTS = re.compile(rb"(?:#[^\r\n]*(?:\r\n|\n|\r))*+")
+_LAST_COMMENTS = 10  # the header may be among this many
 _AS_R_WRITES = re.compile(rb"NA|NaN|Inf|TRUE|FALSE|\de[-+]")  # the words that it leaves bare
 
 
@@ -32,7 +33,6 @@ class Dialect(NamedTuple):
     fields: int  # in each row, where some at the end may be empty and have no name
     skipped: int  # lines above the first row of data
     left_out: dict[int, str]  # those that a note should name, by number
-    is_ragged: bool  # whether rows end in different numbers of empty fields
     quotes_text: bool  # whether all text is quoted, so that a bare NA is not text
     preamble: bytes  # the lines skipped
 
@@ -80,6 +80,7 @@ class _Trial(NamedTuple):
             self.is_table,
             0,
             not is_spaced,
+            all(len(other) == 1 for other in self.rows[self.header :]),
             len(row),
         )
 
@@ -87,14 +88,17 @@ class _Trial(NamedTuple):
 def find_dialect(start: bytes, options: File, wanted: Collection[str], label: str) -> Dialect:
     """Choose the separator and header that hold the wanted names, and under which the rows are most regular."""
     offset = after_lines(start, options.skip or 0)
-    offset = match.end() if (match := _LEADING_COMMENTS.match(start, offset)) else offset
+    comments = match[0] if (match := _LEADING_COMMENTS.match(start, offset)) else b""
+    offset += after_lines(comments, max(count_lines(comments) - _LAST_COMMENTS, 0))
     text = start[offset : offset + after_lines(start[offset:], HEADER_ROWS)]
     if not text.strip():
         raise DataError(
             f"{label} is empty{' after the lines skipped' if options.skip else ''}: it has no header and no rows."
         )
     given = options.column_names
-    marks = options.separator or [mark for mark in ",;\t|" if mark.encode() in text] or ","
+    marks = options.separator or [mark for mark in ",;\t|" if mark.encode() in text]
+    if not options.separator and marks in ([], [","]):  # one column may have decimal commas
+        marks = [",", "\t"]
     trials = [_Trial.of(text, mark, () if given else wanted) for mark in marks]
     if not options.separator and not any(trial.found and trial.is_table for trial in trials):
         trials.append(_Trial.of(text, " ", () if given else wanted))
@@ -121,14 +125,19 @@ def find_dialect(start: bytes, options: File, wanted: Collection[str], label: st
 
     skipped = line_of(table.first) - 1
     data = text[records.starts[table.first] :] if table.first < len(rows) else b""
-    bare = _AS_R_WRITES.sub(b"", re.sub(rb'"[^"]*"', b"", data))
+    has_bare_words = re.search(rb"[A-Za-z\x80-\xff]", _AS_R_WRITES.sub(b"", re.sub(rb'"[^"]*"', b"", data)))
+    # With no bare words, a column that has any text but NA must quote it.
+    is_na_among_text = any(
+        "NA" in column and any(re.match(r"[^\W\d]", cell) and cell != "NA" for cell in column) for column in zip(*body)
+    )
+    heading_line = text[records.starts[header] : records.ends[header]]
+    has_quoted_header = table.first > header and not re.search(rb"\w", re.sub(rb'"[^"]*"', b"", heading_line))
     return Dialect(
         separator=separator,
         table=table,
         fields=min(widths) if len(widths) == 1 else len(names),
         skipped=skipped,
         left_out={line_of(index): separator.join(rows[index]) for index in table.left_out},
-        is_ragged=len(widths) > 1,
-        quotes_text=b'"' in data and not re.search(rb"[A-Za-z\x80-\xff]", bare),
+        quotes_text=not has_bare_words and (has_quoted_header or is_na_among_text),
         preamble=start[: after_lines(start, skipped)],
     )

@@ -16,8 +16,10 @@ Cells: TypeAlias = Sequence[str]
 
 HEADER_ROWS = 100
 _MOST_UNIT_ROWS = 3
-_VALUE = re.compile(r"[-+−(<>]?[$€£]? ?[.,]?\d[-+\d.,:/' %eETZ)€]*")  # roughly, a number or a date
-_FOOTNOTE = re.compile(r"(?i)(data )?(sources?|(foot)?notes?) ?:|[*†‡©]+ ?\w+ \w|copyright |[-=_`]{3,}$")
+_VALUE = re.compile(r"[-+−(<>]?[$€£]? ?[.,]?\d[-+\d.,:/' %eETZ)€]*|-?[iI]nf")  # roughly, a number or a date
+_FOOTNOTE = re.compile(r"(?i)(data )?(sources?|(foot)?notes?) ?:|[-=_`]{3,}$")
+_RULE = re.compile(r"[-=_ ]{2,}|\d+[snd]")  # under a header: a line of dashes, or the widths and types of an RDB file
+_PROSE = re.compile(r"(?i).*:|vs\.?|versus|against|and|of|the|is|are")  # words that show a comment to be no header
 _MISSING = {word.casefold() for word in MISSING_WORDS}
 
 
@@ -65,9 +67,13 @@ def find_header(rows: Sequence[Cells], wanted: Collection[str]) -> tuple[int, in
     width = usual[0][0] if usual else 0
 
     def merit(index: int) -> tuple[int, bool, bool, bool, int]:
-        row = headings(rows[index], wanted, width)
+        row, is_comment = headings(rows[index], wanted, width), is_remark(rows[index])
         found, cells = len(names.intersection(map(loose, row))), filled(row)
-        return found, cells >= min(width, 2), not is_remark(rows[index]), cells >= width - 1, -index
+        if is_comment and any(_PROSE.fullmatch(cell) and loose(cell) not in names for cell in row):
+            found = 0
+        below = rows[index + 1] if index + 1 < len(rows) else ()
+        heads_rows = found > 0 and filled(below) == cells and any(map(is_value, below))  # though a later table be wider
+        return found, cells >= min(width, 2), not is_comment, heads_rows or cells >= width - 1, -index
 
     best = max(range(len(rows)), key=merit)
     return best, merit(best)[0]
@@ -98,7 +104,9 @@ def outline(
     names, first, left_out = headings(rows[header], wanted, width), header + 1, []
     if given or (not found and looks_like_data(rows[header], body)):
         names, first = list(given) or [f"V{column + 1}" for column in range(width)], header
-        left_out = [index for index in range(header) if filled(rows[index]) and not is_remark(rows[index])]
+        while first and len(rows[first - 1]) == width and looks_like_data(rows[first - 1], []):  # with many gaps
+            first -= 1
+        left_out = [index for index in range(first) if filled(rows[index]) and not is_remark(rows[index])]
         if not given and wanted and not set(map(loose, wanted)) & set(map(loose, names)):
             raise DataError(
                 f"The header is missing: the first row of {label} holds values, not column names. Name the columns "
@@ -118,7 +126,8 @@ def outline(
     for index in range(first, min(first + _MOST_UNIT_ROWS, len(rows))):
         if table.has_values(rows[index]):
             break
-        if table.words_for_values(rows[index]) and not is_remark(rows[index]):
+        is_rule = filled(rows[index]) and all(_RULE.fullmatch(cell.strip()) for cell in rows[index] if cell.strip())
+        if (is_rule and any(holds_values)) or (table.words_for_values(rows[index]) and not is_remark(rows[index])):
             table = table._replace(first=index + 1, left_out=[*left_out, *range(first, index + 1)])
     return table
 
@@ -164,6 +173,8 @@ def second_table_at(part: Part, table: Outline, row: int) -> DataError | None:
     if not (len(set(words)) > 1 or is_title or set(words) & set(table.names)):
         return None
     ends = next((back for back, cells in enumerate(reversed(recent)) if table.has_values(cells)), 1)
+    if ends > row:  # there is no first table
+        return None
     return second_table(part.places([row])[0], ", ".join(cell for cell in recent[-1] if cell), row + 1 - ends)
 
 

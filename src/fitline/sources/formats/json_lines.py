@@ -25,7 +25,9 @@ class JsonLinesPart(FilePart):
 
     def all_pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         for objects in self._objects():
-            yield Piece.of([_texts([row.get(self.names[position]) for row in objects]) for position in positions])
+            with self.stored.faults("JSON Lines"):
+                columns = [_texts([row.get(self.names[position]) for row in objects]) for position in positions]
+            yield Piece.of(columns)
 
     def places(self, rows: Sequence[int]) -> list[str]:
         numbers = (first + index for first, block in self._lines() for index, line in enumerate(block) if line.strip())

@@ -95,20 +95,19 @@ class Records(NamedTuple):
         lines = [text[start:end] + mark * (width - fields) + b"\n" for start, end, fields in zip(*self)]
         if lines and len(text) in Quotes.of(text, separator).closes:
             lines[-1] = mark * (width - 1)
-        columns = parse(b"".join(lines), separator, width, list(range(width)))
+        columns = parse(b"".join(lines), separator, width, list(range(width))) or []
         rows = zip(
             *([cell.decode(errors="replace") for cell in column.cast(pa.binary()).to_pylist()] for column in columns)
         )
         return [list(row[:fields]) for row, fields in zip(rows, self.fields)]
 
 
-def parse(text: bytes, separator: str, fields: int, positions: list[int], *, bare_na: bool = False) -> list[Any]:
-    """Some columns, as text. A line of nothing but blanks is skipped, and any other of the wrong width is an error."""
+def parse(text: bytes, separator: str, fields: int, positions: list[int], *, bare_na: bool = False) -> list[Any] | None:
+    """Some columns, as text. A line of blanks is skipped, and for any other of the wrong width it is None."""
     if not text:
         return [pa.chunked_array([from_texts([])])] * len(positions)
     names = list(map(str, dict.fromkeys(positions)))
-    table = pyarrow.csv.read_csv(
-        _in_arrow(text),
+    options = (
         pyarrow.csv.ReadOptions(
             column_names=list(map(str, range(fields))), use_threads=False, block_size=len(text) + 1
         ),
@@ -127,6 +126,10 @@ def parse(text: bytes, separator: str, fields: int, positions: list[int], *, bar
             quoted_strings_can_be_null=False,
         ),
     )
+    try:
+        table = pyarrow.csv.read_csv(_in_arrow(text), *options)
+    except pa.ArrowInvalid:
+        return None
     columns = dict(zip(names, table.columns))
     return [columns[str(position)] for position in positions]
 
@@ -144,9 +147,13 @@ def without_padding(text: bytes, separator: str) -> bytes:
 
 def without_empty_ends(text: bytes, separator: str, fields: int) -> bytes:
     """With no separators after a line's last field."""
+    if fields > 1000:  # the most that a pattern can count
+        return text
     mark = literal(separator)
     field = rf'(?:{_QUOTED}|[^"{mark}\r\n][^{mark}\r\n]*|)'
-    return _replaced(text, rf"^((?:{field}{mark}){{{fields - 1}}}{field})[ {mark}]*(\r|$)", r"\1\2")
+    if b"\n" not in text:
+        text = text.replace(b"\r", b"\n")
+    return _replaced(text, rf"^((?:{field}{mark}){{{fields - 1}}}{field})[ {mark}]*(\r?)$", r"\1\2")
 
 
 def count_lines(text: bytes) -> int:
@@ -169,11 +176,16 @@ def after_lines(text: bytes, count: int) -> int:
 
 def last_line_start(text: bytes, stop: int, quotes: Quotes) -> int:
     """Of the last record that starts at or before `stop`."""
-    while start := text.rfind(b"\n", 0, stop) + 1 or text.rfind(b"\r", 0, stop) + 1:
+    while start := _after_last_break(text, stop):
         if len(quotes.outside(np.array([start - 1]))):
             break
         stop = quotes.opens[quotes.opens.searchsorted(start) - 1]
     return start
+
+
+def _after_last_break(text: bytes, stop: int) -> int:
+    after_line_feed = text.rfind(b"\n", 0, stop) + 1
+    return text.rfind(b"\r", after_line_feed, stop) + 1 or after_line_feed
 
 
 def _replaced(text: bytes, pattern: str, replacement: str) -> bytes:

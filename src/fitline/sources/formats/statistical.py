@@ -1,5 +1,6 @@
 """The files of Stata, SPSS and SAS. The columns that are used are held in memory."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyreadstat
 
 from ...display import listing, number, quote
+from ...errors import DataError
 from ..frames import raw_column
 from ..part import Piece
 from .stored import FilePart
@@ -17,6 +19,8 @@ class _StatisticalPart(FilePart):
     program: str
 
     def open(self, wanted: Collection[str], previous: FilePart | None) -> None:
+        if self.stored.start.startswith(b"HEADER RECORD") and os.path.getsize(self.stored.plain_path) % 80:
+            raise DataError(f"{self.label} is truncated or damaged: a SAS transport file has records of 80 bytes.")
         _, metadata = self._read(metadataonly=True)
         self.names, self.size, self._labels = metadata.column_names, 0, metadata.variable_value_labels
         self._notes: dict[str, str] = {}
@@ -44,7 +48,8 @@ class _StatisticalPart(FilePart):
         if not labels:
             return column
         present = {value for value in values if value is not None and value == value and value != ""}
-        if present <= labels.keys():
+        present = {value for value in present if str(value).removesuffix(".0") not in self.options.missing_words}
+        if present and present <= labels.keys():
             code_of = {value: code for code, value in enumerate(sorted(present))}
             codes = np.array([code_of.get(value, -1) for value in values], np.int32)
             levels = pa.array([labels[value] for value in code_of], pa.string())

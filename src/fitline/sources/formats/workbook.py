@@ -1,6 +1,7 @@
 """One sheet of a workbook. It is held in memory."""
 
 import datetime
+import math
 import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
@@ -64,7 +65,8 @@ class WorkbookPart(FilePart):
 
     def all_pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         for column, row in self._uncomputed:
-            if column - 1 in positions and 0 <= row - self._first_number < len(self._rows):
+            is_read = 0 <= row - self._first_number < (self.options.rows or math.inf) and row not in self._left_out
+            if column - 1 in positions and is_read:
                 raise DataError(
                     f"Column {quote(self.names[column - 1])} has a formula with no stored value at {self.label}, row "
                     f"{row}. Open the workbook in a spreadsheet program and save it, so that the values are computed."

@@ -13,6 +13,7 @@ from ..columns import BOOLEAN, DATE, ENDLESS, NUMBER, TEXT, Categories, Column, 
 from ..file import File
 
 _DECIMAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
+_CODE = re.compile(rf"{_DECIMAL.pattern}(?:[eE][-+]?\d+)?")
 _KINDS = {NUMBER: "numbers", DATE: "dates", TEXT: "text", BOOLEAN: "booleans"}
 
 
@@ -158,9 +159,13 @@ def _without_codes(values: np.ndarray, options: File, decimal: str | None = None
     """With NaN for the numbers that were declared to mean missing, such as -999."""
     if not options.missing:
         return values
-    swapped = str.maketrans(",.", ".,") if decimal == "," else {}
-    codes = [float(text) for word in options.missing_words if _DECIMAL.fullmatch(text := word.translate(swapped))]
-    return np.where(np.isin(values, codes), np.nan, values) if codes else values
+    words = list(options.missing_words)
+    if decimal == ",":  # the marks may be the file's own, or a program's
+        words += [word.replace(".", "").replace(",", ".") for word in words if "," in word]
+    codes = np.array([float(word) for word in words if _CODE.fullmatch(word)])
+    with np.errstate(over="ignore"):
+        is_code = np.isin(values, codes.astype(values.dtype) if values.dtype.kind == "f" else codes)
+    return np.where(is_code, np.nan, values) if is_code.any() else values
 
 
 def _parsed(raw: Any, reading: Reading, options: File) -> Column:
