@@ -33,18 +33,21 @@ def with_columns(frame: Any, names: Sequence[str]) -> Any:
         return frame[list(names)]
     part = frame_part(frame)
     positions = list(map(part.position, names))
-    if is_a(frame, "pandas", "DataFrame") and all(
-        isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in frame.dtypes
-    ):
-        return frame if positions == list(range(len(part.names))) else frame.iloc[:, positions]  # perhaps with no copy
-    columns = zip(*part.read(positions))
-    return np.array(
-        [np.concatenate([_numbers_in(name, raw) for raw in pieces]) for name, pieces in zip(names, columns)]
-    ).T
+    if is_a(frame, "pandas", "DataFrame"):
+        frame = frame if positions == list(range(len(part.names))) else frame.iloc[:, positions]
+        if (matrix := frame.values).dtype.kind in "fiu":  # often with no copy
+            return matrix
+        part, positions = frame_part(frame), list(range(len(names)))
+    batches = [
+        np.array([_numbers_in(name, raw) for name, raw in zip(names, columns)]) for columns in part.read(positions)
+    ]
+    return (batches[0] if len(batches) == 1 else np.hstack([np.empty((len(names), 0)), *batches])).T
 
 
 def _numbers_in(name: str, raw: Any) -> np.ndarray:
-    if hasattr(raw, "type") and hasattr(raw.type, "index_type"):  # a category's own values
+    if str(getattr(raw, "type", "")).startswith(
+        ("dictionary<values=int", "dictionary<values=double")
+    ):  # a category's own values
         raw = raw.cast(raw.type.value_type)
     reading = declared_reading(name, raw)
     if reading is None and raw.null_count == len(raw):

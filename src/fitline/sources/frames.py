@@ -100,7 +100,7 @@ def _of_mapping(columns: dict[Any, Any]) -> MemoryPart:
 
 def raw_column(name: str, values: Any) -> Any:
     """A NumPy array of numbers, booleans or moments, or else an Arrow array. Numbers are not copied."""
-    if isinstance(values, Mapping | Set | Iterator):
+    if not hasattr(values, "dtype") and isinstance(values, (Mapping, Set, Iterator)):
         raise DataError(f"Column {quote(name)} must be a list or an array, not a {type(values).__name__}. Convert it.")
     values = _unwrapped(values)
     if isinstance(values, np.ndarray):
@@ -132,7 +132,7 @@ def _unwrapped(values: Any) -> Any:
         if values.dtype.kind in "fMm":
             return values.filled(values.dtype.type("NaT" if values.dtype.kind in "Mm" else "nan"))
         return values.tolist()
-    if isinstance(values, list | tuple | range):
+    if isinstance(values, (list, tuple, range)):
         kinds = set(map(type, values))
         if kinds <= {int, float} or kinds == {np.datetime64} or kinds == {np.timedelta64}:
             array = np.array(values)
@@ -142,7 +142,7 @@ def _unwrapped(values: Any) -> Any:
         is_plain = (dtype.is_float() or dtype.is_integer()) and not str(dtype).endswith("128")  # type: ignore[union-attr]
         return values.to_numpy() if is_plain and not values.has_nulls() else values
     if isinstance(dtype, np.dtype) or str(dtype).startswith("Sparse"):
-        return np.asarray(getattr(values, "array", values))
+        return np.asarray(values.values if hasattr(values, "iloc") else values)
     if str(dtype).startswith("period"):
         return getattr(values, "array", values).to_timestamp().to_numpy()
     return values

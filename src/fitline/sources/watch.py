@@ -25,7 +25,7 @@ _FAMILY = [
     for text in ("7" * digits + "7", "8" * digits + "8", *(f"{'9' * digits}{last}" for last in "789"))
 ]
 _SIDE_CODES = {1: [-7, -8, -9, *(-code for code in _FAMILY)], -1: _FAMILY}
-_RUNS, _RUN_ROWS = 16, 256  # the sample of a long column in memory
+_RUNS, _RUN_ROWS = 8, 256  # the sample of a long column in memory
 
 
 class End(NamedTuple):
@@ -41,10 +41,12 @@ class End(NamedTuple):
         if not _may_be_code(value):
             return cls(sign, sign * value)
         is_end = values == values.dtype.type(value)
-        others = values[~is_end].astype(float)
-        others = others[~np.isin(others, _SIDE_CODES[sign])]
+        others = np.where(is_end, np.nan, values)
+        nearest_of = np.fmin.reduce if sign > 0 else np.fmax.reduce
+        while (nearest := float(nearest_of(others))) in _SIDE_CODES[sign]:
+            others[others == nearest] = np.nan
         return cls(
-            sign, sign * value, int(np.count_nonzero(is_end)), float(np.fmin.reduce(sign * others, initial=math.inf))
+            sign, sign * value, int(np.count_nonzero(is_end)), math.inf if math.isnan(nearest) else sign * nearest
         )
 
     def merge(self, other: End) -> End:
@@ -122,15 +124,13 @@ class Watch(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, request: Request, *, sampled: bool = False) -> Watch:
-        """With `sampled`, a long column is examined only if some runs of its rows end in what could be a code."""
+        """With `sampled`, a long column is examined only if some runs of its rows show a code."""
         ends, passes = {}, None
         for name, values in batch.values.items():
             if not isinstance(values, np.ndarray) or name in request.incidental or not batch.size:
                 continue
-            if sampled and batch.size > _RUNS * _RUN_ROWS:
-                sample = values[: batch.size // _RUNS * _RUNS].reshape(_RUNS, -1)[:, :_RUN_ROWS]
-                if not any(map(_may_be_code, _extremes(sample))):
-                    continue
+            if sampled and batch.size > _RUNS * _RUN_ROWS and not _sample_has_code(values, batch.nulls.get(name)):
+                continue
             if request.passes and passes is None:
                 passes = request.passes(batch)
             used = passes
@@ -154,15 +154,25 @@ class Watch(NamedTuple):
         return [note for name, (low, high) in pairs for note in (*low.note(name, high), *high.note(name, low))]
 
 
+def _sample_has_code(values: np.ndarray, nulls: np.ndarray | None) -> bool:
+    def sample(column: np.ndarray) -> np.ndarray:
+        return column[: len(column) // _RUNS * _RUNS].reshape(_RUNS, -1)[:, :_RUN_ROWS].ravel()
+
+    values = sample(values) if nulls is None else np.where(sample(nulls), np.nan, sample(values))
+    least, greatest = _extremes(values)
+    if not (_may_be_code(least) or _may_be_code(greatest)):
+        return False
+    low, high = End.of(values, least, 1), End.of(values, greatest, -1)
+    # In a sample, once is enough.
+    return any(end.rows and end._replace(rows=2).note("", other) for end, other in ((low, high), (high, low)))
+
+
 def _extremes(values: np.ndarray) -> tuple[float, float]:
-    low, high = float(values.min()), float(values.max())
-    if math.isnan(low):
-        return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
-    return low, high
+    return float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
 
 
 def _may_be_code(value: float) -> bool:
-    if not math.isfinite(value):
+    if not math.isfinite(value) or (abs(value) < 9 and not value.is_integer()):
         return False
     return (value < 0 and value.is_integer()) or abs(value) >= 1e20 or bool(_USUAL_CODE.fullmatch(_text(value)))
 

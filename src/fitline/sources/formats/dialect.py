@@ -46,6 +46,18 @@ class Dialect(NamedTuple):
         return bool(self.preamble) and start.startswith(self.preamble) and first_row(start) == first_row(previous_start)
 
 
+class _Merit(NamedTuple):
+    """What speaks for a separator, the weightiest first."""
+
+    names_found: int = 0
+    suits_given_names: bool = False
+    is_table: bool = False
+    share_of_values: float = 0.0  # in the first row, if there is no header
+    is_delimited: bool = False
+    is_one_column: bool = False
+    width: int = 0
+
+
 class _Trial(NamedTuple):
     """The first lines, read with one separator."""
 
@@ -69,19 +81,19 @@ class _Trial(NamedTuple):
         regular = [each for each in widths if each == width or (each > width and separator != " ")]
         return cls(separator, text, records, rows, header, found, width > 1 and 2 * len(regular) >= len(widths))
 
-    def merit(self, given_names: Cells) -> tuple[float, ...]:
-        row = self.rows[self.header]
+    def merit(self, given_names: Cells) -> _Merit:
+        row, is_spaced = self.rows[self.header], self.separator == " "
         if given_names or (not self.found and looks_like_data(row, self.rows[self.header + 1 :])):
-            return 0, len(row) == len(given_names), self.is_table, sum(map(is_value, row)) / len(row)
-        is_spaced = self.separator == " "  # a name may well have a space in it
-        return (
-            self.found if self.is_table or not is_spaced or self.found > 1 else 0,
-            0,
-            self.is_table,
-            0,
-            not is_spaced,
-            all(len(other) == 1 for other in self.rows[self.header :]),
-            len(row),
+            share = sum(map(is_value, row)) / len(row)
+            return _Merit(suits_given_names=len(row) == len(given_names), is_table=self.is_table, share_of_values=share)
+        return _Merit(
+            names_found=0
+            if is_spaced and not self.is_table and self.found < 2
+            else self.found,  # a name may have spaces
+            is_table=self.is_table,
+            is_delimited=not is_spaced,
+            is_one_column=all(len(other) == 1 for other in self.rows[self.header :]),
+            width=len(row),
         )
 
 

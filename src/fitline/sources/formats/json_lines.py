@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -20,13 +21,21 @@ class JsonLinesPart(FilePart):
     decimal = "."
 
     def open(self, wanted: Collection[str], previous: FilePart | None) -> None:
-        # Every row is looked at, because a key may be left out wherever its value is missing.
-        self.names = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(self._objects()))))
+        self._first_names = list(dict.fromkeys(chain.from_iterable(next(self._objects()))))
+
+    @cached_property
+    def names(self) -> list[str]:  # type: ignore[override]
+        """It takes a pass, because a key may be left out wherever its value is missing."""
+        return list(dict.fromkeys(chain.from_iterable(chain.from_iterable(self._objects()))))
+
+    def matches(self, name: str) -> list[int]:
+        return [self._first_names.index(name)] if name in self._first_names else super().matches(name)
 
     def all_pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
+        names = self._first_names if max(positions) < len(self._first_names) else self.names
         for objects in self._objects():
             with self.stored.faults("JSON Lines"):
-                columns = [_texts([row.get(self.names[position]) for row in objects]) for position in positions]
+                columns = [_texts([row.get(names[position]) for row in objects]) for position in positions]
             yield Piece.of(columns)
 
     def places(self, rows: Sequence[int]) -> list[str]:
