@@ -153,7 +153,7 @@ def mixed():
             "rows = rows.select('y', 'x0', 'x1', 'day', 'store').collect(); "
             "rows = rows.with_columns(pl.col('day').cast(pl.Int32)).to_dummies('store', drop_first=True); "
             "names = ['x0', 'x1', 'day', *(name for name in rows.columns if name.startswith('store'))]; "
-            "fit = pds.lin_reg_report(*names, target='y', add_bias=True); "
+            "fit = pds.lin_reg_report(*map(pl.col, names), target='y', add_bias=True); "
             "print(rows.select(fit).to_series().struct['beta'][:3].to_list())",
             read=json.loads,
         )

@@ -65,8 +65,10 @@ class Stored:
         with self.opened() as file:
             stream: Any = io.TextIOWrapper(file, encoding, "surrogateescape", newline="") if encoding else file
 
+            length = BLOCK_BYTES if self._compression else min(BLOCK_BYTES, self.size)  # as much is allocated
+
             def read() -> bytes:
-                chunk = stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES)  # whole lines seldom need cutting again
+                chunk = stream.read(length) + stream.readline(length)  # whole lines seldom need cutting again
                 # A byte that would not decode comes out as one that is not UTF-8, for the reader to name.
                 return chunk.encode(errors="surrogatepass") if encoding else chunk
 
