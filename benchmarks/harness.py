@@ -84,7 +84,7 @@ def table(results):
             f"{name} {duration(seconds)}" for name, seconds in sorted(result.peers.items(), key=lambda pair: pair[1])
         )
         ratio = f"{result.ratio:.2f}×" if result.ratio < 10 else f"{result.ratio:.0f}×" if result.peers else ""
-        target = f"{result.target:.2g}×" + " **missed**" * (result.ratio < result.target) if result.peers else ""
+        target = f"{result.target:.3g}×" + " **missed**" * (result.ratio < result.target) if result.peers else ""
         lines.append(
             f"| {result.name} | {duration(result.ours)} | {ratio} | {target} | "
             f"{'; '.join(filter(None, [peers, result.note]))} |"
