@@ -52,6 +52,7 @@ def save(request, tmp_path, monkeypatch):
         ("x\ty\n5s\t14n\n" + body("{}\t{}\n"), "line 2"),
         ("x,y,n\r" + body('{},{},"a\nb"\r'), None),
         ("x,y\n" + body() + "\n" * 120 + ",,\n", None),
+        ("x,y\n[-],$\n" + body(), "line 2"),
         ("x,y\nmg,mV\n" + body(), 'line 2 ("mg,mV")'),
         ("x,y\n$,m2\nAvg,Avg\n" + body(), "line 3"),
         ("x,y\n" + body() + "\nSource: us, 2020\nAll rights reserved", "line 10"),

@@ -35,6 +35,7 @@ class Outline(NamedTuple):
     def words_for_values(self, cells: Cells) -> list[str]:
         """What stands in the columns of values, if none of it starts like one."""
         found = [cell.strip() for cell, holds in zip(cells, self.holds_values) if holds and _is_present(cell)]
+        found = [cell for cell in found if cell.strip("-[]()")]  # a dash says that there is no unit
         words = [
             cell
             for cell in found
