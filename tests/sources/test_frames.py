@@ -169,3 +169,16 @@ def test_series_in_another_order_are_refused():
 
 def test_a_dot_leaves_out_the_index():
     assert fitline.fit("y ~ .", panel().set_index("firm")[["y", "x"]]).names == ["Intercept", "x"]
+
+
+@pytest.mark.parametrize(
+    "gap", [np.float32("nan"), np.float16("nan"), decimal.Decimal("NaN"), np.datetime64("NaT", "D"), pd.NA], ids=repr
+)
+def test_a_gap_of_any_type_among_labels_is_missing(gap):
+    labels = [["a", "b", "c", 7][x % 4] for x in X]
+    found, expected = (
+        fitline.fit("y ~ C(g)", {"g": [filler if is_gap else label for label, is_gap in zip(labels, GAPS)], "y": Y})
+        for filler in (gap, None)
+    )
+    same_fit(found, expected)
+    assert found.n == np.count_nonzero(~GAPS)

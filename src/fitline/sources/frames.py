@@ -197,9 +197,11 @@ def _temporal_kind(value: Any) -> type | None:
 
 
 def _is_null(value: Any) -> bool:
-    return (
-        value is None or type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and value != value)
-    )
+    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
+        return bool(value != value)
+    if isinstance(value, Decimal):
+        return value.is_nan()
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def _is_scalar(value: Any) -> bool:
