@@ -45,9 +45,10 @@ def with_columns(frame: Any, names: Sequence[str]) -> Any:
 
 
 def _numbers_in(name: str, raw: Any) -> np.ndarray:
-    if str(getattr(raw, "type", "")).startswith(
+    is_category_of_numbers = str(getattr(raw, "type", "")).startswith(
         ("dictionary<values=int", "dictionary<values=double")
-    ):  # a category's own values
+    )
+    if is_category_of_numbers:
         raw = raw.cast(raw.type.value_type)
     reading = declared_reading(name, raw)
     if reading is None and raw.null_count == len(raw):
@@ -93,7 +94,7 @@ def array_source(matrix: Any, vectors: dict[str, Any], labels: dict[str, Any], r
     if distributed:
         from .cluster import ArrayClusterSource
 
-        return ArrayClusterSource(values, labels, _in_memory)
+        return ArrayClusterSource(values, labels, _of_chunks)
     return _in_memory(values, labels, 0)
 
 
@@ -102,10 +103,13 @@ def _length(vector: Any) -> float:
     return vector.shape[0] if hasattr(vector, "compute_chunk_sizes") else len(vector)
 
 
+def _of_chunks(values: dict[str, Any], labels: dict[str, Any], start: int) -> MemorySource:
+    """A Dask array does not show whether its chunks are masked until they are computed."""
+    values = {name: each if is_sparse(each) else _as_numbers(name, each) for name, each in values.items()}
+    return _in_memory(values, labels, start)
+
+
 def _in_memory(values: dict[str, Any], labels: dict[str, Any], start: int) -> MemorySource:
-    values = {
-        name: each if is_sparse(each) else _as_numbers(name, each) for name, each in values.items()
-    }  # a chunk may be masked
     matrix = values["X"]
     rows = matrix.shape[0]
     width = matrix.shape[1] if isinstance(matrix, np.ndarray) else matrix.nnz // max(rows, 1)

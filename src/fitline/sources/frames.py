@@ -15,7 +15,7 @@ from .part import Part, Piece
 
 
 class MemoryPart(Part):
-    """`columns` gives each by its position, in any form."""
+    """`column_at` gives each column by its position, in any form."""
 
     def __init__(self, names: Iterable[Any], column_at: Any) -> None:
         self.names, self._column_at = list(map(str, names)), column_at

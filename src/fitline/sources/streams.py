@@ -124,7 +124,31 @@ class StreamSource(Source):
         def convert(columns: RawColumns, start: int) -> Result:
             return function(self.converter.batch(columns, start, self.places), columns[len(self._names) :])
 
-        return self._on_raw(convert)
+        def work(job: _Job) -> tuple[list[Result], int]:
+            try:
+                batches, start = self._read(job)
+            except BaseException as error:
+                job.stop.set_exception(error)
+                raise
+            results = []
+            for columns in batches:
+                results.append(convert(columns, start))
+                start += len(columns[0])
+            return results, start
+
+        if self._held:
+            starts = accumulate((len(columns[0]) for columns in self._held), initial=0)
+            yield list(map(convert, self._held, starts))
+            return
+        is_empty = True
+        with progress(self._rows, self.shows_progress) as show:
+            for results, rows_so_far in ordered_map(work, self._jobs()):
+                if results:
+                    is_empty = False
+                    yield results
+                show(rows_so_far)
+        if is_empty:
+            yield [convert(no_rows(self._positions[0]), 0)]
 
     def places(self, rows: Sequence[int]) -> list[str]:
         found: dict[int, str] = {}
@@ -152,44 +176,20 @@ class StreamSource(Source):
         def on_batch(batch: Batch, extras: RawColumns) -> Any:
             result = function(batch)
             if watched and batch.size:
-                for index in range(self._part_of(batch.start), self._part_of(batch.start + batch.size - 1) + 1):
-                    if not self.parts[index].typed:
-                        first, stop = (
-                            self._starts[index] - batch.start,
-                            self._starts.get(index + 1, 2**62) - batch.start,
-                        )
-                        result[1].totals[index] = Totals.of(batch.slice(max(first, 0), stop), self.converter.request)
+                return result[0], result[1]._replace(totals=self._totals(batch))
             return result
 
         with serial_blas():
             return merge_in_order((merge_in_order(results, merge) for results in self.mapped(on_batch)), merge)
 
-    def _on_raw(self, function: Callable[[RawColumns, int], Result]) -> Iterator[list[Result]]:
-        def work(job: _Job) -> tuple[list[Result], int]:
-            try:
-                batches, start = self._read(job)
-            except BaseException as error:
-                job.stop.set_exception(error)
-                raise
-            results = []
-            for columns in batches:
-                results.append(function(columns, start))
-                start += len(columns[0])
-            return results, start
-
-        if self._held:
-            starts = accumulate((len(columns[0]) for columns in self._held), initial=0)
-            yield list(map(function, self._held, starts))
-            return
-        is_empty = True
-        with progress(self._rows, self.shows_progress) as show:
-            for results, rows_so_far in ordered_map(work, self._jobs()):
-                if results:
-                    is_empty = False
-                    yield results
-                show(rows_so_far)
-        if is_empty:
-            yield [function(no_rows(self._positions[0]), 0)]
+    def _totals(self, batch: Batch) -> dict[int, Totals]:
+        """For each file of text that has rows in the batch, by its position, the totals of those rows."""
+        totals, end = {}, batch.start + batch.size
+        for index in range(self._part_of(batch.start), self._part_of(end - 1) + 1):
+            if not self.parts[index].typed:
+                first, stop = max(self._starts[index], batch.start), self._starts.get(index + 1, end)
+                totals[index] = Totals.of(batch.slice(first - batch.start, stop - batch.start), self.converter.request)
+        return totals
 
     def _jobs(self) -> Iterator[_Job]:
         start: Future[int] = Future()
@@ -233,9 +233,8 @@ class StreamSource(Source):
         import pyarrow as pa
 
         by_column = zip(*(columns for batches in read for columns in batches))
-        return [
-            [pa.concat_arrays([chunk for each in column for chunk in each.chunks]) for column in by_column]
-        ], starts[0]
+        joined = [pa.concat_arrays([chunk for each in column for chunk in each.chunks]) for column in by_column]
+        return [joined], starts[0]
 
     def _part_of(self, row: int) -> int:
         return bisect_right(range(len(self._starts)), row, key=self._starts.__getitem__) - 1

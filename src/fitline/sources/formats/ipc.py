@@ -11,8 +11,7 @@ from .stored import FilePart
 class ArrowPart(FilePart):
     def open(self, wanted: Collection[str], previous: FilePart | None) -> None:
         with self.stored.faults("an Arrow file"), pa.OSFile(self.stored.plain_path) as file:
-            names = self._reader(file, []).schema.names
-        self.names = ["" if name.startswith("__index_level_") else name for name in names]
+            self.names = headings_of(self._reader(file, []).schema.names)
 
     def all_pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         wanted = sorted(set(positions))
@@ -29,6 +28,11 @@ class ArrowPart(FilePart):
     def _reader(self, file: pa.NativeFile, positions: list[int]) -> pa.RecordBatchFileReader | pa.RecordBatchReader:
         options = pa.ipc.IpcReadOptions(included_fields=positions, use_threads=False)
         return (pa.ipc.open_file if self._has_index else pa.ipc.open_stream)(file, options=options)
+
+
+def headings_of(names: Sequence[str]) -> list[str]:
+    """The index that pandas stores when it has no name is a column with no heading."""
+    return ["" if name.startswith("__index_level_") else name for name in names]
 
 
 def pieces_of(batch: pa.RecordBatch, positions: Sequence[int]) -> Iterator[Piece]:

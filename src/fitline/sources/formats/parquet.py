@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..part import Piece, RawColumns, batch_rows
+from .ipc import headings_of
 from .stored import FilePart
 
 _PIECE_ROWS = 2**19
@@ -29,9 +30,7 @@ class ParquetPart(FilePart):
         # A partitioned folder keeps some columns in its paths, as in year=2024/part-0.parquet.
         folders = (folder.split("=", 1) for folder in PurePath(self.stored.name).parts[:-1] if "=" in folder)
         self._constants = {name: unquote(value) for name, value in folders if name not in self._own_names}
-        self.names = [
-            "" if name.startswith("__index_level_") else name for name in [*self._own_names, *self._constants]
-        ]
+        self.names = headings_of([*self._own_names, *self._constants])
         self.rows = self._metadata.num_rows
         self.size = 8 * self._metadata.num_rows * len(self.names)
 
