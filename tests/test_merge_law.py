@@ -20,7 +20,8 @@ from fitline.diagnostics import check, correlation, influential, normality
 from fitline.extended import ALL_SLICES, rounded
 from fitline.formula import Formula
 from fitline.formula.learning import PassSummary, first_draft
-from fitline.inference.covariance import cluster, hac, hc
+from fitline.inference.covariance import cluster, confined, fixed_rows, hac, hc
+from fitline.inference.fingerprint import Fingerprint
 from fitline.inference.projection import Projection
 from fitline.moments import KeyedSums, Moments, moments_of
 from fitline.report import points
@@ -64,8 +65,12 @@ def held_out_scores(chunk):
     return Scores.of_rows(block.response, errors, block.weights, frequencies=False).summed()
 
 
+def by_cluster(chunk):
+    return cluster._ByCluster.of(PROJECTION, [Keys(SOURCE, "firm")], 1.0, chunk)
+
+
 def cluster_scores(chunk):
-    return cluster._scores(PROJECTION, [Keys(SOURCE, "firm")], 1.0, chunk)[0]
+    return by_cluster(chunk).scores[0]
 
 
 def by_pattern(start, stop):
@@ -90,7 +95,11 @@ SUMMARIES = {
     responses.ByPattern: by_pattern,
     hc.ScoreMoments: of_chunk(partial(hc.Heteroskedastic("HC3")._score_moments, PROJECTION, 1.0)),
     cluster.ClusterScores: of_chunk(cluster_scores),
-    hac.LaggedProducts: of_chunk(partial(hac.NeweyWest(4)._products, PROJECTION, 1.0)),
+    cluster._ByCluster: of_chunk(by_cluster),
+    confined.Confinement: of_chunk(lambda chunk: by_cluster(chunk).confinements[0]),
+    hac.LaggedProducts: of_chunk(lambda chunk: hac.NeweyWest(4)._summaries(PROJECTION, 1.0, chunk)[0]),
+    fixed_rows.FixedRows: of_chunk(lambda chunk: hac.NeweyWest(4)._summaries(PROJECTION, 1.0, chunk)[1]),
+    Fingerprint: of_chunk(lambda chunk: evidence(chunk).fingerprint),
     check.Evidence: of_chunk(evidence),
     normality.PowerSums: of_chunk(lambda chunk: evidence(chunk).powers),
     correlation.Differences: of_chunk(lambda chunk: evidence(chunk).differences),

@@ -10,6 +10,7 @@ from exact import exact_fit, worst_error
 from helpers import HOUSES, close, command, conditioned, panel, same_fit
 
 import fitline
+from fitline.advice import command_line
 from fitline.sources import MemorySource
 
 
@@ -141,7 +142,8 @@ def test_fit_points_to_it():
 def test_command(tmp_path):
     line = ["fit", "price + log(lot) ~ area", HOUSES]
     models = fitline.fit_responses(line[1], HOUSES)
-    assert command(*line).stdout == f"{models}\n"
+    with command_line():
+        assert command(*line).stdout == f"{models}\n"
     assert json.loads(command(*line, "--json").stdout) == models.to_dict()
     command(*line, "-o", tmp_path / "table.csv")
     close(pd.read_csv(tmp_path / "table.csv").estimate, models.coefficients()["estimate"])

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import re
 import tempfile
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -47,6 +49,10 @@ def leaves(value, place=""):
     return found
 
 
+def printed_numbers(lines):
+    return Counter(re.findall(r"\d[\d,.]*\d|\d", " ".join(lines)))
+
+
 @pytest.mark.parametrize("name", RECIPES)
 def test_round_trip(name, tmp_path):
     recipe, path = RECIPES[name], tmp_path / "model.json"
@@ -81,8 +87,12 @@ def test_every_released_format_opens(version, name):
 
 @pytest.mark.parametrize(("version", "name"), RELEASED)
 def test_a_released_model_gives_what_it_gave(version, name):
-    found = leaves(behaviour(fitline.load(model_path(version, name)), RECIPES[name]))
-    record = records(version)[name]
+    given, record = behaviour(fitline.load(model_path(version, name)), RECIPES[name]), records(version)[name]
+    for now, then in ((given, record), (given["update"], record["update"])):
+        if "text" in then:  # a summary may be laid out anew and may say more, but it loses no number and no note
+            assert not printed_numbers(then.pop("text")) - printed_numbers(now.pop("text"))
+            assert set(then["to_dict"].pop("notes")) <= set(now["to_dict"].pop("notes"))
+    found = leaves(given)
     if (version, name) == (1, "fewer_digits"):
         # That release's `predict` rounded the powers, and so missed its own `intervals` in the fifth digit.
         record["predictions"] = record["confidence_intervals"]["prediction"]

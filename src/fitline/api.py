@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from .advice import option, spelt
 from .errors import OptionError
 from .estimators.descent import GradientDescent
 from .estimators.protocol import Estimator
@@ -182,6 +184,7 @@ def fit_rolling(
     window: int | str | None,
     *,
     by: str | Sequence[str] = (),
+    min_rows: int | None = None,
     where: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
@@ -189,11 +192,15 @@ def fit_rolling(
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
 ) -> Table:
-    """The estimates from each row's window. The table has a column for each term, with NaN until a window is full.
+    """The estimates from each row's window. The table has a column for each term, and `n` for the rows used.
+
+    The estimates are NaN until a window is full, and where it has too few usable rows. In a window that lacks a
+    category's baseline, so are those that would be measured against it.
 
     Args:
         window: how many rows, ending with each one; or "expanding" for all so far.
         by: the column, or columns, of groups that a window stays within.
+        min_rows: the fewest usable rows that give estimates. The default is half the window.
         where: as in `fit`. A row that it leaves out is in no window, and has no row in the table.
         se: only "classical", since no errors are given.
         formula, data, weights, frequencies, solver, penalty: as in `fit`.
@@ -206,8 +213,11 @@ def fit_rolling(
 
     length = None
     if window not in (None, "expanding"):
-        require_whole('window, unless it is "expanding",', window, 1)
+        require_whole(spelt(python="window", command="--rolling") + ', unless it is "expanding",', window, 1)
         length = int(window or 0)
+    if min_rows is None:
+        min_rows = math.ceil((length or 1) / 2)
+    require_whole(option("min_rows"), min_rows, 1, length or math.inf)
     if se != "classical":
         raise OptionError("A rolling fit gives estimates only, so it has no use for robust errors. Leave them out.")
     columns = _columns(by)
@@ -221,7 +231,7 @@ def fit_rolling(
         solver=solver,
         penalty=penalty,
     )
-    return fit_each_window(specification, source, length, columns)
+    return fit_each_window(specification, source, length, columns, min_rows)
 
 
 def cross_validate(

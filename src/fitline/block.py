@@ -10,6 +10,7 @@ A category has a sparse slot for every level, its baseline included, so that new
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,6 +22,35 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
+_NARROW_ROUNDOFFS = {"float16": 2.0**-11, "float32": 2.0**-24}
+
+
+class Storage(NamedTuple):
+    """The rounding of columns that were stored in fewer digits than float64 has. Both arrays are by slot."""
+
+    roundoffs: np.ndarray  # 0 for any other column
+    # Those made from the same data as an earlier slot. Rounding moves x and x² together, so it hides nothing there.
+    derived: np.ndarray
+
+    @classmethod
+    def of(cls, slots: int, types: Mapping[int, str | None], derived: Sequence[int] = ()) -> Storage | None:
+        """From some slots' types, by name. It is None if none of them is narrow."""
+        narrow = {slot: _NARROW_ROUNDOFFS[name] for slot, name in types.items() if name in _NARROW_ROUNDOFFS}
+        if not narrow:
+            return None
+        roundoffs = np.zeros(slots)
+        roundoffs[list(narrow)] = list(narrow.values())
+        return cls(roundoffs, derived=np.isin(np.arange(slots), derived))
+
+
+class CategoryTerm(NamedTuple):
+    """A term that is made of categories alone."""
+
+    positions: range  # of its coefficients
+    cells: int  # its levels, or their combinations
+    columns: frozenset[str]  # of the data
+
+
 class Layout(NamedTuple):
     """Which slots a regression uses, and for what. Any number of layouts can pick from the same moments."""
 
@@ -30,6 +60,11 @@ class Layout(NamedTuple):
     targets: tuple[int, ...]  # the dense slots that are regressed on those columns, each by itself
     inexact: tuple[int, ...] = ()  # the slots whose values were computed, and so rounded, in float64
     families: tuple[tuple[int, ...], ...] = ()  # sets of slots that are all arithmetic on one column, as its powers are
+    exact: tuple[int, ...] = ()  # the slots of integers and times, which were never rounded
+    storage: Storage | None = None
+    # These two guide the choice of which dependent columns to leave out, and hold positions among the coefficients.
+    categories: tuple[CategoryTerm, ...] = ()
+    named_baselines: tuple[int, ...] = ()  # those of a level that the formula names as a baseline
 
     @property
     def target(self) -> int:
@@ -44,6 +79,12 @@ class Layout(NamedTuple):
     @property
     def intercept(self) -> bool:
         return len(self.columns) > 0 and bool(self.columns[0] == 0)
+
+    @property
+    def identity_tolerances(self) -> np.ndarray:
+        """By slot, the share of a value by which a row may miss an identity among the columns, and still keep it."""
+        typed = np.full(self.slots, 1e-13)  # some hundreds of roundings, as values typed in decimals may gather
+        return typed + 8 * self.storage.roundoffs if self.storage else typed
 
     def by_slot(self, values: Numbers) -> Numbers:
         """Values given by coefficient, placed by slot, with 0 in the other slots."""

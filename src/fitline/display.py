@@ -1,6 +1,5 @@
 """Numbers and users' text, made fit to be shown."""
 
-import difflib
 import math
 import re
 import unicodedata
@@ -58,17 +57,6 @@ def counted(number: float, noun: str) -> str:
     """As in "1 row" and "2,000 rows"."""
     ending = "" if number == 1 else "s"
     return f"{number:,.0f} {noun}{ending}"
-
-
-def suggestion(name: str, choices: Sequence[str]) -> str:
-    """A sentence that offers the nearest choice, or else lists the choices."""
-    # The search is slow, so it is given only so many choices and so much of the name.
-    by_lower_case = {choice.casefold(): choice for choice in choices[:10_000]}
-    if nearest := difflib.get_close_matches(name[:200].casefold(), by_lower_case, n=1):
-        return f"Did you mean {quote(by_lower_case[nearest[0]])}?"
-    if choices:
-        return f"Choose from {listing(map(quote, choices), most=12)}."
-    return ""
 
 
 def number(value: float | None, digits: int = 5) -> str:

@@ -48,10 +48,12 @@ class JointFit(NamedTuple):
 class Sandwich(NamedTuple):
     """Robust errors, as the covariance of the effects in units of σ². Classical errors would make it the identity."""
 
+    kind: str  # "heteroskedastic", "clustered" or "serial"
     label: str
     meat: np.ndarray  # (rank, rank)
     df: float
-    undefined: np.ndarray  # (any number, rank): directions with no variance, since a row of leverage 1 fixes each
+    undefined: np.ndarray  # (any number, rank): directions whose variance the residuals cannot show
+    joint_meat: np.ndarray | None = None  # for tests of several things at once, if a repair left `meat` singular
 
 
 class Covariance(NamedTuple):

@@ -323,7 +323,7 @@ class Model:
         return influence_table(self._projection, self._rows(data, y))
 
     def anova(self, kind: int = 2) -> Table:
-        """Type II sums of squares, or with `kind=1` sequential ones. The F tests are classical.
+        """Sums of squares and F tests by term, of the `kind` 1, 2 or 3. Kinds 2 and 3 use the model's own errors.
 
         >>> model.anova()["term"].tolist()
         ['area', 'rooms', 'Residuals']
@@ -344,6 +344,8 @@ class Model:
 
     def test(self, hypothesis: str) -> Test:
         """The F test of a `hypothesis`: linear equations in term names, with commas between them.
+
+        The name of a category, or of any term with several columns, stands for all its coefficients.
 
         >>> model.test("area = 140, rooms = -11000").p > 0.05
         True

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .display import LINE
+from .display import LINE, printable
 from .model import Model
 from .table import Names, Table, joined
 
@@ -35,11 +35,12 @@ class Models(Mapping[str, Model]):
 
     def coefficients(self, level: float = 0.95) -> Table:
         """Each model's `coefficients(level)`, one after another, behind a `response` column."""
-        parts = []
+        parts, notes = [], []
         for response, model in self.items():
             table = model.coefficients(level)
             parts.append({"response": np.full(len(table), response, object)} | {name: table[name] for name in table})
-        return Table(joined(parts))
+            notes += [f"For {printable(response)}: {note}" for note in table.notes]
+        return Table(joined(parts), notes)
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """Each model's `to_dict()`, by response."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .advice import option, spelt
 from .errors import DataError, FormulaError, OptionError
 from .estimate import Estimate, Fit
 from .estimators.least_squares import LeastSquares
@@ -17,6 +18,7 @@ from .formula.design import require_width
 from .formula.learning import Draft, Template, first_draft
 from .formula.matrix import OTHER_ARRAYS, MatrixDesign
 from .formula.row_expressions import RowExpression
+from .formula.syntax import fault
 from .inference.covariance import Cluster, RobustErrors, robust_errors
 from .rows.learning import learn_and_sum, learn_designs
 from .rows.observations import Observations
@@ -24,7 +26,7 @@ from .rows.recipe import Recipe
 from .rows.selection import Predicate, RowSelection
 from .rows.weights import Weights
 from .sources import MemorySource, Request, Source, open_table
-from .sources.arrays import array_source, as_matrix, frame_names, is_sparse, with_columns
+from .sources.arrays import array_source, as_matrix, column_types, frame_names, is_sparse, with_columns
 from .sources.frames import require_same_order
 from .sources.opening import OpenTable
 
@@ -134,9 +136,10 @@ def specify(
             )
     mentions = [Formula.mentions(text) for text in texts]
     if not several_responses and any(each.has_several_responses for each in mentions):
+        call = spelt(python="fit_responses", command="fitline fit by itself")
         raise FormulaError(
             "The formula has several responses, and this takes one. For their sum, write I(a + b). For a model of "
-            "each, use fit_responses, or fitline fit by itself."
+            f"each, use {call}."
         )
     condition = None if where is None else _condition(where)
     named = _distinct(*(each.columns for each in mentions), given_columns, condition.columns if condition else ())
@@ -186,11 +189,12 @@ def specify_arrays(
     if not (type(matrix) is type(response) is np.ndarray):
         arrays = {"X": matrix, "y": response, "weights": weights, "frequencies": frequencies, "where": where}
         require_same_order(arrays | dict(zip(_CLUSTERS, errors.columns if errors else ())))
-    matrix = as_matrix(with_columns(matrix, names) if names else matrix)
+    given_matrix, matrix = matrix, as_matrix(with_columns(matrix, names) if names else matrix)
     require_width(matrix.shape[1] + 1, estimator.most_columns)
     if not matrix.shape[1] and not intercept:
         raise OptionError("X has no columns and there is no intercept, so there is nothing to fit.")
-    design = MatrixDesign.of(matrix.shape[1], bool(intercept), is_sparse(matrix), responses, names)
+    types = column_types(given_matrix, matrix)
+    design = MatrixDesign.of(matrix.shape[1], bool(intercept), is_sparse(matrix), responses, names, types)
     vectors, labels = {"y": response}, {}
 
     def by_row(keyword: str, given: Any) -> RowExpression:
@@ -263,17 +267,22 @@ def _require_columns(condition: RowExpression, table: OpenTable) -> None:
 def _expanded(text: str, roles: list[str], table: OpenTable) -> Formula:
     """The formula, with "." standing for the table's columns that have no other role."""
     mentions = Formula.mentions(text)
-    if mentions.has_dot:
-        return Formula.of(text, tuple(table.others([*mentions.in_responses, *roles], mentions.columns)))
+    others = table.others([*mentions.in_responses, *roles], mentions.columns) if mentions.has_dot else ()
+    formula = Formula.of(text, tuple(others))
+    if formula.ambiguity:
+        raise fault(text, *formula.ambiguity)
     if "-" in text:
         for name in mentions.columns:  # even one that is only removed must exist
             table.parts[0].position(name)
-    return Formula.of(text)
+    return formula
 
 
 def _one_kind_of_weights(weights: Any, frequencies: Any) -> Any:
     if weights is not None and frequencies is not None:
-        raise OptionError("Give weights (each row's precision) or frequencies (how often each row occurred), not both.")
+        raise OptionError(
+            f"Give {option('weights')} (each row's precision) or {option('frequencies')} (how often each row "
+            "occurred), not both."
+        )
     return frequencies if weights is None else weights
 
 

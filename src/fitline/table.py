@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import html
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from . import display
+from .advice import suggestion
 from .errors import FitlineError
 from .output import write_batches
 
@@ -31,7 +33,13 @@ class UnknownName(FitlineError, KeyError):
 
 def term_key(name: str) -> str:
     """What two spellings of one term share."""
-    return "".join(name.split()).replace("**", "^").replace("`", "").replace("'", '"')
+    plain = "".join(name.split()).replace("**", "^").replace("`", "").replace("'", '"')
+    return ":".join(sorted(factor_names(plain))) if ":" in plain else plain
+
+
+def factor_names(name: str) -> list[str]:
+    """The parts of an interaction's name. A colon within a level's brackets does not part them."""
+    return re.split(r":(?![^\[]*\])", name)
 
 
 class Names:
@@ -47,7 +55,7 @@ class Names:
         key = term_key(str(name))
         matches = [position for known, position in self._exact.items() if term_key(known) in (key, f"I({key})")]
         if len(matches) != 1:
-            hint = display.suggestion(str(name), list(self._exact))
+            hint = suggestion(str(name), list(self._exact))
             raise UnknownName(f"There is no {self._noun} {display.quote(name)}. {hint}")
         return matches[0]
 
@@ -74,6 +82,7 @@ class Table:
 
     Args:
         columns: Each column's name, and its values as an array or a sequence. Arrays are not copied.
+        notes: Sentences that a reader needs, which are shown above the table. They are not written to a file.
 
     Example:
         >>> table = fitline.Table({"term": ["area", "rooms"], "estimate": [112.5, -3.25]})
@@ -85,7 +94,8 @@ class Table:
         [112.5, -3.25]
     """
 
-    def __init__(self, columns: Mapping[str, Any]) -> None:
+    def __init__(self, columns: Mapping[str, Any], notes: Sequence[str] = ()) -> None:
+        self.notes = list(notes)
         self._columns = {name: _as_column(values) for name, values in columns.items()}
 
     @property
@@ -180,7 +190,8 @@ class Table:
             lines = display.grid([[column.heading, *column.cells] for column in columns], left)
         if self._is_longer_than(most_rows):
             lines.append(self._row_count())
-        return "\n".join(lines)
+        above = [line for note in self.notes for line in display.wrapped(note)]
+        return "\n".join([*above, "", *lines] if above else lines)
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -189,8 +200,9 @@ class Table:
         columns = self._formatted(_MOST_ROWS)
         rows = "</tr><tr>".join("".join(cells) for cells in zip(*(column.as_html() for column in columns)))
         footer = f"<p>{self._row_count()}</p>" if self._is_longer_than(_MOST_ROWS) else ""
+        above = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
         # The classes keep a notebook from reading dollar signs as mathematics.
-        return f'<table class="tex2jax_ignore mathjax_ignore"><tr>{rows}</tr></table>{footer}'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{above}<table><tr>{rows}</tr></table>{footer}</div>'
 
     def _is_longer_than(self, most_rows: int | None) -> bool:
         if not most_rows:

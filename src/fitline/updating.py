@@ -19,8 +19,6 @@ from .solvers.precision import PROMISE, ResidualSums, SummedRows
 from .solvers.problem import Problem
 from .solvers.solution import Solution, Solutions, column_shifts
 
-_ROUNDING_OF_IDENTITY = 1e-13  # some hundreds of roundings, as values typed in decimals may gather
-
 
 def require_updatable(estimate: Estimate) -> None:
     if estimate.sandwich:
@@ -115,8 +113,9 @@ class _OldAndNewRows(SummedRows):
         remains = np.ones(len(directions)) @ (directions * (new.gram @ directions))
         typical_squares = whole.column_gross / whole.weight + column_shifts(self.layout, whole.shift) ** 2
         # The norm that Xv would have if nothing in it cancelled. What remains must be no more than its rounding.
-        sizes = np.sqrt(new.column_gross + new.weight * typical_squares) @ np.abs(directions.high)
-        return bool((remains.high <= (_ROUNDING_OF_IDENTITY * sizes) ** 2).all())
+        sizes = np.sqrt(new.column_gross + new.weight * typical_squares)
+        rounding = sizes * self.layout.identity_tolerances[self.layout.columns] @ np.abs(directions.high)
+        return bool((remains.high <= rounding**2).all())
 
     @cached_property
     def _precise_new_moments(self) -> Moments:

@@ -14,6 +14,7 @@ import pytest
 from helpers import DATA, HOUSES, close, command
 
 import fitline
+from fitline.advice import command_line
 
 FORMULA = "log(price) ~ log(area) + type"
 
@@ -21,7 +22,8 @@ FORMULA = "log(price) ~ log(area) + type"
 @pytest.fixture(scope="module")
 def model_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model.json"
-    assert command("fit", FORMULA, HOUSES, "--save", path).stdout == f"{fitline.fit(FORMULA, HOUSES)}\n"
+    with command_line():
+        assert command("fit", FORMULA, HOUSES, "--save", path).stdout == f"{fitline.fit(FORMULA, HOUSES)}\n"
     return path
 
 

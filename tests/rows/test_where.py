@@ -11,6 +11,7 @@ from helpers import HOUSES, close, close_with_gaps, command, panel, same_fit
 from scipy import sparse
 
 import fitline
+from fitline.advice import command_line
 
 FRAME = panel(600).assign(
     day=pd.date_range("2020-01-01", periods=600),
@@ -69,7 +70,7 @@ def test_conditions(where, forms):
     for data in forms:
         model = fitline.fit("y ~ x + z", data, where=where)
         same_fit(model, expected)
-        assert model.notes[0].startswith(f"{600 - expected.n} rows left out by the filter")
+        assert any(note.startswith(f"{600 - expected.n} rows left out by the filter") for note in model.notes)
         assert len(model.notes) == 1
 
 
@@ -106,9 +107,10 @@ def test_the_notes_count_each_row_once():
     model = fitline.fit("y ~ word", FRAME, where="gappy < 5 & g != 'A'")
     left_out, lacking = (~(FRAME.gappy < 5)).sum(), FRAME.word[FRAME.gappy < 5].isna().sum()
     assert model.notes == [
+        f"Only {model.n} of {model.n + lacking + 120} rows are used. {lacking} rows dropped for missing values: "
+        f"{lacking} in word. 120 rows left out where the filter is undefined.",
         f'{left_out} rows left out by the filter (gappy < 5 & g != "A"), which is undefined on 120 of them.',
         'Check the filter\'s spelling: g is never "A".',
-        f"{lacking} rows dropped for missing values: {lacking} in word.",
     ]
     assert model.n == 600 - left_out - lacking
 
@@ -266,7 +268,8 @@ def test_commands(tmp_path):
     formula, where = "log(price) ~ log(area) + rooms + neighborhood", ["--where", "area < 4000"]
     assert "5 rows left out by the filter" in command("fit", formula, HOUSES, *where, "--save", tmp_path / "m").stdout
     checked = json.loads(command("check", formula, HOUSES, *where, "--json").stdout)
-    assert fitline.load(tmp_path / "m").check(HOUSES).to_dict() == checked
+    with command_line():
+        assert fitline.load(tmp_path / "m").check(HOUSES).to_dict() == checked
     assert "5 rows left out" in command("explain", "price ~ area", HOUSES, *where, "--weights", "1/area").stdout
     assert "same 2,925 rows" in command("compare", HOUSES, "-f", "price ~ area", "-f", "price ~ rooms", *where).stdout
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import fitline
 import fitline.specification
 from fitline import File
+from fitline.advice import command_line
 
 FILES = DATA / "files"
 CASES = json.loads((FILES / "cases.json").read_text())
@@ -51,7 +52,7 @@ def test_same_result(name):
 
 @pytest.mark.parametrize("name", CASES["refused_naming"])
 def test_refused(name):
-    with pytest.raises(fitline.DataError) as caught:
+    with pytest.raises(fitline.DataError) as caught, command_line():
         fitline.fit(CASES["formula"], FILES / name)
     assert all(word in str(caught.value) for word in [name, *CASES["refused_naming"][name]])
 
@@ -85,10 +86,10 @@ def test_spellings(save, cells, expected):
 @pytest.mark.parametrize(
     ("cells", "pattern", "options", "expected"),
     [
-        (["1,234", "2,500"], "ambiguous.*--decimal", {"thousands": ","}, [1234, 2500]),
+        (["1,234", "2,500"], "ambiguous.*decimal=", {"thousands": ","}, [1234, 2500]),
         (["1,234", "2,500"], "line 2", {"decimal": ","}, [1.234, 2.5]),
-        (["01/02/1970", "03/01/1970"], "--date-format %d/%m/%Y", {"date_format": "%d/%m/%Y"}, [31, 2]),
-        (["1", "2", "-"], "line 4.*--missing", {"missing": "-"}, [1, 2, None]),
+        (["01/02/1970", "03/01/1970"], 'date_format="%d/%m/%Y"', {"date_format": "%d/%m/%Y"}, [31, 2]),
+        (["1", "2", "-"], "line 4.*missing=", {"missing": "-"}, [1, 2, None]),
         (["€950", "€1.000"], "ambiguous", {"thousands": "."}, [950, 1000]),
         (["1,5", "-99,9", "q"], '"q"', {"missing": ["q", "-99,9"]}, [1.5, None, None]),
         (["5%", "7"], "mixes units", {"missing": ["7"]}, [0.05, None]),
@@ -180,7 +181,7 @@ def test_faults(save, content, name, pattern):
         (b"tbc,a", '"tbc".*line 250002'),
         (b"1,a,b", "line 250002 has 3"),
         (b"1", "line 250002 has 1"),
-        (b"\xe9,a", "line 250002.*--encoding"),
+        (b"\xe9,a", "line 250002.*encoding="),
         (b'"1,234",a', "ambiguous"),
         (b"5%,a", "mixes units"),
     ],
@@ -210,7 +211,7 @@ def test_words_in_a_text_column_are_levels(save, repeats):
     assert model.names == ["Intercept", "g[T.NA]", "g[T.None]", "g[T.de]"]
     assert model.n == 4 * repeats
     assert '"DE"/"de"' in str(model.notes)
-    assert "--missing" in str(model.notes)
+    assert "missing=" in str(model.notes)
 
 
 def test_an_empty_first_file_decides_nothing(save):
@@ -260,7 +261,7 @@ def test_workbooks(tmp_path):
     book.save(path := tmp_path / "book.xlsx")
     close_with_gaps(values(path, sheet="Sheet"), [0.1234567890123456, None, 1e-12, 2.5], 1e-15)
     close_with_gaps(values(path, sheet=1, missing="?"), [2, None, 8, None])
-    for options, pattern in (({}, "--sheet"), ({"sheet": "b"}, "sheet b, row"), ({"sheet": "c"}, "no sheet")):
+    for options, pattern in (({}, "sheet="), ({"sheet": "b"}, "sheet b, row"), ({"sheet": "c"}, "no sheet")):
         with pytest.raises(fitline.DataError, match=pattern):
             values(path, **options)
 

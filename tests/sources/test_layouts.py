@@ -76,7 +76,7 @@ def test_any_number_of_comments_may_come_first(tmp_path):
 @pytest.mark.parametrize("pattern", ["{},{}\n", " {}   {}\n", "{};{}\n", "{}\t{}\n"])
 def test_no_header(save, pattern):
     path = save(body(pattern).replace(".", "," if ";" in pattern else "."))
-    with pytest.raises(fitline.DataError, match=r"--names.*V1 and V2"):
+    with pytest.raises(fitline.DataError, match=r"names=.*V1 and V2"):
         fitline.fit("y ~ x", path)
     close(fitline.fit("V2 ~ V1", path).estimates, LINE)
     close(fitline.fit("y ~ .", File(path, names=["x", "y"])).estimates, LINE)
@@ -98,9 +98,9 @@ def test_no_header(save, pattern):
 )
 def test_a_second_table(save, below):
     path = save("x,y\n" + body() + below)
-    with pytest.raises(fitline.DataError, match=r"second table.*line \d+.*--rows 6") as caught:
+    with pytest.raises(fitline.DataError, match=r"second table.*line \d+.*rows=6") as caught:
         fitline.fit("y ~ x", path)
-    assert "--missing" not in str(caught.value)
+    assert "missing=" not in str(caught.value)
     close(fitline.fit("y ~ x", File(path, rows=6)).estimates, LINE)
 
 
@@ -113,7 +113,7 @@ def test_a_second_table(save, below):
         ("# Columns: x y\n" + body("{} {} 7\n"), "header is missing"),
         ("x,y\ninf,inf\n" + body(), "finite.*line 2"),
         ("x,y\n<5,<5\n" + body(), '"<5".*line 2'),
-        ("x,y\n" + body() + "n.d.,n.d.\n7,14\n", "--missing"),
+        ("x,y\n" + body() + "n.d.,n.d.\n7,14\n", "missing="),
         ('x,y,n\n1,2,"a\n' + body("{},{},b\n") + '7,8,"c"\n', "line 2.*quote"),
     ],
     ids=lambda value: repr(value)[-30:],
@@ -137,7 +137,7 @@ def test_a_sheet_has_the_same_layouts(tmp_path):
     assert "row 10" in model.notes[0]
     close(fitline.fit("V2 ~ V1", sheet(*ROWS)).estimates, LINE)
     path = sheet(["x", "y"], *ROWS, [], ["x", "y"], [9, 1])
-    with pytest.raises(fitline.DataError, match="--rows 6"):
+    with pytest.raises(fitline.DataError, match="rows=6"):
         fitline.fit("y ~ x", path)
     close(fitline.fit("y ~ x", File(path, rows=6)).estimates, LINE)
     with pytest.raises(fitline.DataError, match=r"no stored value.*row 8"):
@@ -196,7 +196,7 @@ def test_a_code_far_outside_its_column_is_named(tmp_path, others, code, is_noted
     (path := tmp_path / "data.csv").write_text("x,y\n" + body(rows=zip(x, frame["y"])))
     for data in (frame, path):
         found = [
-            f"x is {code:g} in {repeats:,} rows" in note and f"--missing {code:g}" in note
+            f"x is {code:g} in {repeats:,} rows" in note and f'missing="{code:g}"' in note
             for note in fitline.fit("y ~ x", data).notes
         ]
         assert found == [True] * is_noted

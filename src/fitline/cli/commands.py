@@ -74,6 +74,7 @@ def fit(
     penalties: Penalties,
     by: Annotated[list[str] | None, flag("COL", "One fit for each group. May be repeated.")] = None,
     rolling: Annotated[str | None, flag("N|expanding", "One fit for each window of rows.")] = None,
+    min_rows: Annotated[int | None, flag("N", "The fewest usable rows in a window; half of it by default.")] = None,
     output: Output = None,
     scheduler: Annotated[str | None, flag("ADDRESS", "Have a Dask cluster's workers read the files.")] = None,
     reading: Reading,
@@ -93,6 +94,8 @@ def fit(
     }
     if stepping.standardize is not None and not (options["solver"] or options["penalty"]):
         raise OptionError("--standardize is for descent or a penalty. The direct solution is the same without it.")
+    if min_rows is not None and not rolling:
+        raise OptionError("--min-rows is for windows. Give --rolling too.")
     several = _has_several_responses(formula)
     if several or by or rolling:
         cause = "Several responses"
@@ -110,11 +113,12 @@ def fit(
     with _data(file, scheduler) as data:
         if rolling:
             window = int(rolling) if rolling.isdecimal() else rolling
-            print_table(fitline.fit_rolling(formula, data, window, by=by or (), **options), as_json, output)
+            table = fitline.fit_rolling(formula, data, window, by=by or (), min_rows=min_rows, **options)
+            print_table(table, as_json, output)
         elif by:
             print_table(fitline.fit_groups(formula, data, by, **options), as_json, output)
         elif several and output:
-            fitline.fit_responses(formula, data, **options).coefficients().write(output)
+            print_table(fitline.fit_responses(formula, data, **options).coefficients(), as_json, output)
         elif several:
             print_result(fitline.fit_responses(formula, data, **options), as_json)
         else:

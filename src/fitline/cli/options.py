@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import fitline
 
+from ..advice import command_line
 from ..errors import OptionError
 
 Formula = Annotated[str, Argument(help='Such as "log(price) ~ area + neighborhood".', metavar="FORMULA")]
@@ -141,7 +142,8 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
             name: group(**{field.name: given.pop(field.name) for field in fields(group)})
             for name, group in groups.items()
         }
-        command(**given, **built)
+        with command_line():
+            command(**given, **built)
 
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}

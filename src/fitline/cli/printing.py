@@ -24,8 +24,14 @@ def print_result(result: Any, as_json: bool) -> None:
         print(result)
 
 
+def print_notes(notes: list[str]) -> None:
+    for note in notes:
+        print(*wrapped(note), sep="\n", file=sys.stderr)
+
+
 def print_table(table: "fitline.Table", as_json: bool, output: str | None) -> None:
-    """A terminal gets aligned text, and a pipe gets CSV."""
+    """A terminal gets aligned text, and a pipe gets CSV. Any notes go first, to standard error."""
+    print_notes(table.notes)
     if as_json:
         print_json(table.to_dicts())
     elif output or not sys.stdout.isatty():
@@ -42,6 +48,8 @@ def print_table(table: "fitline.Table", as_json: bool, output: str | None) -> No
 def print_comparison(table: "fitline.Table") -> None:
     """Formulas and notes are too long for a column, so they are numbered and listed beside the table."""
     rows = table.to_dicts()
+    for note in table.notes:
+        print(*wrapped(note), "", sep="\n")
     for index, row in enumerate(rows, 1):
         print(*wrapped(row["formula"], f"{index}: ", "   "), sep="\n")
     print(f"\nFitted to the same {rows[0]['n']:,} rows. RMSE is on held-out rows, with its sd over folds.\n")
@@ -60,7 +68,8 @@ def print_comparison(table: "fitline.Table") -> None:
     print(fitline.Table({"model": range(1, len(rows) + 1)} | columns).to_text(None))
     notes: dict[str, list[str]] = {}
     for index, row in enumerate(rows, 1):
-        for sentence in filter(None, re.split(r"(?<=\.) ", row["note"])):
+        own = row["note"].replace(" ".join(table.notes), "").strip()
+        for sentence in filter(None, re.split(r"(?<=\.) +", own)):
             notes.setdefault(sentence, []).append(str(index))
     if notes:
         print()

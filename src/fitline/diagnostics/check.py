@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..block import Block, Layout
-from ..errors import DataError
 from ..estimate import Estimate, Fit, JointFit
+from ..inference.fingerprint import Fingerprint
 from ..inference.goodness import residual_variance, total_squares
 from ..inference.influence import Influence, measure_influence
 from ..inference.projection import Projection
@@ -29,12 +28,14 @@ class _Examined(NamedTuple):
     """Some rows' residuals, in the forms that the checks use."""
 
     influence: Influence
+    fingerprint: Fingerprint
     scaled: np.ndarray  # e √w / σ
     for_curvature: Block  # the rows of the two auxiliary regressions
     for_variance: Block
 
 
 class Evidence(NamedTuple):
+    fingerprint: Fingerprint
     curvature: Moments
     variance: Moments
     powers: normality.PowerSums
@@ -43,6 +44,7 @@ class Evidence(NamedTuple):
 
     def merge(self, other: Evidence) -> Evidence:
         return Evidence(
+            fingerprint=self.fingerprint.merge(other.fingerprint),
             curvature=self.curvature.merge(other.curvature),
             variance=self.variance.merge(other.variance),
             powers=self.powers.merge(other.powers),
@@ -56,7 +58,7 @@ def check(projection: Projection, observations: Observations) -> Findings:
     if estimate.df_resid <= 0 or estimate.solution.rss <= 1e-26 * total_squares(estimate):
         return _of_exact_fit(estimate)
     evidence = projection.reduce(observations, partial(gather, projection), Evidence.merge)
-    _require_same_rows(estimate, evidence.powers)
+    evidence.fingerprint.require_fitted(estimate, "The checks")
     observations.known_tally = estimate.tally
 
     def auxiliary_fit(block_of: Callable[[_Examined], Block], layout: Layout, moments: Moments) -> Fit:
@@ -76,13 +78,15 @@ def check(projection: Projection, observations: Observations) -> Findings:
             correlation.finding(estimate, evidence.differences, evidence.powers.second),
             collinearity.finding(estimate),
             influential.finding(estimate, evidence.suspects, observations.source),
-        )
+        ),
+        notes=tuple(estimate.tally.loss_warning()),
     )
 
 
 def gather(projection: Projection, chunk: Chunk) -> Evidence:
     rows = _examine(projection, chunk)
     return Evidence(
+        fingerprint=rows.fingerprint,
         curvature=moments_of(rows.for_curvature),
         variance=moments_of(rows.for_variance),
         powers=normality.PowerSums.of(rows.scaled, counts=rows.for_variance.row_weights()),
@@ -98,6 +102,7 @@ def _examine(projection: Projection, chunk: Chunk) -> _Examined:
     scaled = rows.residuals * np.sqrt(precisions / residual_variance(estimate))
     return _Examined(
         influence=influence,
+        fingerprint=Fingerprint.of(rows, chunk),
         scaled=scaled,
         for_curvature=curvature.auxiliary_block(estimate, rows, influence.fitted),
         for_variance=variance.auxiliary_block(estimate, rows, scaled),
@@ -116,16 +121,6 @@ def _of_exact_fit(estimate: Estimate) -> Findings:
             unchecked(correlation.NAME),
             collinearity.finding(estimate),
             unchecked(influential.NAME),
-        )
+        ),
+        notes=tuple(estimate.tally.loss_warning()),
     )
-
-
-def _require_same_rows(estimate: Estimate, powers: normality.PowerSums) -> None:
-    """On the fitted rows, the scaled residuals' squares sum to the degrees of freedom."""
-    if powers.n != estimate.tally.n:
-        difference = f"{powers.n:,.0f} usable rows, not {estimate.tally.n:,.0f}"
-    elif not math.isclose(powers.second, estimate.df_resid, rel_tol=1e-4):
-        difference = "other values"
-    else:
-        return
-    raise DataError(f"The checks need the rows that the model was fitted to, and these data have {difference}.")

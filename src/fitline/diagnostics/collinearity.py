@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..advice import spelt
 from ..display import listing
 from ..estimate import Estimate
 from ..formula import Term
-from ..inference.aliasing import dependency
+from ..inference.aliasing import Aliasing
 from ..inference.anova import log_inflation
 from .finding import WARNING, Finding, judged, skipped
 
@@ -22,7 +23,7 @@ def finding(estimate: Estimate) -> Finding:
             NAME,
             WARNING,
             verdict="Some terms are exact combinations of others, and have no estimate.",
-            evidence=f"In every row, {listing(dependency(estimate, which) for which in range(min(aliased, 3)))}.",
+            evidence=f"In every row, {listing(map(Aliasing(estimate).identity, range(min(aliased, 3))))}.",
             advice="removing them.",
         )
     families = _families(estimate.design.terms)
@@ -48,7 +49,7 @@ def finding(estimate: Estimate) -> Finding:
         ),
         good="The predictors are distinct enough to tell their effects apart.",
         evidence=f"The largest variance inflation is {shown}; above {_MOST_INFLATION} is high.",
-        advice="dropping or combining one of them, or --ridge auto.",
+        advice=f"dropping or combining one of them, or {spelt(python='penalty=Ridge()', command='--ridge auto')}.",
         variance_inflation=inflations,
     )
 

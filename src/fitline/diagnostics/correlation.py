@@ -7,11 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..advice import spelt
 from ..estimate import Estimate
 from .finding import SIGNIFICANT, Finding, judged, p_text, skipped
 
 NAME = "serial_correlation"
 _LEAST_CORRELATION = 0.2
+# By the model's kind of errors.
+_HARMS = {
+    "classical": " and classical errors mislead",
+    "heteroskedastic": ", and the model's errors do not allow for that",
+    "clustered": ". The model's errors allow for that within a cluster",
+    "serial": ". The model's errors allow for that, as far as their lags reach",
+}
 
 
 class Differences(NamedTuple):
@@ -49,12 +57,22 @@ def finding(estimate: Estimate, differences: Differences, squares: float) -> Fin
     return judged(
         NAME,
         warns=p < SIGNIFICANT and abs(correlation) > _LEAST_CORRELATION,
-        bad="Neighbouring rows have related residuals, so they are not independent and classical errors mislead.",
+        bad=f"Neighbouring rows have related residuals, so they are not independent{_HARMS[_errors(estimate)]}.",
         good="Any dependence between neighbouring rows is too slight, or too uncertain, to act on.",
         evidence=f"Their correlation is about {correlation:.2f} (Durbin-Watson {statistic:.2f}, roughly {p_text(p)}).",
-        advice=(
-            "--newey-west LAGS if the rows are in time order, --cluster if they come in groups, "
-            "or a trend or season term."
-        ),
+        advice=_advice(estimate),
         durbin_watson=statistic,
     )
+
+
+def _errors(estimate: Estimate) -> str:
+    return estimate.sandwich.kind if estimate.sandwich else "classical"
+
+
+def _advice(estimate: Estimate) -> str:
+    terms = "a trend or season term."
+    if _errors(estimate) in ("clustered", "serial"):
+        return terms
+    serial = spelt(python="se=NeweyWest(lags)", command="--newey-west LAGS")
+    clustered = spelt(python="se=Cluster(column)", command="--cluster")
+    return f"{serial} if the rows are in time order, {clustered} if they come in groups, or {terms}"

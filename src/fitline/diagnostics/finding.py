@@ -67,6 +67,7 @@ class Findings:
     """What `Model.check` gives. Print it, iterate over it, or look one up by name, as in `findings["curvature"]`."""
 
     findings: tuple[Finding, ...]
+    notes: tuple[str, ...] = ()  # said before them
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)
@@ -93,7 +94,7 @@ class Findings:
         return numbers | {"findings": findings}
 
     def __repr__(self) -> str:
-        blocks = []
+        blocks = ["\n".join(wrapped(note)) for note in self.notes]
         for finding in self:
             lines = wrapped(f"{finding.title}: {finding.verdict}", f"{finding.status:<9}", " " * 9)
             details = finding.evidence.split("\n") if finding.evidence else []

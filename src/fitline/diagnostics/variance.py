@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..advice import option
 from ..block import Block, Layout
 from ..display import number
 from ..estimate import Estimate, Fit
@@ -38,16 +39,21 @@ def finding(estimate: Estimate, layout: Layout, auxiliary: Fit) -> Finding:
     explained = max(total - auxiliary.solution.rss, 0.0)
     statistic = estimate.tally.n * explained / total  # n R²
     p, variation = chi_squared_p_value(statistic, df), math.sqrt(explained / moments.weight) / mean
-    errors = "keeping the robust errors, which allow for it" if estimate.sandwich else "robust errors (--se hc3)"
+    remedies = "other weights" if estimate.selection.has_precision_weights else "weights"
+    if estimate.sandwich:
+        harm = "prediction intervals mislead. The model's standard errors already allow for it"
+    else:
+        harm = "classical errors and prediction intervals mislead"
+        remedies += f", or robust errors ({option('se', 'hc3')})"
     return judged(
         NAME,
         warns=p < SIGNIFICANT and variation > _LEAST_VARIATION,
-        bad="The scatter is wider in some places than in others, so classical errors and prediction intervals mislead.",
+        bad=f"The scatter is wider in some places than in others, so {harm}.",
         good="Any inequality in the scatter is too slight, or too uncertain, to act on.",
         evidence=(
             f"The predictors move the residual variance by about {variation:.0%} (Breusch-Pagan "
             f"{number(statistic, 3)} on {df} df, {p_text(p)})."
         ),
-        advice=f"{log_advice(estimate)}weights, or {errors}.",
+        advice=f"{log_advice(estimate)}{remedies}.",
         breusch_pagan={"statistic": statistic, "df": df, "p": p},
     )

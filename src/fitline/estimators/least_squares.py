@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from ..advice import spelt
 from ..errors import DataError
 from ..estimate import Covariance, Estimate, Fit, FitStatistics, JointFit
 from ..extended import ALL_SLICES
@@ -11,7 +12,8 @@ from ..inference import goodness
 from ..inference.covariance import RobustErrors, with_sandwich
 from ..rows.observations import Observations
 from ..rows.summed import summed
-from ..solvers.precision import SummedRows, solve_accurately
+from ..solvers.aliases import solve_choosing_aliases
+from ..solvers.precision import SummedRows
 from .protocol import Estimator
 
 # With more columns than rows, finding which ones to leave out is slow and tells little. Past this it is refused.
@@ -79,11 +81,12 @@ class LeastSquares(LeastSquaresTheory):
             rows = replace(rows, moments=rows.resummed(ALL_SLICES))
         if columns > max(rows.n, _MOST_UNDETERMINED) and not rows.moments.precise:
             raise DataError(_too_few_rows(columns, rows.n))
-        return JointFit(*solve_accurately(rows))
+        return JointFit(*solve_choosing_aliases(rows))
 
 
 def _too_few_rows(columns: int, n: float) -> str:
+    penalties = spelt(python="penalty=Ridge() or penalty=Lasso()", command="--ridge auto or --lasso auto")
     return (
         f"There are more columns ({columns:,}) than rows ({n:,.0f}), so the rows cannot determine them all. "
-        "Use fewer terms, or a penalty: Ridge() or Lasso(), --ridge auto or --lasso auto."
+        f"Use fewer terms, or {penalties}."
     )

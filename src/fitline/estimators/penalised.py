@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from ..advice import spelt
 from ..block import Layout
 from ..errors import DataError
 from ..estimate import Estimate, Fit, FitStatistics, JointFit
@@ -39,7 +40,7 @@ class Penalty(Estimator):
 
     def __post_init__(self) -> None:
         if self.alpha is not None:
-            require_between("alpha", self.alpha, 0, closed=True)
+            require_between(spelt(python="alpha", command="The penalty"), self.alpha, 0, closed=True)
         require_between("l1_ratio", self.l1_ratio, 0, 1, closed=True)
 
     def fit(self, rows: Observations) -> Fit:
@@ -96,6 +97,8 @@ class Penalty(Estimator):
             return self._by_coordinate_descent(alpha, rows)
         # The penalty acts as a row for each column, so there are always degrees of freedom.
         with_extra_rows = replace(rows, n=rows.n + len(rows.layout.columns), goal=PROMISE)
+        # Nor is any column aliased, however it was stored.
+        with_extra_rows.layout = rows.layout._replace(storage=None)
         pose = partial(ridge_problem, alpha=alpha, standardize=self.standardize)
         moments, ridged = solve_accurately(with_extra_rows, pose=pose, estimates_only=True)
         problem = Problem.of(moments, rows.layout)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from ..advice import spelt
 from ..block import Block
 from ..errors import OptionError
 from ..estimate import Fit
@@ -46,9 +47,8 @@ class StochasticGradientDescent(ByDescent):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.standardize is False:
-            raise OptionError(
-                "Stochastic descent always scales its columns. For steps on raw ones, use GradientDescent."
-            )
+            plain = spelt(python="GradientDescent", command="--solver gd")
+            raise OptionError(f"Stochastic descent always scales its columns. For steps on raw ones, use {plain}.")
 
     def fit(self, rows: Observations) -> Fit:
         direct = LeastSquares().fit(rows) if len(rows.layout.columns) <= _MOST_WITH_MOMENTS else None

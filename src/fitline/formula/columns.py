@@ -11,6 +11,7 @@ import numpy as np
 
 from .coding import Coding, code_terms
 from .expressions import column_names
+from .syntax import Node
 from .terms import Formula
 
 
@@ -23,8 +24,13 @@ class ColumnGroup(NamedTuple):
     term: int  # its position in the formula
     coding: Coding
     sizes: list[int]  # each factor's levels or columns
-    sparse: bool
+    categories: frozenset[Node]  # those of its factors that are
     first: int  # where it starts among the dense predictors, or among the sparse ones
+    first_position: int  # and among the coefficients
+
+    @property
+    def sparse(self) -> bool:
+        return bool(self.categories)
 
     @property
     def slot_count(self) -> int:
@@ -33,6 +39,17 @@ class ColumnGroup(NamedTuple):
     @property
     def coefficient_count(self) -> int:
         return math.prod(map(len, self._with_coefficients()))
+
+    @property
+    def positions(self) -> range:
+        """Of its coefficients."""
+        return range(self.first_position, self.first_position + self.coefficient_count)
+
+    def positions_of_level(self, factor: Node, level: int) -> list[int]:
+        """Of the coefficients that belong to one level of one of its categories."""
+        index = list(self.coding).index(factor)
+        levels = (self.coefficient_places() - self.first) // self.strides[index] % self.sizes[index]
+        return (self.first_position + np.flatnonzero(levels == level)).tolist()
 
     @property
     def strides(self) -> list[int]:
@@ -69,12 +86,23 @@ class ColumnGroup(NamedTuple):
 
 def column_groups(formula: Formula, levels: Mapping[str, Sequence[str]]) -> list[ColumnGroup]:
     """In the order of the coefficients."""
-    groups = []
+    groups, position = [], int(formula.intercept)
     filled = {False: 0, True: 0}  # dense and sparse slots
     for term, codings in enumerate(code_terms(formula.terms, formula.intercept, lambda factor: factor.text in levels)):
         for coding in codings:
             sizes = [len(levels[factor.text] if factor.text in levels else column_names(factor)) for factor in coding]
-            sparse = any(factor.text in levels for factor in coding)
-            groups.append(ColumnGroup(term=term, coding=coding, sizes=sizes, sparse=sparse, first=filled[sparse]))
+            categories = frozenset(factor for factor in coding if factor.text in levels)
+            sparse = bool(categories)
+            groups.append(
+                ColumnGroup(
+                    term=term,
+                    coding=coding,
+                    sizes=sizes,
+                    categories=categories,
+                    first=filled[sparse],
+                    first_position=position,
+                )
+            )
             filled[sparse] += groups[-1].slot_count
+            position += groups[-1].coefficient_count
     return groups

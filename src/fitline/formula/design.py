@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..advice import spelt
 from ..block import Block, Layout
 from ..errors import DataError
 from ..limits import COLUMNS, STOCHASTIC_COLUMNS
@@ -152,6 +153,15 @@ class Design(ABC):
         """For each category that has one, the level that the others are compared with."""
         return {}
 
+    def against_baselines(self, batch: Batch, keep: np.ndarray | None) -> Iterator[tuple[np.ndarray, list[int]]]:
+        """For each category, the rows kept that are at its baseline, and the coefficients that need such a row."""
+        return iter(())
+
+    def marginal_hypothesis(self, term: int) -> np.ndarray:
+        """The rows of L in Lβ = 0: that the term has no effect, on average over the other categories' levels."""
+        positions = self.terms[term].positions
+        return np.eye(len(positions), len(self.layout.columns), positions.start)
+
     def sparse_places(self, wider: Design) -> np.ndarray:
         """Where each sparse column stands in the same design with more levels."""
         return np.arange(self.layout.sparse)
@@ -202,7 +212,8 @@ def require_width(columns: int, most: int, cause: str = "") -> None:
         return
     remedy = "Use fewer"
     if most == COLUMNS:
-        remedy += f", or StochasticGradientDescent (--solver sgd), which takes {STOCHASTIC_COLUMNS:,}"
+        solver = spelt(python="solver=StochasticGradientDescent()", command="--solver sgd")
+        remedy += f", or {solver}, which takes {STOCHASTIC_COLUMNS:,}"
     raise DataError(f"The design has {columns:,} columns{cause}, and the limit is {most:,}. {remedy}.")
 
 

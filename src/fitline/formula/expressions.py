@@ -2,16 +2,18 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from ..display import listing, number, quote, suggestion
+from ..display import listing, number, quote
 from ..errors import DataError
 from ..extended import Numbers, extend, rounded
 from ..sources import Batch, Categories, Times
+from ..sources.columns import holds_long_integers
 from .syntax import COMPARISONS, Node, fault
 from .transforms import TRANSFORMS, Constants, transform_of, whole_power
 
@@ -33,6 +35,13 @@ OPERATORS: dict[str, Callable[[Numbers, Numbers], Numbers]] = {
 }
 _GREATEST_WHOLE_POWER = 64
 EQUALITIES = ("==", "!=")
+_SYNONYMS = {
+    "ln": '"log"',
+    "lg": '"log", "log2" or "log10"',
+    "relevel": 'C(column, ref="level")',
+    **dict.fromkeys(["factor", "as.factor", "category", "categorical"], '"C"'),
+    **dict.fromkeys(["standardize", "standardise", "zscore"], '"scale"'),
+}
 
 
 def check_expression(
@@ -57,12 +66,23 @@ def check_expression(
 def _check_call(text: str, call: Node, *, may_stand_alone: bool) -> None:
     name = call.value
     if name not in TRANSFORMS:
-        raise fault(text, call.position, f"There is no function {quote(name)}. {suggestion(name, list(TRANSFORMS))}")
+        raise fault(text, call.position, f"There is no function {quote(name)}. {_in_place_of(name)}")
     transform = TRANSFORMS[name]
     if transform.stands_alone and not may_stand_alone:
         raise fault(text, call.position, f"{name}(...) is a predictor of its own, and cannot stand here.")
     if call.parts[0].kind == "keyword" or not transform.accepts(call):
-        raise fault(text, call.position, f"Write this as {transform.usage.format(name=name)}.")
+        raise fault(text, call.position, transform.refusal(call))
+
+
+def _in_place_of(name: str) -> str:
+    """Functions a letter apart, such as lag and log, are unrelated. So only a synonym or a jumble is offered."""
+    typed = re.sub(r"^(np|numpy|math)\.", "", name.casefold())
+    for known in TRANSFORMS:
+        if typed == known.casefold() or (len(typed) > 2 and set(typed) == set(known)):
+            return f"Did you mean {quote(known)}?"
+    if typed in _SYNONYMS:
+        return f"Did you mean {_SYNONYMS[typed]}?"
+    return "Add what it would compute to the data, as a column."
 
 
 def column_names(factor: Node) -> list[str]:
@@ -196,7 +216,7 @@ class Evaluator:
             # Days in float64 would lose a third of a microsecond, which arithmetic can magnify.
             return extend(column.moments.view(np.int64)) / column.per_day
         self._finite(node, column)
-        return extend(column) if self.precise else column.astype(float, copy=False)
+        return extend(column) if self.precise or holds_long_integers(column) else column.astype(float, copy=False)
 
     def condition(self, node: Node) -> np.ndarray:
         if node.kind == "not":

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..limits import COLUMNS
+from ..limits import COLUMNS, STOCHASTIC_COLUMNS
 from ..sources import Batch, Reading, Source
 from .design import Design, require_width
 from .expressions import Evaluator, passes_needed
@@ -48,6 +48,7 @@ class Draft:
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     constants: Mapping[str, Constants] = field(default_factory=dict)
     earlier_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of a design that is gaining rows
+    all_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of the rows that these are a part of
 
     def missing(self, batch: Batch) -> dict[str, np.ndarray]:
         return self.formula.missing(batch, response=True)
@@ -89,6 +90,9 @@ class Draft:
         levels, constants = dict(self.levels), dict(self.constants)
         for factor in self._next_categories:
             seen = summary.levels[factor.text]
+            if self.all_levels:
+                levels[factor.text] = [level for level in self.all_levels[factor.text] if level in seen]
+                continue
             if self.earlier_levels:
                 seen = seen.union(self.earlier_levels[factor.text])
             else:
@@ -152,6 +156,13 @@ def draft_for_more_rows(design: Design) -> Draft | Design:
     if not isinstance(design, NamedDesign) or not design.levels:
         return design
     return Draft(design.formula, design.readings, COLUMNS, constants=design.constants, earlier_levels=design.levels)
+
+
+def draft_for_fewer_rows(design: Design) -> Draft | Design:
+    """It learns its own constants, and keeps those of the design's levels that it has, with or without the baseline."""
+    if not isinstance(design, NamedDesign) or not (design.levels or design.constants):
+        return design
+    return Draft(design.formula, design.readings, STOCHASTIC_COLUMNS, all_levels=design.levels)
 
 
 def _require_few_levels(text: str, count: int, most: int) -> None:

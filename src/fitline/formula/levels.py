@@ -8,7 +8,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from ..display import listing, quote, suggestion
+from ..advice import file_option, suggestion
+from ..display import listing, quote
 from ..errors import DataError
 from ..extended import rounded
 from ..sources import Batch, Categories, Reading, Source
@@ -89,7 +90,8 @@ def level_notes(category: str, levels: Sequence[str]) -> list[str]:
         )
     if words := sorted(level for level in levels if level.casefold() in _LIKE_MISSING):
         notes.append(
-            f"In {category}, {listing(map(quote, words))} is kept as a level. If it means missing, pass --missing."
+            f"In {category}, {listing(map(quote, words))} is kept as a level. "
+            f"If it means missing, pass {file_option('missing', words[0])}."
         )
     return notes
 
@@ -120,8 +122,8 @@ def require_real_category(factor: Node, levels: Collection[str], rows: int, form
         stray = min((level for level in levels if not is_number(level)), default=min(levels))
         raise DataError(
             f"Column {quote(name)} looks like numbers, but {quote(stray)} at {_first_place(source, name, stray)} is "
-            "text. Make every value a plain number, pass --missing for one that means missing, or --date-format for "
-            f"times. If it is a category, write C({factor.text})."
+            f"text. Make every value a plain number, pass {file_option('missing')} for one that means missing, or "
+            f"{file_option('date_format')} for times. If it is a category, write C({factor.text})."
         )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..block import Block, Layout, Sparse
+from ..block import Block, Layout, Sparse, Storage
 from ..display import quote
 from ..errors import DataError, OptionError
 from ..sources import Batch, File, Reading, Request, Source
@@ -35,8 +35,10 @@ class MatrixDesign(Design):
         sparse: bool,
         of_y: Sequence[int] = (0,),
         given_names: tuple[str, ...] | None = None,
+        types: tuple[str | None, ...] | None = None,
     ) -> None:
-        """`given_names` are those of a frame's columns."""
+        """`given_names` are those of a frame's columns, and `types` has each column's `Reading.stored_as`."""
+        self.types = types
         self.columns, self._is_sparse, self._of_y, self.given_names = columns, sparse, of_y, given_names
         if given_names:
             (name, count), *_ = Counter([*given_names, "Intercept"] if intercept else given_names).most_common(1)
@@ -52,18 +54,29 @@ class MatrixDesign(Design):
             columns=np.concatenate([[0], slots]) if intercept else slots,
             targets=tuple(range(first_target, dense)),
         )
+        if types:
+            by_slot = dict(zip(slots.tolist(), types))
+            self.layout = self.layout._replace(
+                exact=tuple(slot for slot, name in by_slot.items() if name == "int64"),
+                storage=Storage.of(self.layout.slots, by_slot),
+            )
         self.batch_rows = 2**18 if sparse else rows_per_batch(columns + len(of_y), 2**21)
 
     @staticmethod
     @lru_cache(maxsize=8)
     def of(
-        columns: int, intercept: bool, sparse: bool, responses: int = 1, given_names: tuple[str, ...] | None = None
+        columns: int,
+        intercept: bool,
+        sparse: bool,
+        responses: int = 1,
+        given_names: tuple[str, ...] | None = None,
+        types: tuple[str | None, ...] | None = None,
     ) -> MatrixDesign:
-        return MatrixDesign(columns, intercept, sparse, range(responses), given_names)
+        return MatrixDesign(columns, intercept, sparse, range(responses), given_names, types)
 
     def for_responses(self, positions: Sequence[int]) -> MatrixDesign:
         of_y = [self._of_y[position] for position in positions]
-        return MatrixDesign(self.columns, self.layout.intercept, self._is_sparse, of_y, self.given_names)
+        return MatrixDesign(self.columns, self.layout.intercept, self._is_sparse, of_y, self.given_names, self.types)
 
     @property
     def text(self) -> str:

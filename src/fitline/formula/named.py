@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..block import Block, Layout, Sparse
-from ..display import quote, suggestion
+from ..advice import option, suggestion
+from ..block import Block, Sparse
+from ..display import quote
 from ..errors import DataError
 from ..extended import Numbers, extend, rearranged, rounded
 from ..limits import STOCHASTIC_COLUMNS
@@ -19,8 +20,10 @@ from ..sources import Batch, File, Reading, Request, Source, Times, open_table
 from ..sources.columns import BOOLEAN, DATE, NUMBER
 from .columns import ColumnGroup, column_groups
 from .design import Design, ResponseScale, SolePredictor, Step, Term, require_width, rows_per_batch
-from .expressions import Evaluator, column_names, is_arithmetic, is_exact, passes_faults_on, require_finite
+from .expressions import Evaluator, column_names, passes_faults_on, require_finite
+from .layout import lay_out
 from .levels import categories, level_notes
+from .margins import marginal_hypothesis, needing_baseline
 from .syntax import Node
 from .terms import Formula
 from .transforms import Constants, Logarithm, transform_of
@@ -42,7 +45,7 @@ class NamedDesign(Design):
         self.responses = [response.label for response in formula.responses]
         self._groups = column_groups(formula, levels)
         self._require_width(most_columns)
-        self.layout = self._lay_out()
+        self.layout = lay_out(formula, self._groups, readings, levels)
 
         self._kinds = {readings[name].kind for name in formula.columns(response=True).values}
         numeric = not levels and self._kinds <= {NUMBER, BOOLEAN}
@@ -166,6 +169,16 @@ class NamedDesign(Design):
         contrasted = (factor for group in self._groups for factor, drops in group.coding.items() if drops)
         return {factor.label: self.levels[factor.text][0] for factor in contrasted}
 
+    def against_baselines(self, batch: Batch, keep: np.ndarray | None) -> Iterator[tuple[np.ndarray, list[int]]]:
+        evaluator = Evaluator(batch, self.constants, keep)
+        for factor in self.formula.factors:
+            if factor.text in self.levels and (positions := needing_baseline(factor, self._groups, self.formula)):
+                is_baseline = self._level_codes(factor, evaluator, skip_unseen=False) == 0
+                yield is_baseline if keep is None else is_baseline & keep, positions
+
+    def marginal_hypothesis(self, term: int) -> np.ndarray:
+        return marginal_hypothesis(term, self._groups, len(self.layout.columns))
+
     def sparse_places(self, wider: Design) -> np.ndarray:
         assert isinstance(wider, NamedDesign)
         places = [np.empty(0, int)]
@@ -194,9 +207,10 @@ class NamedDesign(Design):
         if response.kind == "name":
             return None
         transform = transform_of(response)
-        return (
-            ResponseScale(transform, response.parts[0].label) if isinstance(transform, Logarithm) else ResponseScale()
-        )
+        if not isinstance(transform, Logarithm):
+            return ResponseScale()
+        logarithm, original = transform.of_shifted(response.parts[0])
+        return ResponseScale(logarithm, original.label)
 
     @property
     def sole_predictor(self) -> SolePredictor | None:
@@ -243,36 +257,6 @@ class NamedDesign(Design):
         if columns > most:
             widest = max(self._groups, key=lambda group: group.slot_count)
             require_width(columns, most, f", most of them from {_label(self.formula.terms[widest.term])}")
-
-    def _lay_out(self) -> Layout:
-        dense_groups = [group for group in self._groups if not group.sparse]
-        first_target = 1 + sum(group.slot_count for group in dense_groups)
-        dense = first_target + len(self.responses)
-        columns = [np.zeros(int(self.formula.intercept), int)]
-        columns += [group.coefficient_places() + (dense if group.sparse else 1) for group in self._groups]
-
-        inexact: list[int] = []
-        families: dict[str, list[int]] = {}  # by the column of the data
-        for group in dense_groups:
-            slots = range(1 + group.first, 1 + group.first + group.slot_count)
-            factor, *others = group.coding
-            if others or not self._is_exact(factor):
-                inexact += slots
-            if not others and is_arithmetic(factor) and len(inputs := factor.columns()) == 1:
-                families.setdefault(inputs[0], []).extend(slots)
-        inexact += [slot for slot, each in enumerate(self.formula.responses, first_target) if not self._is_exact(each)]
-        return Layout(
-            dense=dense,
-            sparse=sum(group.slot_count for group in self._groups if group.sparse),
-            columns=np.concatenate(columns),
-            targets=tuple(range(first_target, dense)),
-            inexact=tuple(inexact),
-            families=tuple(tuple(slots) for slots in families.values() if len(slots) > 1),
-        )
-
-    def _is_exact(self, node: Node) -> bool:
-        is_date = node.kind == "name" and self.readings[node.value].kind == DATE  # its days are a rounded quotient
-        return is_exact(node) and not is_date
 
     def _products(
         self, group: ColumnGroup, numeric: dict[Node, list[Numbers]], evaluator: Evaluator
@@ -329,7 +313,7 @@ class NamedDesign(Design):
                 raise DataError(
                     f"{factor.label} has the level {quote(level)} at {evaluator.batch.places([row])[0]}, which the "
                     f"model has not seen. {suggestion(level, self.levels[factor.text])} To leave such rows without a "
-                    'prediction, pass --unseen missing (unseen="missing" in Python).'
+                    f"prediction, pass {option('unseen', 'missing')}."
                 )
             evaluator.keep = ~unseen if evaluator.keep is None else evaluator.keep & ~unseen
         return np.maximum(codes, 0, out=codes)

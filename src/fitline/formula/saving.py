@@ -17,6 +17,7 @@ def design_to_dict(design: Design) -> dict[str, Any]:
             "intercept": design.layout.intercept,
             "sparse": design.layout.sparse > 0,
             "names": design.given_names,
+            "types": design.types,
         }
     assert isinstance(design, NamedDesign)
     return {
@@ -32,9 +33,12 @@ def design_from_dict(fields: dict[str, Any]) -> Design:
     if "formula" not in fields:
         limits.require_whole("columns", fields["columns"], 0, limits.STOCHASTIC_COLUMNS)
         names = tuple(map(str, fields["names"])) if fields["names"] else None
-        if names and len(names) != fields["columns"]:
-            raise ValueError("its names do not suit its columns")
-        return MatrixDesign.of(fields["columns"], bool(fields["intercept"]), bool(fields["sparse"]), given_names=names)
+        types = tuple(fields["types"]) if fields["types"] else None
+        if any(each and len(each) != fields["columns"] for each in (names, types)):
+            raise ValueError("its names or types do not suit its columns")
+        return MatrixDesign.of(
+            fields["columns"], bool(fields["intercept"]), bool(fields["sparse"]), given_names=names, types=types
+        )
     readings = {}
     for name, saved in fields["readings"].items():
         order = tuple(saved["order"]) if saved["order"] else None

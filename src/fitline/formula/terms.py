@@ -13,6 +13,8 @@ from .. import limits
 from ..display import quote
 from ..errors import FormulaError
 from ..sources import Batch
+from . import ambiguity
+from .ambiguity import Ambiguity
 from .expressions import check_expression, passes_needed
 from .syntax import Node, call, column, fault, parse_formula, right_side
 from .transforms import TRANSFORMS, transform_of
@@ -46,6 +48,8 @@ class Formula:
     responses: tuple[Node, ...] = field(compare=False)
     terms: tuple[Product, ...] = field(compare=False)  # by degree, then as written
     intercept: bool = field(compare=False)
+    # The first part that reads two ways. A new fit is refused for it, but a saved model keeps the meaning that it had.
+    ambiguity: Ambiguity | None = field(compare=False)
 
     @staticmethod
     def mentions(text: str) -> Mentions:
@@ -68,7 +72,14 @@ class Formula:
                 )
         if not terms and not expansion.intercept:
             raise FormulaError("The formula has no terms and no intercept. Add a predictor.")
-        return Formula(text, others, responses=responses, terms=tuple(terms), intercept=expansion.intercept)
+        return Formula(
+            text,
+            others,
+            responses=responses,
+            terms=tuple(terms),
+            intercept=expansion.intercept,
+            ambiguity=expansion.ambiguity,
+        )
 
     def for_responses(self, positions: Sequence[int]) -> Formula:
         """The formula of only some of its responses."""
@@ -178,6 +189,7 @@ class _Expansion:
 
     def __init__(self, text: str, others: Sequence[str]) -> None:
         self.intercept = True
+        self.ambiguity: Ambiguity | None = None
         self._text, self._others, self._work = text, others, 0
 
     def add(self, node: Node, terms: _Terms, *, remove: bool = False) -> _Terms:
@@ -187,7 +199,13 @@ class _Expansion:
         elif node.kind == "negation":
             self.add(node.parts[0], terms, remove=not remove)
         elif remove:
-            for key in self._expand(node):
+            removed = self._expand(node)
+            # "." has already left out the columns with other roles, and naming one again does no harm.
+            by_dot = _mentions(self._text).has_dot
+            absent = [term for key, term in removed.items() if key not in terms and not (by_dot and _is_column(term))]
+            if absent:
+                self._doubt(ambiguity.of_absent_term(node, absent[0], before=next(reversed(terms.values()), ())))
+            for key in removed:
                 terms.pop(key, None)
         elif _is_sum(node) and not terms:
             for symbol, part in zip(("+", *node.operators), node.parts):
@@ -201,17 +219,18 @@ class _Expansion:
         if node.kind == "dot":
             self._work += len(self._others)
             self._require_few(self._others)
-            return {frozenset([factor]): (factor,) for factor in map(column, self._others)}
+            return _each_alone(self._others)
         if _is_sum(node):
             return self.add(node, {})
         if node.operators and node.operators[0] in "*/:":
             return self._products(node)
         if node.kind == "power":
-            base, exponent = node.parts
-            if base.kind not in ("name", "call"):
-                return self._power(base, exponent)
+            if node.parts[0].kind not in ("name", "call"):
+                return self._power(node)
             node = call("I", [node], node.position)  # x^2 is the square
         if node.kind not in ("name", "call") or not node.columns():
+            if self.ambiguity:  # such as (x - 5)^2, where it is the better explanation
+                raise fault(self._text, *self.ambiguity)
             remedy = "Name a column. Arithmetic and comparisons go inside I(...), and only 0 and 1 stand alone."
             if node.kind == "number":
                 remedy += f" A column named {node.text} takes backticks: `{node.text}`."
@@ -220,6 +239,7 @@ class _Expansion:
         return {frozenset([node]): (node,)}
 
     def _products(self, node: Node) -> _Terms:
+        self._doubt(ambiguity.of_product(node))
         terms = self._expand(node.parts[0])
         for symbol, part in zip(node.operators, node.parts[1:]):
             other = self._expand(part)
@@ -234,10 +254,12 @@ class _Expansion:
                 _include(terms, self._cross({frozenset(outer): outer}, other))
         return terms
 
-    def _power(self, base: Node, exponent: Node) -> _Terms:
+    def _power(self, node: Node) -> _Terms:
+        base, exponent = node.parts
         if exponent.kind != "number" or exponent.value < 1 or exponent.value % 1:
             message = "A sum of terms takes a whole power, 1 or more. For arithmetic use I(...)."
             raise fault(self._text, exponent.position, message)
+        self._doubt(ambiguity.of_power(node))
         single = self._expand(base)
         terms = dict(single)
         for _ in range(min(int(exponent.value), len(single)) - 1):
@@ -259,11 +281,22 @@ class _Expansion:
         self._require_few(crossed)
         return crossed
 
+    def _doubt(self, found: Ambiguity | None) -> None:
+        self.ambiguity = self.ambiguity or found
+
     def _require_few(self, terms: Sized) -> None:
         if len(terms) > limits.TERMS or self._work > _MOST_WORK:
             raise FormulaError(
                 f"The formula expands to more terms than the limit of {limits.TERMS:,}. Use fewer interactions."
             )
+
+
+def _each_alone(names: Sequence[str]) -> _Terms:
+    return {frozenset([factor]): (factor,) for factor in map(column, names)}
+
+
+def _is_column(term: Product) -> bool:
+    return len(term) == 1 and term[0].kind == "name"
 
 
 def _is_sum(node: Node) -> bool:

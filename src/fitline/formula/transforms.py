@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -12,9 +12,10 @@ import numpy as np
 from .. import limits
 from ..block import Block
 from ..errors import DataError
-from ..extended import Numbers, rounded
+from ..extended import ALL_SLICES, Numbers, rounded
 from ..moments import Moments, moments_of
 from ..sources import Categories
+from ..sources.columns import holds_long_integers
 from ..sources.parsing.converting import boolean_categories
 from .syntax import Node
 
@@ -32,7 +33,7 @@ class Mergeable(Protocol):
 class Transform:
     """A function of a formula. Only `columns` is required, and every default is the cautious one."""
 
-    usage = "{name}(x)"  # shown when `accepts` refuses a call
+    usage = "one column or expression"  # what it accepts
     stands_alone = False  # whether it is a predictor by itself, and cannot go inside arithmetic
     categorical = False  # whether it gives `categories` in place of `columns`
     counts_as_data = False  # whether its float64 result is taken as exact, as a column that was read is
@@ -44,6 +45,10 @@ class Transform:
     def accepts(self, call: Node) -> bool:
         """Whether the arguments after the first are right."""
         return len(call.parts) == 1
+
+    def refusal(self, call: Node) -> str:
+        """For a call that it does not accept. Leaving an argument out may change the meaning, so none is advised."""
+        return f"{call.value} does not take these arguments. It takes only {self.usage}."
 
     def names(self, call: Node) -> list[str]:
         """One for each column."""
@@ -97,11 +102,31 @@ class Logarithm(Elementwise):
     """log(x + offset) / ln_base. A response that is one can be back-transformed."""
 
     ln_base: float = 1.0
-    offset: float = 0.0  # 0 or 1
+    offset: float = 0.0
     passes_faults_on: bool = True
 
     def undo(self, natural_logs: np.ndarray) -> np.ndarray:
-        return np.expm1(natural_logs) if self.offset else np.exp(natural_logs)
+        return np.expm1(natural_logs) if self.offset == 1 else np.exp(natural_logs) - self.offset
+
+    def refusal(self, call: Node) -> str:
+        argument, base = call.parts[0].text, call.keyword("base") or call.parts[-1]
+        if call.value != "log" or len(call.parts) != 2 or base.kind != "number":
+            return super().refusal(call)
+        same = f"log{base.text}({argument})" if base.value in (2, 10) else f"I(log({argument}) / log({base.text}))"
+        return f"log takes no base. Write this as {same}."
+
+    def of_shifted(self, argument: Node) -> tuple[Logarithm, Node]:
+        """With any constant in the argument moved to the offset, so that log(y + 1) is log1p's logarithm, of y."""
+        if argument.kind == "call" and argument.value == "I":
+            return self.of_shifted(argument.parts[0])
+        if argument.operators in (("+",), ("-",)):
+            left, right = argument.parts
+            sign = 1 if argument.operators == ("+",) else -1
+            if right.is_constant:
+                return replace(self, offset=self.offset + sign * right.value), left
+            if left.is_constant and sign > 0:
+                return replace(self, offset=self.offset + left.value), right
+        return self, argument
 
 
 @dataclass(frozen=True)
@@ -116,7 +141,7 @@ class Exact(Transform):
 
 
 class Category(Transform):
-    usage = '{name}(column) or {name}(column, ref="level")'
+    usage = 'the forms C(column) and C(column, ref="level")'
     stands_alone = categorical = True
 
     def accepts(self, call: Node) -> bool:
@@ -165,7 +190,8 @@ class _FromSpreads(Transform):
         return moments_of(
             Block(
                 size=batch.size, predictors=argument, weights=frequencies, keep=evaluator.keep, compiled=batch.compiled
-            )
+            ),
+            slices=ALL_SLICES if holds_long_integers(argument[0]) else 0,
         )
 
     def learn(self, call: Node, summary: Mergeable, earlier: Constants) -> Spread:
@@ -199,7 +225,9 @@ class Polynomial(_FromSpreads):
     Pass k weighs each row by qₖ², so that its spread's weight is ‖qₖ‖² and its mean is aₖ.
     """
 
-    usage = f"{{name}}(x, 2) or {{name}}(x, 2, raw=True), with a degree up to the limit of {limits.POLYNOMIAL_DEGREE}"
+    usage = (
+        f"the forms poly(x, 2) and poly(x, 2, raw=True), with a degree up to the limit of {limits.POLYNOMIAL_DEGREE}"
+    )
     stands_alone = True
 
     def accepts(self, call: Node) -> bool:
@@ -266,7 +294,7 @@ class Polynomial(_FromSpreads):
 
 
 def _varying(call: Node, spread: Spread) -> Spread:
-    if math.sqrt(spread.squares / spread.weight) <= 1e-16 * abs(spread.mean):
+    if math.sqrt(spread.squares / spread.weight) <= min(1e-16 * abs(spread.mean), 0.25):  # whole numbers are exact
         raise DataError(
             f"{call.text} is undefined, because its argument is the same on every row used. Remove the term."
         )

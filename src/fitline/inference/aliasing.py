@@ -1,34 +1,86 @@
-"""The identities that make some terms redundant, in words."""
+"""The identities that make some terms redundant, or nearly so, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..display import number
+from ..display import listing, number
 from ..estimate import Estimate
 from ..extended import rounded
+from ..solvers.aliases import identities
 from ..solvers.solution import uncentred
 
 _MOST_TERMS = 8
+_NEAR_IDENTITY = 1e8  # a variance inflation
 
 
-def dependency(estimate: Estimate, which: int) -> str:
-    """The identity that makes the `which`th aliased term redundant, such as "total = a + b"."""
-    solution, moments, layout, names = (
-        estimate.solution,
-        estimate.moments,
-        estimate.design.layout,
-        estimate.design.names,
-    )
-    assert solution.dependencies is not None
-    position = np.flatnonzero(solution.aliased)[which]
-    weights = -rounded(uncentred(layout, solution.shift, solution.dependencies[:, which]))
-    weights[position] = 0
-    # A term is left out of the identity if its part is no more than rounding.
-    spreads = np.sqrt(moments.all_gross_squares() / moments.weight)[layout.columns]
-    rounding = max(1e-8 * spreads[position], 1e-13 * abs(moments.means()[layout.columns[position]]))
-    parts = [(weights[i], names[i]) for i in np.flatnonzero(np.abs(weights) * spreads > rounding)]
-    text = f"{names[position]} = {linear_text(parts[:_MOST_TERMS], layout.intercept)}"
+class Aliasing:
+    """For an estimate that may have aliased terms. `which` counts among those."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self._estimate, layout = estimate, estimate.design.layout
+        self.positions = np.flatnonzero(estimate.solution.aliased)
+        self._weights = np.empty((0, len(layout.columns)))
+        if len(self.positions):
+            self._weights = identities(estimate.moments, layout, estimate.solution)
+
+    @property
+    def is_arbitrary(self) -> np.ndarray:
+        """For each coefficient, whether it would be different had another term been left out."""
+        return np.count_nonzero(self._weights, axis=0) > 0
+
+    def determines(self, weights: np.ndarray) -> bool:
+        """Whether these combinations of the coefficients are the same whichever terms are left out."""
+        return bool((np.abs(weights @ self._weights.T) <= 1e-8 * (np.abs(weights) @ np.abs(self._weights.T))).all())
+
+    def identity(self, which: int) -> str:
+        """Such as "total = a + b"."""
+        return _equation(self._estimate, self.positions[which], self._weights[which], "=")
+
+    def cause(self, which: int) -> str:
+        """The identity; or, where it would be a long list of levels, the terms that they are of."""
+        design, position = self._estimate.design, self.positions[which]
+        involved = self._weights[which] != 0
+        if np.count_nonzero(involved) > _MOST_TERMS:
+            others = [
+                term for term in design.terms if involved[term.positions].any() and position not in term.positions
+            ]
+            categories = {term.positions for term in design.layout.categories}
+            if others and all(term.positions in categories for term in others):
+                is_own_term = range(position, position + 1) in (term.positions for term in design.terms)
+                if is_own_term and len(others) == 1:
+                    return f"it never varies within a level of {others[0].label}"
+                if is_own_term:
+                    return f"{listing(term.label for term in others)} together determine it"
+        return f"in every row, {self.identity(which)}"
+
+
+def near_identities(estimate: Estimate) -> Iterator[tuple[str, float]]:
+    """Each one that inflates a variance enormously, such as "w ≈ 0.7 x - z", with that inflation."""
+    layout, solution, moments = estimate.design.layout, estimate.solution, estimate.moments
+    if solution.variances is None or solution.factor is None:
+        return
+    squares = moments.centred_squares()[layout.columns]
+    if not layout.intercept:
+        squares = squares + moments.weight * moments.means()[layout.columns] ** 2
+    inflations = np.where(solution.aliased, 0.0, solution.variances * squares)
+    inflations[: layout.intercept] = 0
+    while len(high := np.flatnonzero(inflations > _NEAR_IDENTITY)):
+        # A column of the inverse of X'WX holds that term's regression on all the others.
+        position = high[-1]
+        inverse = rounded(uncentred(layout, solution.shift, solution.factor @ solution.factor[position]))
+        weights = inverse / inverse[position]
+        parts = np.abs(weights) * np.sqrt(moments.all_gross_squares()[layout.columns])
+        weights[parts < 10 / np.sqrt(solution.variances[position])] = 0  # lost in what the identity leaves over
+        yield _equation(estimate, position, weights, "≈"), float(inflations[position])
+        inflations[weights != 0] = inflations[position] = 0
+
+
+def _equation(estimate: Estimate, position: int, weights: np.ndarray, sign: str) -> str:
+    """The identity Xw = 0, solved for the term whose weight is 1."""
+    names = estimate.design.names
+    parts = [(-weights[other], names[other]) for other in np.flatnonzero(weights) if other != position]
+    text = f"{names[position]} {sign} {linear_text(parts[:_MOST_TERMS], estimate.design.layout.intercept)}"
     return f"{text} + {len(parts) - _MOST_TERMS:,} more terms" if len(parts) > _MOST_TERMS else text
 
 

@@ -1,6 +1,8 @@
 """Sums of squares and variance inflation by term, from the moments with the columns in other orders."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,51 +15,88 @@ from ..solvers.precision import SummedRows, solve_accurately
 from ..solvers.problem import Problem
 from ..solvers.solution import Solutions
 from ..table import Table
+from .aliasing import Aliasing
 from .contrasts import Contrast
-from .distributions import f_p_value
-from .goodness import residual_variance
+
+
+class _Line(NamedTuple):
+    """A term's part in the table."""
+
+    effects: Contrast  # they give its sum of squares
+    tested: Contrast  # the same, unless robust errors and terms that contain it make a difference
 
 
 def anova_table(estimate: Estimate, kind: int) -> Table:
-    """Type I takes the terms in order. Type II takes each after all the others that do not contain it."""
+    """Type I takes the terms in order, type II each after all that do not contain it, and type III each after all."""
     estimate.require_least_squares("analysis of variance")
-    require_choice("kind", kind, (1, 2))
-    contrasts = _sequential(estimate) if kind == 1 else _each_after_the_others(estimate)
-    counts, sums = [], []
-    for contrast in contrasts:
-        counts.append(len(contrast))
-        sums.append(contrast.sum_of_squares() if len(contrast) else np.nan)
-    df, squares = np.array(counts, int), np.array(sums)
-    f = squares / np.maximum(df, 1) / (residual_variance(estimate) or np.nan)
+    require_choice("kind", kind, (1, 2, 3))
+    label = estimate.sandwich.label if estimate.sandwich else "classical"
+    note = f"Type {'I' * kind} sums of squares. Errors in the F tests: {label}."
+    if kind == 1 and estimate.sandwich:
+        note = "Type I sums of squares. Errors in the F tests: classical, unlike the model's. For its own, use type II."
+        estimate = replace(estimate, sandwich=None)
+    lines = list({1: _sequential, 2: _each_after_the_others, 3: _each_after_all}[kind](estimate))
+    tests = [line.tested.f_test() for line in lines]
     return Table(
         {
             "term": [*(term.label for term in estimate.design.terms), "Residuals"],
-            "df": np.append(df, estimate.df_resid),
-            "sum_sq": np.append(squares, estimate.solution.rss),
-            "f": np.append(f, np.nan),
-            "p": np.append(f_p_value(f, df, estimate.df_resid), np.nan),
-        }
+            "df": np.array([*(test.df for test in tests), estimate.df_resid], int),
+            "sum_sq": np.array(
+                [
+                    *(line.effects.sum_of_squares() if len(line.effects) else np.nan for line in lines),
+                    estimate.solution.rss,
+                ]
+            ),
+            "f": np.array([*(test.statistic for test in tests), np.nan]),
+            "p": np.array([*(test.p for test in tests), np.nan]),
+        },
+        notes=[note],
     )
 
 
-def _sequential(estimate: Estimate) -> Iterator[Contrast]:
-    effects = Contrast.of_effects(estimate)
-    effects_before = np.append(0, np.cumsum(~estimate.solution.aliased))  # each coefficient
+def _sequential(estimate: Estimate) -> Iterator[_Line]:
+    effects, aliased = Contrast.of_effects(estimate), estimate.solution.aliased
+    if aliased.any():  # the fit may have left out an earlier term in favour of a later one
+        solutions, _ = _solve_in_order(estimate, range(len(aliased)), 0)
+        effects, aliased = _effects(estimate, range(len(aliased)), solutions, ~solutions.aliased), solutions.aliased
+    effects_before = np.append(0, np.cumsum(~aliased))  # each coefficient
     for term in estimate.design.terms:
-        yield effects[effects_before[term.positions.start] : effects_before[term.positions.stop]]
+        own = effects[effects_before[term.positions.start] : effects_before[term.positions.stop]]
+        yield _Line(own, own)
 
 
-def _each_after_the_others(estimate: Estimate) -> Iterator[Contrast]:
+def _each_after_the_others(estimate: Estimate) -> Iterator[_Line]:
+    """With robust errors, a term's test is what it adds to Wald's statistic for those that contain it, as in car."""
     terms, coefficients = estimate.design.terms, Contrast.of_coefficients(estimate)
     interactions = [term for term in terms if len(term.factors) > 1]
     for term in terms:
-        containing = [other for other in interactions if term.factors < other.factors]
+        containing = [
+            position for other in interactions if term.factors < other.factors for position in other.positions
+        ]
         if len(term.positions) == 1 and not containing and estimate.solution.dependencies is None:
-            yield coefficients[term.positions.start : term.positions.stop]
-        else:
-            later = {position for each in (term, *containing) for position in each.positions}
-            others = [position for position in range(len(coefficients)) if position not in later]
-            yield added_after(estimate, others, term.positions)
+            own = coefficients[term.positions.start : term.positions.stop]
+            yield _Line(own, own)
+            continue
+        others = sorted(set(range(len(coefficients))).difference(term.positions, containing))
+        own = tested = added_after(estimate, others, term.positions)
+        if (
+            estimate.sandwich
+            and len(own)
+            and len(later := added_after(estimate, [*others, *term.positions], containing))
+        ):
+            tested = own.given(later)
+        yield _Line(own, tested)
+
+
+def _each_after_all(estimate: Estimate) -> Iterator[_Line]:
+    """A term whose hypothesis the data cannot determine, as with an empty cell, has no test."""
+    aliasing = Aliasing(estimate)
+    for index in range(len(estimate.design.terms)):
+        weights = estimate.design.marginal_hypothesis(index)
+        if not aliasing.determines(weights):
+            weights = weights[:0]
+        own = Contrast.of(estimate, np.where(estimate.solution.aliased, 0.0, weights))
+        yield _Line(own, own)
 
 
 def added_after(estimate: Estimate, before: Sequence[int], added: Sequence[int]) -> Contrast:
@@ -65,10 +104,14 @@ def added_after(estimate: Estimate, before: Sequence[int], added: Sequence[int])
     if not added:
         return Contrast.of_coefficients(estimate)[:0]
     order = [*before, *added]
-    solutions, last = _solve_in_order(estimate, order, len(before))
+    return _effects(estimate, order, *_solve_in_order(estimate, order, len(before)))
+
+
+def _effects(estimate: Estimate, order: Sequence[int], solutions: Solutions, chosen: np.ndarray) -> Contrast:
+    """Some of the effects of a fit to the columns in that order, as a contrast of the estimate's own."""
     # In the design's own order, the combinations of columns that are orthonormal and orthogonal to those before.
     assert solutions.factor is not None
-    directions, solution = solutions.factor[:, last].T, estimate.solution  # (added, order)
+    directions, solution = solutions.factor[:, chosen].T, estimate.solution  # (added, order)
     problem = Problem.of(estimate.moments, estimate.design.layout)
     # Each direction q has the effect q'X'Wy, and stands at q'X'WXT among the fit's own effects: (added, rank).
     loadings = rounded(directions @ problem.gram[order] @ solution.factor)[:, ~solution.aliased]

@@ -48,5 +48,6 @@ def coefficient_table(estimate: Estimate, errors: np.ndarray | None, level: floa
             "p": p,
             "ci_low": estimates - margin,
             "ci_high": estimates + margin,
-        }
+        },
+        notes=estimate.tally.loss_warning(),
     )

@@ -99,6 +99,14 @@ class Contrast:
         basis, triangle = np.linalg.qr(self.loadings.T)
         return Contrast(np.linalg.solve(triangle.T, self.values), basis.T, self.covariance, is_orthonormal=True)
 
+    def given(self, other: Contrast) -> Contrast:
+        """What is left of its rows once they are made uncorrelated with the other's, by the model's own errors."""
+        sandwich = self.covariance.sandwich
+        meat = sandwich and (sandwich.meat if sandwich.joint_meat is None else sandwich.joint_meat)
+        along = other.loadings if meat is None else other.loadings @ meat
+        slopes = np.linalg.lstsq(along @ other.loadings.T, along @ self.loadings.T, rcond=VANISHING)[0].T
+        return Contrast(self.values - slopes @ other.values, self.loadings - slopes @ other.loadings, self.covariance)
+
     def sum_of_squares(self) -> float:
         """How much the residual sum of a least-squares fit would grow if all its values were held at 0."""
         values = self.orthonormal().values
@@ -114,7 +122,8 @@ class Contrast:
         return FTest(statistic, df=len(self), p=float(f_p_value(statistic, len(self), self.covariance.df)))
 
     def _robust_squares(self, sandwich: Sandwich) -> float:
-        variances, axes = np.linalg.eigh(self.loadings @ sandwich.meat @ self.loadings.T)
+        meat = sandwich.meat if len(self) == 1 or sandwich.joint_meat is None else sandwich.joint_meat
+        variances, axes = np.linalg.eigh(self.loadings @ meat @ self.loadings.T)
         is_singular = variances[0] <= VANISHING * max(variances[-1], 1)  # as with fewer clusters than restrictions
         if is_singular or self.undefined().any():
             return math.nan
@@ -125,7 +134,7 @@ class Contrast:
 
 
 def lacks_robust_variance(*, classical: np.ndarray, robust: np.ndarray, along_undefined: np.ndarray) -> np.ndarray:
-    """Whether each combination rests on a row of leverage 1, or has a robust variance that is bound to be 0."""
+    """Whether each combination has a part whose variance is undefined, or a robust variance that is bound to be 0."""
     least = VANISHING * classical
     return (np.vecdot(along_undefined, along_undefined) > least) | (robust < least)
 

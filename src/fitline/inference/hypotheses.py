@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,8 +12,9 @@ from .. import limits
 from ..display import number, p_value, printable, quote
 from ..errors import FitlineError, FormulaError
 from ..estimate import Estimate
+from ..formula import Design
 from ..formula.syntax import Node, parse_equations
-from ..table import Names
+from ..table import Names, factor_names
 from .contrasts import Contrast
 
 
@@ -45,7 +47,7 @@ class Test:
 
 def linear_test(estimate: Estimate, text: str) -> Test:
     covariance = estimate.require_covariance("tests")
-    restrictions = _Hypothesis(text, estimate.design.names).restrictions()
+    restrictions = _Hypothesis(text, estimate).restrictions()
     weights, constants = restrictions[:, :-1], restrictions[:, -1]
     if len(aliased := np.flatnonzero(weights.any(axis=0) & estimate.solution.aliased)):
         raise FormulaError(f"{estimate.design.names[aliased[0]]} is aliased, and has no estimate to test.")
@@ -57,7 +59,7 @@ def linear_test(estimate: Estimate, text: str) -> Test:
     if math.isnan(found.statistic):
         raise FitlineError(
             f"{quote(text)} cannot be tested, because its variance is undefined. That comes of a perfect fit, a row of "
-            "leverage 1, or more equations than clusters."
+            "leverage 1, a term that lies within one cluster, or more equations than clusters."
         )
     return Test(hypothesis=text, statistic=found.statistic, df=found.df, df_resid=covariance.df, p=found.p)
 
@@ -71,31 +73,43 @@ def _are_dependent(weights: np.ndarray) -> bool:
 
 
 class _Hypothesis:
-    """Text as *linear forms*: vectors with a weight for each coefficient, and then a constant."""
+    """Text as *linear forms*: rows with a weight for each coefficient, and then a constant.
 
-    def __init__(self, text: str, names: tuple[str, ...]) -> None:
+    An expression has one row, unless it names a term with several coefficients.
+    """
+
+    def __init__(self, text: str, estimate: Estimate) -> None:
         if not isinstance(text, str) or len(text) > limits.FORMULA_LENGTH:
             raise FormulaError(
                 f'A hypothesis is text such as "rooms = 0", of up to {limits.FORMULA_LENGTH:,} characters.'
             )
-        self._text, self._names, self._index = text, names, Names(names)
+        self._text, self._names, self._aliased = text, estimate.design.names, estimate.solution.aliased
+        self._positions = _positions_by_name(estimate.design)
+        self._index = Names(self._positions)
         self._name_of: dict[str, str] = {}  # by stand-in
 
     def restrictions(self) -> np.ndarray:
         """A form for each equation, with everything on the left."""
-        rows: list[np.ndarray] = []
+        parts: list[np.ndarray] = []
         with np.errstate(all="ignore"):
             for sides in parse_equations(self._with_stand_ins()):
                 forms = [self._form(side) for side in sides]
-                rows += forms if len(forms) == 1 else [left - right for left, right in pairwise(forms)]
+                if len(forms) > 2 and not forms[-1][:, :-1].any():  # in a = b = 0, each is compared with the number
+                    parts += [self._combined(form, "-", forms[-1]) for form in forms[:-1]]
+                elif len(forms) > 1:
+                    parts += [self._combined(left, "-", right) for left, right in pairwise(forms)]
+                else:
+                    parts += forms
+        rows = np.vstack(parts)
         if not np.abs(rows).max() < limits.LARGEST_VALUE:
             raise FormulaError(f"The numbers in {quote(self._text)} are too large.")
-        return np.array(rows)
+        return rows
 
     def _with_stand_ins(self) -> str:
         """A level is free text, which the grammar cannot read. So each name that holds one is swapped for a word."""
         text, unspaced = self._text, self._text.replace(" ", "")
-        for name in sorted((name for name in self._names if "[" in name), key=len, reverse=True):
+        whole_and_parts = {part for name in self._names if "[" in name for part in (name, *factor_names(name))}
+        for name in sorted((name for name in whole_and_parts if "[" in name), key=lambda name: (-len(name), name)):
             if name[name.rindex("[") :].replace(" ", "") in unspaced:
                 stand_in = f"term_{len(self._name_of)}_"
                 self._name_of[stand_in] = name
@@ -112,27 +126,44 @@ class _Hypothesis:
             for symbol, part in zip(node.operators, node.parts[1:]):
                 form = self._combined(form, symbol, self._form(part))
             return form
-        form = np.zeros(len(self._names) + 1)
         if node.kind == "number":
-            form[-1] = node.value
-        else:
-            name = re.sub(r"term_\d+_", lambda match: self._name_of.get(match[0], match[0]), node.label)
-            form[self._index.position(name)] = 1
+            return np.eye(1, len(self._names) + 1, len(self._names)) * node.value
+        name = re.sub(r"term_\d+_", lambda match: self._name_of.get(match[0], match[0]), node.label)
+        positions = list(self._positions.values())[self._index.position(name)]
+        estimated = [position for position in positions if not self._aliased[position]] or positions
+        form = np.zeros((len(estimated), len(self._names) + 1))
+        form[np.arange(len(estimated)), estimated] = 1
         return form
 
     def _combined(self, left: np.ndarray, symbol: str, right: np.ndarray) -> np.ndarray:
+        left_is_number, right_is_number = not left[:, :-1].any(), not right[:, :-1].any()
+        if max(len(left), len(right)) > 1 and not (left_is_number or right_is_number):
+            raise FormulaError(
+                f"In {quote(self._text)}, a term with several coefficients is combined with another. Name one of its "
+                "coefficients, or test the terms with a comma between them."
+            )
         if symbol == "+":
             return left + right
         if symbol == "-":
             return left - right
-        left_is_number, right_is_number = not left[:-1].any(), not right[:-1].any()
         if symbol == "*" and left_is_number:
-            return left[-1] * right
+            return left[0, -1] * right
         if symbol == "*" and right_is_number:
-            return left * right[-1]
-        if symbol == "/" and right_is_number and right[-1]:
-            return left / right[-1]
+            return left * right[0, -1]
+        if symbol == "/" and right_is_number and right[0, -1]:
+            return left / right[0, -1]
         raise FormulaError(f"{quote(self._text)} is not linear. Multiply or divide terms only by numbers other than 0.")
+
+
+def _positions_by_name(design: Design) -> dict[str, Sequence[int]]:
+    """Each coefficient; and each term, with or without any C(...) around its columns, for all of its coefficients."""
+    found: dict[str, Sequence[int]] = {name: [position] for position, name in enumerate(design.names)}
+    terms = [term for term in design.terms if term.positions]
+    for term in terms:
+        found.setdefault(term.label, term.positions)
+    for term in terms:
+        found.setdefault(re.sub(r"\bC\(([^(),]+)(,[^()]*)?\)", r"\1", term.label), term.positions)
+    return found
 
 
 def _any_spelling_of(name: str) -> str:

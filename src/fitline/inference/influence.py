@@ -1,15 +1,16 @@
 """How much each row matters to a least-squares fit."""
 
 import math
-import operator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..extended import rounded
+from ..memory import require_memory
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
 from ..table import Table, joined
+from .fingerprint import Fingerprint
 from .goodness import residual_variance
 from .projection import ProjectedRows, Projection
 
@@ -68,7 +69,19 @@ def measure_influence(projection: Projection, chunk: Chunk) -> tuple[ProjectedRo
 
 
 def influence_table(projection: Projection, observations: Observations) -> Table:
-    def measured(chunk: Chunk) -> list[dict[str, np.ndarray]]:
-        return [measure_influence(projection, chunk)[1]._asdict()]
+    estimate = projection.estimate
+    require_memory(
+        2 * 8 * len(Influence._fields) * estimate.tally.rows,
+        f"The influence of each of {estimate.tally.rows:,} rows",
+        "For the most influential ones, use check.",
+    )
 
-    return Table(joined(projection.reduce(observations.numbered(), measured, operator.add)))
+    def measured(chunk: Chunk) -> tuple[list[dict[str, np.ndarray]], Fingerprint]:
+        rows, influence = measure_influence(projection, chunk)
+        return [influence._asdict()], Fingerprint.of(rows, chunk)
+
+    parts, fingerprint = projection.reduce(
+        observations.numbered(), measured, lambda first, second: (first[0] + second[0], first[1].merge(second[1]))
+    )
+    fingerprint.require_fitted(estimate, "Influence measures")
+    return Table(joined(parts))

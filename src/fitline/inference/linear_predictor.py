@@ -67,9 +67,10 @@ class LinearPredictor:
             predictors=[np.abs(rounded(piece), dtype=float) for piece in block.predictors],
             sparse=block.sparse and block.sparse._replace(values=np.abs(rounded(block.sparse.values))),
         )
-        for_new_rows = 1e-13 * times(absolute, np.zeros(len(shift)), np.abs(directions))
+        tolerances = self._layout.identity_tolerances
+        for_new_rows = times(absolute, np.zeros(len(shift)), tolerances[:, None] * np.abs(directions))
         offsets = np.concatenate([np.abs(shift), np.zeros(self._layout.sparse)])
-        for_fitted_rows = (1e-9 * self.sizes + 1e-13 * offsets) @ np.abs(directions)
+        for_fitted_rows = (1e-9 * self.sizes + tolerances * (self.sizes + offsets)) @ np.abs(directions)
         return np.abs(times(block, shift, directions)) > for_new_rows + for_fitted_rows
 
     @cached_property

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..advice import option, spelt
 from ..block import Block
 from ..display import listing
 from ..errors import DataError, OptionError
@@ -19,7 +20,7 @@ from ..rows.observations import reduce_batches
 from ..rows.selection import RowSelection, without_rows
 from ..sources import Batch, MemorySource
 from ..table import joined
-from .aliasing import dependency
+from .aliasing import Aliasing
 from .distributions import t_critical
 from .projection import Projection
 
@@ -40,13 +41,15 @@ class Predictor:
         estimate = self.estimate
         if self.interval is not None:
             estimate.require_covariance("intervals")
-            require_choice("kind", self.interval, ("prediction", "confidence"))
-            require_between("level", self.level, 0, 1)
-        require_choice("unseen", self.unseen, ("error", "missing"))
+            require_choice(
+                spelt(python="The kind of interval", command="--interval"), self.interval, ("prediction", "confidence")
+            )
+            require_between(option("level"), self.level, 0, 1)
+        require_choice(option("unseen"), self.unseen, ("error", "missing"))
         if self.back_transform and not estimate.design.logarithm:
             raise OptionError(
-                f"back_transform undoes a logarithm, and the response {estimate.design.response} is not one. "
-                "Leave it out."
+                f"{option('back_transform')} undoes a logarithm, and the response {estimate.design.response} is not "
+                "one. Leave it out."
             )
         if self._needs_error_variance and estimate.estimator.error_variance(estimate) is None:
             raise estimate.lacks("back-transformed predictions" if self.back_transform else "prediction intervals")
@@ -87,6 +90,10 @@ class Predictor:
                 )
                 variances = unit_variances(working) * covariance.scale
                 if self.interval == "prediction":
+                    if covariance.sandwich and covariance.sandwich.kind == "clustered":
+                        # A cluster's own level has no robust variance. The new row's, most of the whole, is classical.
+                        lacking = np.flatnonzero(np.isnan(variances))
+                        variances[lacking] = self.projection.unit_variances(working.take(lacking)) * covariance.scale
                     variances += error_variances
                 margin = np.sqrt(variances) * t_critical(self.level, covariance.df)
                 found |= {"low": centre - margin, "high": centre + margin}
@@ -134,11 +141,10 @@ class Predictor:
         breaking = broken.any(axis=1) & kept
         if breaking.any() and self.unseen == "error":
             row = int(np.argmax(breaking))
-            identities = listing(dependency(self.estimate, which) for which in np.flatnonzero(broken[row])[:3])
+            identities = listing(map(Aliasing(self.estimate).identity, np.flatnonzero(broken[row])[:3].tolist()))
             raise DataError(
                 f"In every fitted row {identities}, but not at {batch.places([row])[0]}, so the model cannot tell what "
-                'to predict there. To leave such rows without a prediction, pass --unseen missing (unseen="missing" in '
-                "Python)."
+                f"to predict there. To leave such rows without a prediction, pass {option('unseen', 'missing')}."
             )
         return kept & ~breaking
 

@@ -26,12 +26,13 @@ class Explanation:
     """A fit derived step by step, as `explain` gives it. It prints as text, and shows as HTML in a notebook."""
 
     title: str
+    warnings: list[str]  # said before all else
     sections: list[Section]
     _playground: Callable[[], dict[str, Any]]  # gives the moving picture's data
     _inputs: Sequence[str]
 
     def __repr__(self) -> str:
-        blocks = ["\n".join(wrapped(self.title))]
+        blocks = ["\n".join(wrapped(text)) for text in (*self.warnings, self.title)]
         for index, (heading, parts) in enumerate(self.sections, 1):
             blocks += [f"{index}. {heading}\n{'-' * (len(heading) + 3)}", *map(_as_text, parts)]
         return "\n\n".join(blocks)
@@ -58,14 +59,15 @@ def explained(direct: Estimate, observations: Observations, solver: GradientDesc
         # A round bowl takes one step at the automatic rate, which would show nothing. Half that rate shows the way.
         is_round = is_a_line and not direct.selection.weights
         solver = GradientDescent(0.5, standardize=True) if is_round else GradientDescent()
+    warnings = direct.tally.loss_warning()
     sections = [
         *(derivation.of_line() if is_a_line else derivation.of_normal_equations()),
         derivation.of_residuals(),
-        Section("What it means", [*meanings(direct), *words.notes(direct)]),
+        Section("What it means", [*meanings(direct), *words.notes(direct)[len(warnings) :]]),
         descent_section(direct, solver, line_symbols(layout.intercept) if is_a_line else None),
     ]
     picture = partial(playground, direct, observations, solver)
-    return Explanation(f"How {direct.design.text} is fitted", sections, picture, direct.inputs)
+    return Explanation(f"How {direct.design.text} is fitted", warnings, sections, picture, direct.inputs)
 
 
 def _as_text(part: str | Table) -> str:

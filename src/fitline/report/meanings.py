@@ -8,6 +8,7 @@ import numpy as np
 from ..display import listing, number, quote
 from ..estimate import Estimate
 from ..formula import Term
+from ..inference.aliasing import Aliasing
 
 _MOST_EXPLAINED = 40
 
@@ -15,14 +16,17 @@ _MOST_EXPLAINED = 40
 def meanings(estimate: Estimate) -> list[str]:
     """A sentence for each term that can be read by itself."""
     design, estimates = estimate.design, estimate.solution.estimates
-    sentences, entangled = [], []
+    sentences, entangled, arbitrary = [], [], []
+    is_arbitrary = Aliasing(estimate).is_arbitrary
     for term in design.terms[:_MOST_EXPLAINED]:
         values = estimates[term.positions]
         shares_a_column = any(other is not term and other.columns & term.columns for other in design.terms)
-        if len(term.factors) > 1 or shares_a_column:
-            entangled.append(term.label)
-        elif np.isnan(values).all():
+        if np.isnan(values).all():
             continue
+        if is_arbitrary[term.positions].any():
+            arbitrary.append(term.label)
+        elif len(term.factors) > 1 or shares_a_column:
+            entangled.append(term.label)
         elif levels := design.levels_of(term):
             sentences.append(_of_category(estimate, term, levels))
         elif len(values) > 1:
@@ -34,7 +38,12 @@ def meanings(estimate: Estimate) -> list[str]:
             f"The coefficients of {listing(entangled)} work together, so none can be read alone. "
             "Compare predictions instead."
         )
-    if design.layout.intercept and np.isfinite(estimates[0]):
+    if arbitrary:
+        sentences.append(
+            f"The coefficients of {listing(arbitrary)} depend on which aliased term was left out, so they have no "
+            "meaning of their own."
+        )
+    if design.layout.intercept and not is_arbitrary[0]:
         sentences.append(_of_intercept(estimate))
     return sentences
 

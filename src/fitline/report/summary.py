@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..advice import spelt
 from ..display import LINE, TIE, counted, grid, listing, number, on_the_point, p_value, printable, quote, width, wrapped
 from ..estimate import Estimate
 from ..table import Table
@@ -20,6 +21,7 @@ _WITH_MARGIN = ["estimate", "std error", "t", "p", "95% ±"]
 
 
 class Summary(NamedTuple):
+    warnings: list[str]  # the notes that come before everything
     title: str
     formula: str
     equation: str
@@ -32,13 +34,15 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, estimate: Estimate, coefficients: Table) -> Summary:
         listed, unlisted = listed_terms(estimate)
-        notes = words.notes(estimate)
+        warnings = estimate.tally.loss_warning()
+        notes = words.notes(estimate)[len(warnings) :]
         if baselines := estimate.design.baselines():
             pairs = listing((f"{label} = {quote(level)}" for label, level in baselines.items()), 50)
             notes.insert(0, f"{'Baselines' if len(baselines) > 1 else 'Baseline'}: {pairs}.")
         if scale_note := words.scale_note(estimate):
             notes.append(scale_note)
         return cls(
+            warnings=warnings,
             title=estimate.estimator.title(estimate),
             formula=estimate.design.text,
             equation=words.equation(estimate),
@@ -56,6 +60,7 @@ class Summary(NamedTuple):
 
     def text(self) -> str:
         paragraphs = [
+            [line for warning in self.warnings for line in wrapped(warning)],
             [self.title, *_lines([self.formula])],
             _lines([self.equation]),
             self._shortest_table() + _lines(self.unlisted),
@@ -99,7 +104,8 @@ def listed_terms(estimate: Estimate) -> tuple[np.ndarray, list[str]]:
         is_listed[positions] = False
         values = estimates[positions]
         span = f"from {number(np.fmin.reduce(values), 4)} to {number(np.fmax.reduce(values), 4)}"
-        lines.append(f"{label}: {counted(len(values), 'coefficient')}, {span}. See coefficients() or --json.")
+        where = spelt(python="coefficients()", command="--json")
+        lines.append(f"{label}: {counted(len(values), 'coefficient')}, {span}. See {where}.")
 
     for term in estimate.design.terms_wider_than(_MOST_LEVELS):
         leave_out(term.label, term.positions)

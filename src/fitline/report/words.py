@@ -1,13 +1,18 @@
 """A fit in words: its equation and its notes."""
 
+from itertools import islice
+
 import numpy as np
 
-from ..display import TIE, counted, digits_within, listing, printable
+from ..advice import spelt
+from ..display import TIE, counted, digits_within, printable
 from ..estimate import Estimate
-from ..inference.aliasing import dependency, linear_text
+from ..inference.aliasing import Aliasing, linear_text, near_identities
+from ..rows.selection import notes_on_rows
 
 _MOST_IN_EQUATION = 12
 _MOST_ALIASED = 8
+_MOST_NEAR_IDENTITIES = 3
 
 
 def equation(estimate: Estimate) -> str:
@@ -31,10 +36,11 @@ def equation(estimate: Estimate) -> str:
 
 def notes(estimate: Estimate) -> list[str]:
     return [
-        *_on_rows(estimate),
+        *notes_on_rows(estimate.tally, estimate.selection),
         *estimate.estimator.notes(estimate),
         *_on_aliases(estimate),
         *_on_inference(estimate),
+        *_on_near_identities(estimate),
         *estimate.design.notes(),
         *estimate.notes,
     ]
@@ -46,33 +52,28 @@ def scale_note(estimate: Estimate) -> str | None:
         return None
     note = f"Predictions are on the scale of {design.response}."
     if scale.logarithm and estimate.estimator.error_variance(estimate) is not None:
-        note += f" For {scale.original} itself, predict with --back-transform."
+        how = spelt(python="back_transform=True", command="--back-transform")
+        note += f" For {scale.original} itself, predict with {how}."
     return printable(note)
 
 
-def _on_rows(estimate: Estimate) -> list[str]:
-    tally, found = estimate.tally, []
-    if where := estimate.selection.where:
-        note = f"{counted(tally.filtered, 'row')} left out by the filter ({printable(where.label)})"
-        found.append(f"{note}, which is undefined on {tally.undecided:,} of them." if tally.undecided else f"{note}.")
-        found += tally.spelling_notes()
-    if tally.incomplete:
-        causes = listing(f"{count:,} in {name}" for name, count in tally.missing.most_common())
-        found.append(f"{counted(tally.incomplete, 'row')} dropped for missing values: {causes}.")
-    if tally.weightless:
-        found.append(f"{counted(tally.weightless, 'row')} of weight 0 not counted.")
-    return found
-
-
 def _on_aliases(estimate: Estimate) -> list[str]:
-    aliased, names = np.flatnonzero(estimate.solution.aliased), estimate.design.names
+    aliasing, names = Aliasing(estimate), estimate.design.names
     found = [
-        f"{names[position]} is aliased and has no estimate: in every row, {dependency(estimate, which)}."
-        for which, position in enumerate(aliased[:_MOST_ALIASED])
+        f"{names[position]} is aliased and has no estimate: {aliasing.cause(which)}."
+        for which, position in enumerate(aliasing.positions[:_MOST_ALIASED])
     ]
-    if len(aliased) > _MOST_ALIASED:
-        found.append(f"{counted(len(aliased) - _MOST_ALIASED, 'more term')} aliased.")
+    if len(aliasing.positions) > _MOST_ALIASED:
+        found.append(f"{counted(len(aliasing.positions) - _MOST_ALIASED, 'more term')} aliased.")
     return found
+
+
+def _on_near_identities(estimate: Estimate) -> list[str]:
+    return [
+        f"These terms are nearly dependent: {identity} (variance inflation {inflation:.0e}). Their separate "
+        "estimates rest on the little that is left over. If that is only rounding, remove one."
+        for identity, inflation in islice(near_identities(estimate), _MOST_NEAR_IDENTITIES)
+    ]
 
 
 def _on_inference(estimate: Estimate) -> list[str]:

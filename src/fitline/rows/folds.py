@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..formula.row_expressions import RowExpression
+from ..memory import require_memory
 from ..moments import Moments, moments_of
 from ..sources import Batch, Source
 from .observations import Observations, reduce_batches
@@ -106,7 +107,12 @@ class FoldSums:
 
 def sum_by_fold(observations: Observations, folds: Folds, slices: int = 0) -> FoldSums:
     """One pass: in float64, or in extended precision from that many `slices`."""
-    recipe = observations.recipe
+    recipe, layout = observations.recipe, observations.layout
+    require_memory(
+        8 * 4 * folds.number * layout.dense * layout.slots,  # held out, merged from either end, and for training
+        f"The sums for {folds.number:,} folds of {layout.slots:,} columns",
+        "Use fewer folds, or fewer terms.",
+    )
     summarise = partial(_sum_chunk, folds, slices, recipe.selection.has_frequencies)
 
     def on_batch(batch: Batch) -> FoldSums:

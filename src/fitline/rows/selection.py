@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..display import counted, printable
 from ..formula.row_expressions import RowExpression
 from ..sources import Batch
 from .tally import Tally
@@ -89,6 +90,21 @@ class RowSelection(NamedTuple):
         labels = [name for name in self.required if name in batch.labels]
         values = [name for name in self.required if name in batch.values and name not in batch.labels]
         return batch.missing(values, labels) | (self.weights.missing(batch) if self.weights else {})
+
+
+def notes_on_rows(tally: Tally, selection: RowSelection) -> list[str]:
+    """What became of the rows that are not used."""
+    found = tally.loss_warning()
+    is_counted = bool(found)
+    if selection.where:
+        note = f"{counted(tally.filtered, 'row')} left out by the filter ({printable(selection.where.label)})"
+        found.append(f"{note}, which is undefined on {tally.undecided:,} of them." if tally.undecided else f"{note}.")
+        found += tally.spelling_notes()
+    if tally.incomplete and not is_counted:
+        found.append(tally.missing_note())
+    if tally.weightless:
+        found.append(f"{counted(tally.weightless, 'row')} of weight 0 not counted.")
+    return found
 
 
 def _filter(where: RowExpression, batch: Batch, subset: np.ndarray | None) -> tuple[np.ndarray, Tally]:

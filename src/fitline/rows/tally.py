@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from ..display import listing
+from ..display import counted, listing, printable
 from ..errors import DataError
 from ..sources import Source
 
@@ -34,8 +34,27 @@ class Tally(NamedTuple):
             unmatched=self.unmatched & other.unmatched,
         )
 
+    def loss_warning(self) -> list[str]:
+        """A sentence to be said before anything else, if missing or undefined values took over a tenth of the rows."""
+        lost = self.incomplete + self.undecided
+        if 10 * lost <= self.rows + lost:
+            return []
+        causes = [self.missing_note()] if self.incomplete else []
+        if self.undecided:
+            causes.append(f"{counted(self.undecided, 'row')} left out where the filter is undefined.")
+        return [f"Only {self.rows:,} of {self.rows + lost:,} rows are used. {' '.join(causes)}"]
+
+    def missing_note(self) -> str:
+        causes = listing(f"{count:,} in {printable(name)}" for name, count in self.missing.most_common())
+        return f"{counted(self.incomplete, 'row')} dropped for missing values: {causes}."
+
     def spelling_notes(self) -> list[str]:
         return [f"Check the filter's spelling: {listing(sorted(self.unmatched))}."] if self.unmatched else []
+
+
+def warnings_on_rows(tally: Tally, source: Source) -> list[str]:
+    """For a result that has no summary: what would mislead if it went unsaid."""
+    return [*tally.loss_warning(), *tally.spelling_notes(), *source.notes]
 
 
 def require_rows(tally: Tally, source: Source) -> None:

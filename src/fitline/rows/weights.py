@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..advice import option
 from ..errors import DataError
 from ..formula.row_expressions import RowExpression
 from ..sources import Batch
@@ -54,7 +55,7 @@ class Weights(NamedTuple):
         shown = "undefined" if np.isnan(value) else f"{value:.15g}"
         rule = "Weights cannot be negative or infinite"
         if self.frequencies:
-            rule = "Frequencies are whole numbers, 0 or more; for others use weights"
+            rule = f"Frequencies are whole numbers, 0 or more; for others use {option('weights')}"
         return DataError(f"{subject} is {shown} at {place}. {rule}. Correct or remove that row.")
 
     def _fractional(self, weights: np.ndarray) -> np.ndarray | np.bool:

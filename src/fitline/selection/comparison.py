@@ -14,6 +14,7 @@ from ..inference.projection import Projection
 from ..moments.products import times
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
+from ..rows.tally import warnings_on_rows
 from ..table import Table
 from .validation import Candidates
 
@@ -50,7 +51,8 @@ def comparison_table(candidates: Candidates, folds: int | str, seed: int) -> Tab
             "bic": np.array([estimate.statistics.bic for estimate in estimates], float),
             **dict(zip(_NestedTest._fields, np.array(tests).T)),
             "note": notes,
-        }
+        },
+        notes=warnings_on_rows(estimates[0].tally, candidates.observations[0].source),
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import limits
+from ..advice import option
 from ..errors import DataError
 from ..formula.levels import sort_labels
 from ..rows.folds import Folds, seeded_folds
@@ -48,9 +49,9 @@ class Scheme(NamedTuple):
 
 def fold_columns(folds: Any, seed: Any) -> list[str]:
     """The columns that a scheme needs, once its arguments are checked."""
-    limits.require_whole("seed", seed, 0)
+    limits.require_whole(option("seed"), seed, 0)
     if not isinstance(folds, str):
-        limits.require_whole("folds", folds, 2, limits.FOLDS)
+        limits.require_whole(option("folds"), folds, 2, limits.FOLDS)
     return [folds] if isinstance(folds, str) and folds != "loo" else []
 
 

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..display import counted, number, printable
+from ..display import counted, number, printable, wrapped
 from ..errors import DataError
 from ..inference.prediction import Predictor
 from ..inference.projection import Projection
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
 from ..rows.selection import Predicate
+from ..rows.tally import warnings_on_rows
 from ..sources import Source
 from ..specification import Specification, observations_for, specify
 from ..table import Table
@@ -45,7 +46,7 @@ class CrossValidation:
     n: int
     unscored: int
     folds: Table
-    _filter_notes: Sequence[str] = ()
+    _warnings: Sequence[str] = ()
 
     @property
     def rmse_spread(self) -> float:
@@ -55,10 +56,10 @@ class CrossValidation:
 
     @property
     def notes(self) -> list[str]:
-        """Sentences about any rows that could not be scored, and any doubt about the filter."""
+        """Sentences about any rows that were lost or could not be scored, and any doubt about the data."""
         cause = "want of a level or combination of values among the training rows"
         unscored = f"{counted(self.unscored, 'held-out row')} could not be scored, for {cause}."
-        return [*self._filter_notes, unscored] if self.unscored else list(self._filter_notes)
+        return [*self._warnings, unscored] if self.unscored else list(self._warnings)
 
     def __repr__(self) -> str:
         sizes = f"{counted(self.n, 'row')} in {counted(len(self.folds), 'fold')}"
@@ -66,7 +67,7 @@ class CrossValidation:
             f"RMSE {number(self.rmse, 4)} in {printable(self.response)} (sd over folds {number(self.rmse_spread, 2)})"
         )
         lines = [f"Cross-validation of {printable(self.formula)}: {sizes}", f"{rmse}, R² {number(self.r_squared, 4)}"]
-        return "\n".join(lines + self.notes)
+        return "\n".join([*(line for note in self.notes for line in wrapped(note)), *lines])
 
 
 class Candidates:
@@ -131,5 +132,5 @@ def _pooled(rows: Observations, labels: np.ndarray, scores: Scores) -> CrossVali
         n=int(scores.n.sum()),
         unscored=int(scores.unscored.sum()),
         folds=Table({name: values[has_rows] for name, values in by_fold.items()}),
-        _filter_notes=rows.tally.spelling_notes() if rows.selection.where else (),
+        _warnings=warnings_on_rows(rows.tally, rows.source),
     )

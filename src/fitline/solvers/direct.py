@@ -9,6 +9,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
+from ..block import Layout
 from ..extended import ROUNDOFF, Extended, Numbers, extend, rearranged, rounded, square_root
 from ..limits import LARGEST_VALUE, SMALLEST_VALUE
 from ..threads import serial_blas
@@ -22,6 +23,7 @@ _WIDEST_NUMPY = 128  # NumPy has no triangular inverse, and up to here its gener
 _VALUE_ROUNDING = 4 * ROUNDOFF
 # ... or of their spread, where the arithmetic's own noise begins.
 _ARITHMETIC_NOISE = 2.0**-48
+_MOST_STORAGE_NOISE = 1e-3
 
 
 def solve(problem: Problem, aliased: np.ndarray | None = None, uncertainty: Numbers = 0.0) -> Solutions | None:
@@ -103,7 +105,7 @@ def _input_rounding(problem: Problem) -> np.ndarray:
 def _solve_extended(problem: Problem, known_aliased: np.ndarray | None, uncertainty: Numbers) -> Solutions:
     scales, gram, cross = problem.equilibrated()
     if known_aliased is None:
-        noise = _noise(problem, uncertainty) / scales[:, None]
+        noise = alias_noise(problem, uncertainty) / scales[:, None]
     else:
         noise = np.zeros(gram.shape)
         gram[known_aliased, known_aliased] = -1.0  # so that nothing remains of them
@@ -114,12 +116,15 @@ def _solve_extended(problem: Problem, known_aliased: np.ndarray | None, uncertai
     if len(scales) > _LEAF:  # a step of iterative refinement
         centred = centred + (cross - centred @ gram) @ factor @ factor.T
 
+    dependencies = None
+    if aliased.any():  # each was regressed on the columns before it, but later ones may have a part too
+        remains = unit[:, aliased]
+        remains = remains - factor @ (factor.T @ (gram @ remains))
+        dependencies = rearranged(lambda part: part / scales[:, None] * scales[aliased], remains)
+
     # Back from the equilibrated columns to the design's own.
     centred = rearranged(lambda part: part / scales, centred)
     factor = rearranged(lambda part: part / scales[:, None], factor)
-    dependencies = None
-    if aliased.any():
-        dependencies = rearranged(lambda part: part[:, aliased] / scales[:, None] * scales[aliased], unit)
     solutions = problem.solutions(centred)
     solutions.estimates[:, aliased] = np.nan
     variances, amplification = _variances(problem, factor)
@@ -131,12 +136,16 @@ def _solve_extended(problem: Problem, known_aliased: np.ndarray | None, uncertai
     return solutions._replace(factor=factor, variances=variances, dependencies=dependencies, sensitivity=sensitivity)
 
 
-def _noise(problem: Problem, uncertainty: Numbers) -> np.ndarray:
+def alias_noise(problem: Problem, uncertainty: Numbers) -> np.ndarray:
     """At [k, j], how uncertain column k is when judging whether column j depends on it."""
     layout, spreads = problem.layout, np.sqrt(problem.column_gross)
     sizes = np.hypot(spreads, math.sqrt(problem.weight) * column_shifts(layout, problem.shift))
     from_arithmetic = _ARITHMETIC_NOISE * (spreads + ROUNDOFF * sizes) + uncertainty
-    noise = np.maximum(_VALUE_ROUNDING * sizes, from_arithmetic)[:, None].repeat(len(sizes), axis=1)
+    from_values = np.where(np.isin(layout.columns, layout.exact), 0.0, _VALUE_ROUNDING * sizes)
+    noise = np.maximum(from_values, from_arithmetic)[:, None].repeat(len(sizes), axis=1)
+    if layout.storage:
+        judged = ~layout.storage.derived[layout.columns]
+        noise[:, judged] += storage_noise(layout, sizes, spreads)[:, None]
     # Rounding a column moves its powers with it, and so cannot hide a dependence among them.
     for family in layout.families:
         members = np.flatnonzero(np.isin(layout.columns, family))
@@ -145,6 +154,16 @@ def _noise(problem: Problem, uncertainty: Numbers) -> np.ndarray:
         after_the_first = computed[computed > members.min(initial=len(sizes))]
         noise[np.ix_(members, after_the_first)] = from_arithmetic[members, None]
     return noise
+
+
+def storage_noise(layout: Layout, sizes: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """For each coefficient's column, how far a type such as float32 may have moved it, in the units of `sizes`.
+
+    It is kept to a small share of the spread: a column that varies by only a few steps of its type still varies.
+    """
+    if layout.storage is None:
+        return np.zeros(len(sizes))
+    return np.minimum(2 * layout.storage.roundoffs[layout.columns] * sizes, _MOST_STORAGE_NOISE * spreads)
 
 
 def _orthogonalise(gram: Extended, noise: np.ndarray) -> tuple[Extended, Extended]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..advice import option
 from ..errors import OptionError
 from ..limits import LARGEST_VALUE, require_between, require_whole
 from ..table import Names
@@ -29,9 +30,9 @@ class DescentSettings:
 
     def __post_init__(self) -> None:
         if self.learning_rate is not None:
-            require_between("learning_rate", self.learning_rate, 0)
+            require_between(option("learning_rate"), self.learning_rate, 0)
         if self.steps is not None:
-            require_whole("steps", self.steps, 0)
+            require_whole(option("steps"), self.steps, 0)
         require_between("tolerance", self.tolerance, 0, 1)
         require_whole("seed", self.seed, 0)
         if isinstance(self.start, Mapping):

@@ -22,6 +22,7 @@ from ..block import Layout
 from ..extended import ALL_SLICES, ROUNDOFF, SLICED_ROUNDOFF, Numbers, rounded
 from ..moments import Moments
 from .direct import solve
+from .independent import solve_without_dependent
 from .problem import Problem
 from .solution import Solutions, column_shifts, estimate_error, standard_error_error, uncentred
 
@@ -86,12 +87,18 @@ def solve_accurately(
         estimates_only: whether the residual sum may be left as inexact as it comes.
     """
 
+    def errors_of(solutions: Solutions) -> np.ndarray:
+        return worst_errors(solutions, rows.n, rss_errors=0.0 if estimates_only else None)
+
     def attempt(moments: Moments) -> tuple[Problem, Solutions | None, np.ndarray]:
         problem = pose(moments, rows.layout)
-        solutions = solve(problem, aliased, rows.column_uncertainty() if problem.precise else 0.0)
-        if solutions is None:
-            return problem, None, np.array([math.inf])
-        return problem, solutions, worst_errors(solutions, rows.n, rss_errors=0.0 if estimates_only else None)
+        uncertainty = rows.column_uncertainty() if problem.precise else 0.0
+        if problem.precise and (solutions := solve_without_dependent(problem, aliased, uncertainty)):
+            errors = errors_of(solutions)
+            if errors.max() <= min(rows.goal, PROMISE):
+                return problem, solutions, errors
+        solutions = solve(problem, aliased, uncertainty)
+        return problem, solutions, errors_of(solutions) if solutions else np.array([math.inf])
 
     moments = rows.moments
     problem, solutions, errors = attempt(moments)

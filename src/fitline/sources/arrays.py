@@ -7,7 +7,7 @@ import numpy as np
 
 from ..display import quote
 from ..errors import DataError
-from .columns import BOOLEAN, NUMBER, Batch, Categories, Reading
+from .columns import BOOLEAN, LARGEST_EXACT, NUMBER, Batch, Categories, Reading, holds_long_integers, stored_as
 from .file import NO_OPTIONS
 from .frames import frame_part, is_a, raw_column
 from .opening import is_dask
@@ -27,6 +27,18 @@ def frame_names(values: Any) -> tuple[str, ...] | None:
     return None if labels == list(range(len(labels))) else tuple(map(str, labels))
 
 
+def column_types(given: Any, matrix: Any) -> tuple[str | None, ...] | None:
+    """`Reading.stored_as` for each column of the matrix that was made from what was given; None if none has any."""
+    types: Any = None
+    if given is not matrix and not is_a(given, "polars", "LazyFrame"):
+        types = given.schema.types if hasattr(type(given), "column_names") else getattr(given, "dtypes", None)
+    if hasattr(types, "__len__") and not isinstance(types, np.dtype):
+        found = tuple(map(stored_as, types))
+        return found if any(found) else None
+    of_all = stored_as(matrix.dtype)
+    return (of_all,) * matrix.shape[1] if of_all else None
+
+
 def with_columns(frame: Any, names: Sequence[str]) -> Any:
     """The frame's columns of those names, in that order."""
     if is_dask(frame):
@@ -35,13 +47,25 @@ def with_columns(frame: Any, names: Sequence[str]) -> Any:
     positions = list(map(part.position, names))
     if is_a(frame, "pandas", "DataFrame"):
         frame = frame if positions == list(range(len(part.names))) else frame.iloc[:, positions]
-        if (matrix := frame.values).dtype.kind in "fiu":  # often with no copy
+        matrix = frame.values  # often with no copy
+        if matrix.dtype.kind in "iu" or (matrix.dtype.kind == "f" and not _may_be_rounded(matrix)):
             return matrix
         part, positions = frame_part(frame), list(range(len(names)))
     batches = [
-        np.array([_numbers_in(name, raw) for name, raw in zip(names, columns)]) for columns in part.read(positions)
+        _side_by_side([_numbers_in(name, raw) for name, raw in zip(names, columns)]) for columns in part.read(positions)
     ]
     return (batches[0] if len(batches) == 1 else np.hstack([np.empty((len(names), 0)), *batches])).T
+
+
+def _may_be_rounded(matrix: np.ndarray) -> bool:
+    """Whether pandas may have put long integers into float64. That matters only if they are all long."""
+    return matrix.dtype == float and bool((np.abs(matrix[:1]) >= LARGEST_EXACT).any())
+
+
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+    """A row for each column."""
+    are_long = any(holds_long_integers(column[:1]) for column in columns)
+    return np.array(columns, np.longdouble if are_long else None)
 
 
 def _numbers_in(name: str, raw: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +12,14 @@ import numpy as np
 NUMBER, DATE, TEXT, BOOLEAN = "number", "date", "text", "boolean"
 
 ENDLESS = np.iinfo(np.int64).max
+LARGEST_EXACT = 2**53  # float64 holds every whole number up to this
+_STORED_AS = {
+    **dict.fromkeys(["float16", "halffloat"], "float16"),
+    **dict.fromkeys(["float32", "float"], "float32"),
+    "int64": "int64",
+    **dict.fromkeys(["datetime64", "timestamp", "date32", "date64"], "datetime"),
+    **dict.fromkeys(["timedelta64", "duration"], "timedelta"),
+}
 
 # Names each of some rows for an error message, such as "houses.csv, line 4 (data row 3)".
 Places: TypeAlias = Callable[[Sequence[int]], list[str]]
@@ -24,6 +33,30 @@ class Reading(NamedTuple):
     unit: str = ""  # "%" or a currency
     date_format: str | None = None  # "day", "month" or "year" for what comes first, or a strptime format
     order: tuple[str, ...] | None = None  # for a frame's own categories: the levels, if it declares their order
+    stored_as: str | None = None  # "float16", "float32", "int64", "datetime" or "timedelta"; None for anything else
+
+
+@lru_cache(maxsize=64)  # naming a type is slow
+def stored_as(dtype: Any) -> str | None:
+    """`Reading.stored_as` for a column's type in NumPy, pandas, Polars or Arrow."""
+    name = str(dtype).lower().removeprefix("u").partition("[")[0]
+    return _STORED_AS.get(name)
+
+
+def holds_long_integers(values: Any) -> bool:
+    """Whether float64 would round some of these whole numbers. Beside gaps, such numbers are held as long doubles."""
+    if not isinstance(values, np.ndarray) or not values.size:
+        return False
+    if values.dtype.kind in "iu" and values.itemsize == 8:
+        return values.max() > LARGEST_EXACT or values.min() < -LARGEST_EXACT
+    return values.dtype == np.longdouble
+
+
+def float_type_for(values: np.ndarray) -> Any:
+    """One that holds these numbers exactly, and NaN too."""
+    if values.dtype.kind == "f":
+        return values.dtype
+    return np.longdouble if holds_long_integers(values) else np.float64
 
 
 @dataclass(frozen=True, slots=True)

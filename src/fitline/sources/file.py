@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from ..display import quote, suggestion
+from ..advice import option, suggestion
+from ..display import quote
 from ..errors import DataError, OptionError
 from ..limits import require_choice, require_whole
 
@@ -63,19 +64,21 @@ class File:
             if value is not None and (
                 not isinstance(value, str) or len(value) != 1 or value in '"\r\n\0' or value.isalnum()
             ):
-                raise OptionError(f"{name} must be one punctuation mark, a space or a tab, not {value!r}.")
+                raise OptionError(f"{option(name)} must be one punctuation mark, a space or a tab, not {value!r}.")
         if self.decimal is not None:
-            require_choice("decimal", self.decimal, [".", ","])
+            require_choice(option("decimal"), self.decimal, [".", ","])
             if self.decimal == self.thousands:
-                raise OptionError(f"decimal and thousands cannot both be {self.decimal!r}.")
+                raise OptionError(f"{option('decimal')} and {option('thousands')} cannot both be {self.decimal!r}.")
         if self.skip is not None:
-            require_whole("skip", self.skip, 0)
+            require_whole(option("skip"), self.skip, 0)
         if self.rows is not None:
-            require_whole("rows", self.rows, 1)
+            require_whole(option("rows"), self.rows, 1)
         if not isinstance(self.names, str | Sequence | None):
             raise OptionError(f'names must be a list such as ["x", "y"], not a {type(self.names).__name__}.')
         if self.date_format is not None and "%" not in str(self.date_format):
-            raise OptionError(f"date_format must be a strptime format such as %d/%m/%Y, not {self.date_format!r}.")
+            raise OptionError(
+                f"{option('date_format')} must be a strptime format such as %d/%m/%Y, not {self.date_format!r}."
+            )
         try:
             b"\0\0\0\0".decode(codecs.lookup(self.encoding or "utf-8").name)
         except (LookupError, TypeError, ValueError):

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from ..display import listing, quote, suggestion
+from ..advice import suggestion
+from ..display import listing, quote
 from ..errors import DataError
 from .columns import data_rows
 

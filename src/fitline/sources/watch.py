@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..advice import file_option
 from ..display import counted, number, quote
 from ..errors import DataError
 from .columns import Batch
@@ -69,7 +70,7 @@ class End(NamedTuple):
         low, high = sorted([self.sign * self.nearest, self.sign * furthest])
         return [
             f"{name} is {code} in {counted(self.rows, 'row')}, far outside its usual values ({number(low)} to "
-            f"{number(high)}). If that stands for a missing value, pass --missing {code} (missing= in File), or in a "
+            f"{number(high)}). If that stands for a missing value, pass {file_option('missing', str(code))}, or in a "
             "frame replace it with NaN."
         ]
 

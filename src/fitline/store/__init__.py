@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import limits
+from ..advice import spelt
 from ..display import quote
 from ..errors import ModelFileError
 from ..estimate import Estimate
@@ -43,7 +44,8 @@ def load(path: Any) -> Estimate:
     except (ValueError, RecursionError) as error:
         raise _damaged(path, f"it is not valid JSON ({error})") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ModelFileError(f"{quote(path)} is not a fitline model. Make one with --save, or with model.save().")
+        how = spelt(python="model.save(path)", command="fitline fit --save")
+        raise ModelFileError(f"{quote(path)} is not a fitline model. Make one with {how}.")
     version = document.get("version")
     if not isinstance(version, int) or not 1 <= version <= VERSION:
         raise ModelFileError(

@@ -166,10 +166,12 @@ def _sandwich(saved: Contents | None, rank: int) -> Sandwich | None:
     if not saved:
         return None
     return Sandwich(
+        kind=saved["kind"],
         label=saved["label"],
         meat=array(saved["meat"], rank, rank),
         df=saved["df"],
         undefined=array(saved["undefined"], None, rank),
+        joint_meat=array(saved["joint_meat"], rank, rank) if saved["joint_meat"] else None,
     )
 
 

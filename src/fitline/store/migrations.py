@@ -22,11 +22,15 @@ def _from_version_1(old: Contents) -> Contents:
         "sandwich": None,
     }
     if "columns" in old["design"]:
-        new["design"] = old["design"] | {"names": None}
+        new["design"] = old["design"] | {"names": None, "types": None}
     if weights:
         new["weights"] = {"expression": {"column": weights["column"]}, "frequencies": weights["frequencies"]}
     if robust:
-        new["sandwich"] = {key: robust[key] for key in ("label", "meat", "df")} | {"undefined": robust["blind"]}
+        new["sandwich"] = {key: robust[key] for key in ("label", "meat", "df")} | {
+            "kind": {"HC": "heteroskedastic", "cl": "clustered", "Ne": "serial"}[robust["label"][:2]],
+            "undefined": robust["blind"],
+            "joint_meat": None,
+        }
     if descent:
         stochastic = descent["method"] == "stochastic gradient descent"
         new |= {

@@ -63,7 +63,7 @@ class GroupResults:
         self.estimates[group] = self.std_errors[group] = self.r_squared[group] = np.nan
         self.remarks[group] = reason
 
-    def table(self, grouping: Grouping, groups: np.ndarray) -> Table:
+    def table(self, grouping: Grouping, groups: np.ndarray, notes: list[str]) -> Table:
         """A row for each of these groups and each term."""
         names = np.array(self.design.names, object)
         estimates, errors = self.estimates[groups], self.std_errors[groups]
@@ -81,7 +81,7 @@ class GroupResults:
         columns = {name: labels.repeat(len(names)) for name, labels in grouping.labels(groups).items()}
         for name, values in ours.items():
             columns[unused_name(name, columns)] = values
-        return Table(columns)
+        return Table(columns, notes)
 
     def _statuses(self) -> np.ndarray:
         """Each later reason overrides the earlier ones."""

@@ -1,14 +1,17 @@
 """One fit for each group. A batched loop solves those it can vouch for, and the estimator takes the rest."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
+from ..display import counted
 from ..errors import FitlineError
+from ..memory import require_memory
 from ..rows.observations import Observations
 from ..rows.selection import Predicate
-from ..rows.tally import require_rows
+from ..rows.tally import Tally, require_rows, warnings_on_rows
 from ..sources import Batch, MemorySource, Source
 from ..sources.columns import concatenate
 from ..specification import Specification
@@ -26,22 +29,37 @@ _BATCH_ROWS = 2**16
 _WORTH_SORTING = range(2**10, 2**16)
 
 
+# About how many numbers are held for each line of the table, as it is built.
+_WORKING_COLUMNS = 14
+
+
+class _Counts(NamedTuple):
+    sizes: np.ndarray  # each group's rows of input
+    tally: Tally
+
+
 def fit_each_group(specification: Specification, source: Source, by: Sequence[str]) -> Table:
     observations, grouping = specification.observations(source), Grouping(source, by)
     design = observations.design
-    if suits_batches(specification, design):
-        results, sizes, remaining = _solve_together(observations, grouping)
+    terms, is_batched = len(design.names), suits_batches(specification, design)
+    require_memory(
+        8 * grouping.count * ((_WORKING_COLUMNS + len(by)) * terms + (terms + 2) ** 2 * is_batched),
+        f"A table of {grouping.count:,} groups with {counted(terms, 'term')} each",
+        "Use fewer terms, or fewer groups at a time.",
+    )
+    if is_batched:
+        results, (sizes, tally), remaining = _solve_together(observations, grouping)
     else:
-        results, sizes = GroupResults.blank(design, grouping.count), _sizes(observations, grouping)
+        results, (sizes, tally) = GroupResults.blank(design, grouping.count), _count(observations, grouping)
         remaining = sizes > 0
     if specification.selection.where and not sizes.any():
-        require_rows(observations.tally, source)
+        require_rows(tally, source)
     for group, rows, subset in _rows_by_group(observations, grouping, np.flatnonzero(remaining), sizes):
         try:
             results.record(group, specification.fit(specification.observations(rows, subset)))
         except FitlineError as error:
             results.record_refusal(group, str(error))
-    return results.table(grouping, np.flatnonzero(sizes))
+    return results.table(grouping, np.flatnonzero(sizes), warnings_on_rows(tally, source))
 
 
 def _batches(source: Source) -> Iterator[Batch]:
@@ -54,37 +72,39 @@ def _passing(observations: Observations, batch: Batch) -> np.ndarray:
     return where.holds(batch) if where else np.ones(batch.size, bool)
 
 
-def _sizes(observations: Observations, grouping: Grouping) -> np.ndarray:
-    """Each group's rows of input."""
+def _count(observations: Observations, grouping: Grouping) -> _Counts:
+    def codes_in(batch: Batch) -> tuple[np.ndarray, Tally]:
+        chunk = observations.recipe.chunk(batch)  # finds faults in the data, which are no one group's to bear
+        return grouping.codes(batch)[_passing(observations, batch)], chunk.tally
 
-    def codes_in(batch: Batch) -> np.ndarray:
-        observations.recipe.chunk(batch)  # finds faults in the data, which are no one group's to bear
-        return grouping.codes(batch)[_passing(observations, batch)]
-
-    sizes = np.zeros(grouping.count, np.int64)
-    for codes in ordered_map(codes_in, _batches(observations.source)):
+    sizes, tallies = np.zeros(grouping.count, np.int64), []
+    for codes, tally in ordered_map(codes_in, _batches(observations.source)):
         np.add.at(sizes, codes, 1)
-    return sizes
+        tallies.append(tally)
+    return _Counts(sizes, reduce(Tally.merge, tallies))
 
 
-def _solve_together(observations: Observations, grouping: Grouping) -> tuple[GroupResults, np.ndarray, np.ndarray]:
-    """The results, each group's rows of input, and whether each still needs a fit of its own."""
+def _solve_together(observations: Observations, grouping: Grouping) -> tuple[GroupResults, _Counts, np.ndarray]:
+    """The results, the counts of rows, and whether each still needs a fit of its own."""
     source, recipe, layout = observations.source, observations.recipe, observations.layout
     sizes, sums = np.zeros(grouping.count, np.int64), SubsetSums.zeros(grouping.count, layout)
     compensated = not isinstance(source, MemorySource) or source.whole.size > SHORT_SUM * grouping.count
     lost, room = sums.room_for_losses(compensated), scratch(sums.height)
 
-    def prepared(batch: Batch) -> tuple[np.ndarray, SubsetRows]:
-        codes, block = grouping.codes(batch), recipe.chunk(batch, precise=recipe.design.has_dates).block
+    def prepared(batch: Batch) -> tuple[np.ndarray, SubsetRows, Tally]:
+        chunk = recipe.chunk(batch, precise=recipe.design.has_dates)
+        codes, block = grouping.codes(batch), chunk.block
         if recipe.selection.where:
             passing = np.flatnonzero(_passing(observations, batch))
             codes, block = codes.take(passing), block.take(passing)
         if grouping.count in _WORTH_SORTING:
             order = np.argsort(codes.astype(np.uint16), kind="stable")
             codes, block = codes.take(order), block.take(order)
-        return codes, SubsetRows.of(recipe, block)
+        return codes, SubsetRows.of(recipe, block), chunk.tally
 
-    for codes, rows in ordered_map(prepared, _batches(source)):
+    tallies = []
+    for codes, rows, tally in ordered_map(prepared, _batches(source)):
+        tallies.append(tally)
         np.add.at(sizes, codes, 1)
         with np.errstate(all="ignore"):
             add_to_groups(len(codes) * sums.products.shape[1], rows, codes, layout.intercept, room, sums, lost)
@@ -92,7 +112,11 @@ def _solve_together(observations: Observations, grouping: Grouping) -> tuple[Gro
         sums.products[:] += lost
     fits = sums.solve(recipe.design, uncompensated=0 if compensated else sizes)
     remaining = needs_own_fit(fits, fits.overall_error, sums.counts, layout) & (sums.counts > 0)
-    return GroupResults.of_batch(recipe.design, fits, sums.counts), sizes, remaining
+    return (
+        GroupResults.of_batch(recipe.design, fits, sums.counts),
+        _Counts(sizes, reduce(Tally.merge, tallies)),
+        remaining,
+    )
 
 
 def _rows_by_group(

@@ -13,6 +13,7 @@ from ..formula import Design
 from ..rows.recipe import Recipe
 from ..solvers.batched import Fits, solve_many, triangle
 from ..solvers.precision import PROMISE
+from ..sources.columns import holds_long_integers
 from ..specification import Specification
 
 # Wider designs are fitted subset by subset, where the fit itself outweighs the cost of a call.
@@ -33,7 +34,8 @@ class SubsetRows(NamedTuple):
     @classmethod
     def of(cls, recipe: Recipe, block: Block) -> SubsetRows:
         """With dates the block must be in extended precision, since float64 days would be coarse in a short window."""
-        matrix = block.stacked(recipe.design.has_dates, with_sparse=True)
+        are_long = any(map(holds_long_integers, block.pieces))
+        matrix = block.stacked(recipe.design.has_dates or are_long, with_sparse=True)
         if recipe.layout.sparse:
             matrix = matrix[_slots(recipe.layout)]
         weights = np.array(block.row_weights())

@@ -2,19 +2,27 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from ..display import counted
 from ..errors import DataError
 from ..extended import ALL_SLICES
+from ..formula import Design
+from ..formula.learning import draft_for_fewer_rows
+from ..memory import require_memory
 from ..moments import Moments, moments_of
+from ..rows.learning import learn_designs
+from ..rows.observations import Observations
 from ..rows.recipe import Recipe
 from ..rows.selection import RowSelection
-from ..rows.tally import require_rows
-from ..solvers.precision import SummedRows, solve_accurately
+from ..rows.tally import require_rows, warnings_on_rows
+from ..solvers.aliases import solve_choosing_aliases
+from ..solvers.precision import SummedRows
 from ..sources import Batch, MemorySource, Source
 from ..specification import Specification
-from ..table import Table
+from ..table import Table, unused_name
 from ..threads import ordered_map
 from .grouping import Grouping
 from .loops import scratch, sum_expanding, sum_windows
@@ -25,39 +33,73 @@ _RUN_VALUES = 2**18
 _LONG_WINDOW = 1000
 
 
-def fit_each_window(specification: Specification, source: Source, window: int | None, by: Sequence[str]) -> Table:
+def fit_each_window(
+    specification: Specification, source: Source, window: int | None, by: Sequence[str], min_rows: int
+) -> Table:
     """`window` is None for an expanding one, which is full once it has a row for each term."""
-    source = source.in_memory()
+    source, filtered = source.in_memory(), None
+    rows = source
     if specification.selection.where:  # a window counts only the rows that pass, and only they have one
-        passing, _, tally = RowSelection(where=specification.selection.where).apply(source.whole, {})
-        require_rows(tally, source)
+        passing, _, filtered = RowSelection(where=specification.selection.where).apply(source.whole, {})
+        require_rows(filtered, source)
         assert passing is not None
-        source = MemorySource(source.whole.take(np.flatnonzero(passing)), source.readings)
+        rows = MemorySource(source.whole.take(np.flatnonzero(passing)), source.readings)
         specification = specification._replace(selection=specification.selection._replace(where=None))
-    recipe, whole = specification.observations(source).recipe, source.whole
-    names = recipe.design.names
+    recipe, whole = specification.observations(rows).recipe, rows.whole
+    design, names = recipe.design, recipe.design.names
+    require_memory(
+        8 * whole.size * len(names) * (2 if by else 1),
+        f"A table of {whole.size:,} windows with {counted(len(names), 'term')} each",
+        "Use fewer terms, or fewer rows at a time.",
+    )
     order, group_starts = None, np.zeros(whole.size, np.int64)  # for each row, where its group begins
     if by:
-        codes = Grouping(source, by).codes(whole)
+        codes = Grouping(rows, by).codes(whole)
         order = np.argsort(codes, kind="stable")
         whole, group_starts = whole.take(order), codes[order].searchsorted(codes[order])
-    is_full = np.arange(whole.size) - group_starts >= (window or len(names)) - 1
+    spans = _Spans.of(group_starts, window)
+    keep, _, tally = recipe.selection.apply(whole, design.missing(whole, response=True))
+    n = spans.among(keep)
+    is_fitted = (spans.lengths >= (window or len(names))) & (n >= min_rows)
 
-    if suits_batches(specification, recipe.design) and is_full.any():
+    if suits_batches(specification, design) and is_fitted.any():
         estimates, remaining = _solve_together(recipe, whole, window, group_starts)
-        estimates[:, ~is_full] = np.nan
-        ends = np.flatnonzero(remaining & is_full)
+        estimates[:, ~is_fitted] = np.nan
+        ends = np.flatnonzero(remaining & is_fitted)
     else:
         recipe.chunk(whole)  # finds faults in the data, which are no one window's to bear
-        estimates, ends = np.full((len(names), whole.size), np.nan), np.flatnonzero(is_full)
-    begins = ends - window + 1 if window else group_starts[ends]
-    for end, found in zip(
-        ends, _solve_apart(specification, recipe, MemorySource(whole, source.readings), begins, ends)
-    ):
+        estimates, ends = np.full((len(names), whole.size), np.nan), np.flatnonzero(is_fitted)
+    apart = _solve_apart(specification, recipe, MemorySource(whole, source.readings), spans.begins[ends], ends)
+    for end, found in zip(ends, apart):
         estimates[:, end] = found
+    for is_baseline, positions in design.against_baselines(whole, keep):
+        estimates[np.ix_(positions, spans.among(is_baseline) == 0)] = np.nan
+
     if order is not None:
-        estimates[:, order] = estimates.copy()
-    return Table(dict(zip(names, estimates)))
+        estimates[:, order], n[order] = estimates.copy(), n.copy()
+    if filtered:
+        tally = tally._replace(undecided=filtered.undecided, unmatched=filtered.unmatched)
+    return Table(dict(zip(names, estimates)) | {unused_name("n", names): n}, warnings_on_rows(tally, source))
+
+
+class _Spans(NamedTuple):
+    """The window that ends at each row."""
+
+    begins: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(cls, group_starts: np.ndarray, window: int | None) -> "_Spans":
+        stops = np.arange(1, len(group_starts) + 1)
+        begins = np.maximum(stops - window, group_starts) if window else group_starts
+        return cls(begins, lengths=stops - begins)
+
+    def among(self, marked: np.ndarray | None) -> np.ndarray:
+        """How many of the marked rows each window has. None marks them all."""
+        if marked is None:
+            return self.lengths
+        before = np.concatenate([[0], np.cumsum(marked)])
+        return before[1:] - before[self.begins]
 
 
 def _solve_together(
@@ -109,17 +151,20 @@ def _solve_apart(
         if not (can_merge and begin == last_begin and end - begin > _LONG_WINDOW):
             so_far, last_begin, summed_to = None, begin, begin
             window = MemorySource(source.whole.slice(begin, end + 1), source.readings)
-            yield _fresh_estimates(specification, window, recipe.design.names)
+            yield _fresh_estimates(specification, window, recipe.design)
             continue
         added = moments_of(recipe.chunk(source.whole.slice(summed_to, end + 1), precise=True).block, ALL_SLICES)
         so_far, summed_to = so_far.merge(added) if so_far else added, end + 1
-        _, solutions = solve_accurately(SummedRows(so_far, recipe.layout, n=end + 1 - begin), estimates_only=True)
+        _, solutions = solve_choosing_aliases(SummedRows(so_far, recipe.layout, n=end + 1 - begin), estimates_only=True)
         yield solutions.estimates[0]
 
 
-def _fresh_estimates(specification: Specification, window: Source, names: tuple[str, ...]) -> np.ndarray:
+def _fresh_estimates(specification: Specification, window: Source, design: Design) -> np.ndarray:
+    """`design` is that of all the rows."""
+    selection = specification.selection
     try:
-        estimate = specification.fit(specification.observations(window))
+        (own,) = learn_designs([draft_for_fewer_rows(design)], window, selection)
+        estimate = specification.fit(Observations(window, Recipe(own, selection)))
     except DataError:  # the data as a whole were sound, so this window has too few rows, or too little variety
-        return np.full(len(names), np.nan)
-    return by_name(names, estimate, estimate.solution.estimates)
+        return np.full(len(design.names), np.nan)
+    return by_name(design.names, estimate, estimate.solution.estimates)

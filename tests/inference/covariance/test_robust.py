@@ -1,9 +1,10 @@
 """Classical and robust covariances, against statsmodels."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from helpers import close, panel, same_fit
+from helpers import DATA, HOUSES, close, panel, same_fit
 
 import fitline
 from fitline import Cluster, NeweyWest
@@ -45,7 +46,11 @@ def test_errors_with_weights_and_missing_rows(rows, formula, se):
     model = fitline.fit(formula, frame, weights="w", se=se)
     used = frame.dropna()
     theirs = smf.wls(formula, used, weights=used.w).fit(use_t=True, **ERRORS[se](used))
-    assert "negative variance" not in str(model.notes)
+    if "negative variance" in str(model.notes):
+        weighted = theirs.model.exog * np.sqrt(used.w.to_numpy())[:, None]
+        assert not is_positive_definite(theirs.cov_params().to_numpy())
+        close(model.covariance, without_negative_eigenvalues(theirs.cov_params().to_numpy(), weighted), 1e-8, 1e-12)
+        return
     close(model.covariance, theirs.cov_params(), 1e-8, 1e-13)
     close(model.coefficients()["p"], theirs.pvalues, 1e-7, 1e-300)
     limits = model.intervals(used[:9], "confidence")
@@ -58,16 +63,70 @@ def test_errors_with_weights_and_missing_rows(rows, formula, se):
         assert model.f_p is None
 
 
-def test_a_negative_two_way_variance_is_repaired(frame):
-    formula, se = "y ~ C(year) + x", Cluster("firm", "year")
-    model = fitline.fit(formula, frame, se=se)
-    theirs = smf.ols(formula, frame).fit(**ERRORS[se](frame))
-    assert (np.diag(theirs.cov_params()) < 0).any()
+def crossed(seed, predictors=10):
+    """40 × 30 clusters, with a shock for each and no true slopes."""
+    rng = np.random.default_rng(seed)
+    firm, year = np.divmod(np.arange(1200), 30)
+    y = rng.normal(size=1200) + 0.3 * (rng.normal(size=40)[firm] + rng.normal(size=30)[year])
+    return rng.normal(size=(1200, predictors)), y, Cluster(firm, year)
+
+
+def test_a_two_way_covariance_is_repaired_though_its_diagonal_is_positive():
+    rows = pd.read_csv(DATA / "misleading" / "two_way_indefinite.csv")
+    model = fitline.fit("y ~ x + z", rows, se=Cluster("firm", "yr"))
+    theirs = smf.ols("y ~ x + z", rows).fit(cov_type="cluster", cov_kwds={"groups": rows[["firm", "yr"]].to_numpy()})
+    assert (np.diag(theirs.cov_params()) > 0).all()
+    close(model.covariance, without_negative_eigenvalues(theirs.cov_params().to_numpy(), theirs.model.exog), 1e-8)
     assert "negative variance" in str(model.notes)
-    repaired = without_negative_eigenvalues(theirs.cov_params().to_numpy(), theirs.model.exog)
-    close(model.covariance, repaired, 1e-8, 1e-13)
-    assert not is_positive_definite(repaired[1:, 1:])
-    assert model.f_statistic is None
+    assert np.isfinite(model.intervals(rows, "confidence")["low"]).all()
+    close(model.test("x").p, model.coefficients()["p"][1])
+
+
+def test_the_repair_does_not_depend_on_units():
+    X, y, se = crossed(1)
+    units = 10.0 ** np.arange(-5, 5)
+    first, second = fitline.fit_arrays(X, y, se=se), fitline.fit_arrays((X + 100) * units, y * 7, se=se)
+    assert "negative variance" in str(first.notes)
+    close(second.coefficients()["t"][1:], first.coefficients()["t"][1:], 1e-8)
+    close(second.f_statistic, first.f_statistic, 1e-8)
+
+
+def test_the_f_test_of_a_repaired_covariance_holds_its_level():
+    models = (fitline.fit_arrays(X, y, se=se) for X, y, se in map(crossed, range(150)))
+    p = np.array([model.f_p for model in models if "negative variance" in str(model.notes)], float)
+    assert len(p) > 75
+    assert np.isfinite(p).all()
+    assert np.mean(p < 0.05) <= 0.08
+
+
+def test_with_dummies_for_both_cluster_columns_the_slope_needs_no_repair(frame):
+    formula, se = "y ~ C(year) + C(firm) + x", Cluster("firm", "year")
+    model, theirs = fitline.fit(formula, frame, se=se), smf.ols(formula, frame).fit(**ERRORS[se](frame))
+    assert np.isnan(model.std_errors[:-1]).all()
+    close(model.std_errors[-1], np.sqrt(theirs.cov_params().loc["x", "x"]), 1e-8)
+
+
+@pytest.mark.parametrize("rows", [400, 150_000])
+@pytest.mark.parametrize("right", ["g", "C(g, ref='c')", "g:z", "C(within)", "b + c + d"])
+def test_terms_that_lie_within_one_cluster_have_no_error(right, rows):
+    frame = panel(rows).sort_values("g")
+    frame = frame.assign(within=frame.g + frame.h, **{level: 1.0 * (frame.g == level) for level in "bcd"})
+    model = fitline.fit(f"y ~ x + {right}", frame, se=Cluster("g"))
+    plain = "g" if "ref" in right else right
+    theirs = smf.ols(f"y ~ x + {plain}", frame).fit(cov_type="cluster", cov_kwds={"groups": frame.g.factorize()[0]})
+    defined = ["Intercept", "x"] if right == "g:z" else ["x"]
+    assert [name for name, error in zip(model.names, model.std_errors) if np.isfinite(error)] == defined
+    close(model.std_errors[1], theirs.bse["x"], 1e-8)
+    assert "within one cluster of g" in model.notes[-1]
+    assert np.isfinite(model.intervals(frame[:5])["low"]).all()
+
+
+@pytest.mark.parametrize("se", ["hc0", "hc1", "hc3", NeweyWest(2), Cluster("neighborhood")], ids=str)
+def test_a_level_with_one_row_has_no_robust_error(se):
+    model = fitline.fit("log(price) ~ log(area) + neighborhood", HOUSES, se=se)
+    errors = dict(zip(model.names, model.std_errors))
+    assert np.isnan(errors["neighborhood[T.Landmark]"])
+    assert errors["log(area)"] > 0
 
 
 @pytest.mark.parametrize("se", list(ERRORS)[:-1], ids=str)

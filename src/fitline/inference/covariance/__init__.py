@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...advice import option, spelt
 from ...errors import OptionError
 from .cluster import Cluster
 from .hac import NeweyWest
@@ -18,5 +19,6 @@ def robust_errors(se: Any) -> RobustErrors | None:
     if isinstance(se, RobustErrors):
         return se
     if not isinstance(se, str) or se.lower() not in _NAMED:
-        raise OptionError(f"se must be one of {', '.join(_NAMED)}, Cluster(...) or NeweyWest(...), not {se!r}.")
+        others = spelt(python=", Cluster(...) or NeweyWest(...)", command="")
+        raise OptionError(f"{option('se')} must be one of {', '.join(_NAMED)}{others}, not {se!r}.")
     return None if se.lower() == "classical" else Heteroskedastic(se.upper())

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...advice import spelt
 from ...display import listing
 from ...errors import DataError, OptionError
 from ...estimate import Estimate, Sandwich
@@ -18,9 +19,10 @@ from ...rows.keys import Keys
 from ...rows.observations import Observations
 from ...rows.recipe import Chunk
 from ...sources import Categories
-from ..contrasts import Contrast
+from ..contrasts import VANISHING
 from ..projection import ProjectedRows, Projection
-from .sandwich import RobustErrors
+from .confined import Confinement
+from .sandwich import RobustErrors, lacking_errors
 
 _FEW_CLUSTERS = 30
 
@@ -83,15 +85,14 @@ class Cluster(RobustErrors):
 
     def __init__(self, *columns: Any) -> None:
         if len(columns) not in (1, 2):
-            raise OptionError(f'Cluster takes one column or two, as in Cluster("firm", "year"), not {len(columns)}.')
+            example = spelt(python='Cluster("firm", "year")', command="--cluster firm --cluster year")
+            raise OptionError(f"Clustering takes one column or two, as in {example}, not {len(columns)}.")
         object.__setattr__(self, "columns", columns)
 
     def sandwich(self, projection: Projection, observations: Observations, scale: float) -> tuple[Sandwich, list[str]]:
         estimate, keys = projection.estimate, [Keys(observations.source, name) for name in self.columns]
-        found = projection.reduce(
-            observations,
-            partial(_scores, projection, keys, scale),
-            lambda first, second: list(map(ClusterScores.merge, first, second)),
+        found, confinements = projection.reduce(
+            observations, partial(_ByCluster.of, projection, keys, scale), _ByCluster.merge
         )
         counts = [scores.clusters for scores in found[: len(keys)]]
         for name, count in zip(self.columns, counts):
@@ -100,44 +101,88 @@ class Cluster(RobustErrors):
                     f"Column {name} has one cluster among the rows used, and clustered errors need several. "
                     "Choose another."
                 )
-        # Two-way, it is each column's meat less that of their intersection, which both have counted.
-        meat = sum(sign * scores.meat(projection.layout.sparse) for sign, scores in zip((1, 1, -1), found))
         adjustment = (estimate.tally.n - 1) / max(estimate.df_resid, 1)
+        factor = projection.factor
+        meats = [factor.T @ scores.meat(projection.layout.sparse) @ factor * adjustment for scores in found]
+        undefined = [_undefined(estimate, confinement, meat) for confinement, meat in zip(confinements, meats)]
         described = listing(f"{name} ({count:,} clusters)" for name, count in zip(self.columns, counts))
         sandwich = Sandwich(
+            kind="clustered",
             label=f"clustered by {described}",
-            meat=projection.factor.T @ meat @ projection.factor * adjustment,
+            # Two-way, it is each column's meat less that of their intersection, which both have counted.
+            meat=meats[0] if len(keys) == 1 else meats[0] + meats[1] - meats[2],
             df=min(counts) - 1,
-            undefined=np.empty((0, estimate.rank)),
+            undefined=np.vstack(undefined),
         )
-
         notes = []
         if min(counts) < _FEW_CLUSTERS:
             notes.append(
                 f"With only {min(counts)} clusters, clustered errors tend to be too small. "
                 f"About {_FEW_CLUSTERS} are needed."
             )
-        if len(keys) == 2 and _has_negative_variance(estimate, sandwich):
-            values, vectors = np.linalg.eigh(sandwich.meat)
-            sandwich = sandwich._replace(meat=vectors * np.maximum(values, 0) @ vectors.T)
+        if len(keys) == 2 and (repaired := _repaired(sandwich, meats)):
+            sandwich = repaired
             notes.append(
-                "Two-way clustering gave a negative variance, so the covariance's negative eigenvalues were set to 0."
+                "Two-way clustering gave a negative variance, so the covariance's negative eigenvalues were set to 0. "
+                "F tests of several terms then use the largest of the one-way and two-way variances."
+            )
+        if len(sandwich.undefined) and (lacking := lacking_errors(replace(estimate, sandwich=sandwich))):
+            columns = " or ".join(name for name, directions in zip(self.columns, undefined) if len(directions))
+            notes.append(
+                f"There is no robust error for {listing(lacking, 3)}. Each rests on a term that lies within one "
+                f"cluster of {columns}, where the residuals sum to 0, so its error would be far too small."
             )
         return sandwich, notes
 
 
-def _scores(projection: Projection, keys: list[Keys], scale: float, chunk: Chunk) -> list[ClusterScores]:
-    """By each column, and then if there are two by their intersection."""
-    rows = projection.project(chunk.block.kept(), variances=False)
-    codes = [key.codes(chunk.batch) for key in keys]
-    if chunk.keep is not None:
-        codes = [each[chunk.keep] for each in codes]
-    if len(keys) == 2:
-        codes.append(codes[0].astype(np.int64) * len(keys[1]) + codes[1])
-    return [ClusterScores.of(rows, projection.shift, each, scale) for each in codes]
+class _ByCluster(NamedTuple):
+    scores: list[ClusterScores]  # by each column, and then if there are two by their intersection
+    confinements: list[Confinement]  # by each column
+
+    @classmethod
+    def of(cls, projection: Projection, keys: list[Keys], scale: float, chunk: Chunk) -> _ByCluster:
+        block, codes = chunk.block.kept(), [key.codes(chunk.batch) for key in keys]
+        if chunk.keep is not None:
+            codes = [each[chunk.keep] for each in codes]
+        rows, confinements = projection.project(block, variances=False), [Confinement.of(block, each) for each in codes]
+        if len(keys) == 2:
+            codes.append(codes[0].astype(np.int64) * len(keys[1]) + codes[1])
+        return cls([ClusterScores.of(rows, projection.shift, each, scale) for each in codes], confinements)
+
+    def merge(self, other: _ByCluster) -> _ByCluster:
+        return _ByCluster(
+            scores=list(map(ClusterScores.merge, self.scores, other.scores)),
+            confinements=list(map(Confinement.merge, self.confinements, other.confinements)),
+        )
 
 
-def _has_negative_variance(estimate: Estimate, sandwich: Sandwich) -> bool:
-    """A two-way meat is a difference, and so can give one (Cameron, Gelbach and Miller, 2011)."""
-    loadings = Contrast.of_coefficients(estimate).loadings
-    return not (np.vecdot(loadings @ sandwich.meat, loadings) >= 0).all()
+def _undefined(estimate: Estimate, confinement: Confinement, meat: np.ndarray) -> np.ndarray:
+    """The directions that one column's clusters leave without a variance. `meat` is that column's."""
+    directions = confinement.directions(estimate)
+    if not len(directions) or not estimate.design.layout.intercept or estimate.design.has_categories:
+        return directions
+    # Among dummies made by hand the baseline has no column. It is what they leave of the ones, the first effect.
+    rest = _projection_off(directions)[0]
+    is_confined = rest @ rest > VANISHING and rest @ meat @ rest < VANISHING * (rest @ rest)
+    return np.vstack([directions, rest / np.linalg.norm(rest)]) if is_confined else directions
+
+
+def _projection_off(directions: np.ndarray) -> np.ndarray:
+    """The matrix that takes from a vector its part in the span of these rows."""
+    _, sizes, basis = np.linalg.svd(directions, full_matrices=False)
+    basis = basis[sizes > 1e-7]
+    return np.eye(directions.shape[1]) - basis.T @ basis
+
+
+def _repaired(sandwich: Sandwich, parts: list[np.ndarray]) -> Sandwich | None:
+    """A two-way meat is a difference, and so can give a negative variance (Cameron, Gelbach and Miller, 2011).
+
+    Its eigenvalues are those of the covariance of orthonormal columns, so the repair does not depend on units. A Wald
+    test would divide by the ones near 0, so it gets a floor for each, after MacKinnon, Nielsen and Webb (2024).
+    """
+    defined = _projection_off(sandwich.undefined)
+    values, vectors = np.linalg.eigh(defined @ sandwich.meat @ defined)
+    if not (values < -VANISHING).any():
+        return None
+    largest = np.max([values, *(np.vecdot(vectors.T @ part, vectors.T) for part in parts)], axis=0)
+    return sandwich._replace(meat=vectors * np.maximum(values, 0) @ vectors.T, joint_meat=vectors * largest @ vectors.T)

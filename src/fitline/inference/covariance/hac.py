@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import limits
+from ...advice import spelt
 from ...errors import DataError, OptionError
 from ...estimate import Sandwich
 from ...rows.observations import Observations
 from ...rows.recipe import Chunk
-from ..projection import Projection
+from ..projection import ProjectedRows, Projection
+from .fixed_rows import FixedRows
 from .sandwich import RobustErrors
 
 
@@ -60,7 +62,7 @@ class NeweyWest(RobustErrors):
     lags: int
 
     def __post_init__(self) -> None:
-        limits.require_whole("lags", self.lags, 0, limits.LAGS)
+        limits.require_whole(spelt(python="lags", command="--newey-west"), self.lags, 0, limits.LAGS)
 
     def sandwich(self, projection: Projection, observations: Observations, scale: float) -> tuple[Sandwich, list[str]]:
         estimate = projection.estimate
@@ -68,19 +70,27 @@ class NeweyWest(RobustErrors):
             raise OptionError("Newey-West errors need each observation's place in time, which frequencies do not give.")
         if self.lags >= estimate.tally.rows:
             raise DataError(f"There are {estimate.tally.rows:,} rows, too few for {self.lags:,} lags. Use fewer lags.")
-        half = projection.reduce(
-            observations, partial(self._products, projection, scale), LaggedProducts.merge
-        ).half_meat
+        observations = observations.numbered()
+        products, fixed = projection.reduce(
+            observations,
+            partial(self._summaries, projection, scale),
+            lambda first, second: (first[0].merge(second[0]), first[1].merge(second[1])),
+        )
+        half = products.half_meat
         sandwich = Sandwich(
+            kind="serial",
             label=f"Newey-West, {self.lags} lags",
             meat=projection.factor.T @ (half + half.T) @ projection.factor,
             df=estimate.df_resid,
-            undefined=np.empty((0, estimate.rank)),
+            undefined=fixed.undefined(estimate),
         )
-        return sandwich, []
+        return sandwich, fixed.notes(estimate, observations.source, "Newey-West")
 
-    def _products(self, projection: Projection, scale: float, chunk: Chunk) -> LaggedProducts:
+    def _summaries(self, projection: Projection, scale: float, chunk: Chunk) -> tuple[LaggedProducts, FixedRows]:
         rows = projection.project(chunk.block.kept(), variances=False)
+        return self._products(projection, scale, rows), FixedRows.of(projection, chunk, rows, scale)
+
+    def _products(self, projection: Projection, scale: float, rows: ProjectedRows) -> LaggedProducts:
         columns, scores = rows.block.stacked().T - projection.shift, rows.scores(scale)[:, None]
         if not rows.block.sparse:
             return LaggedProducts.of(columns * scores, self.lags)

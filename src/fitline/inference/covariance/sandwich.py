@@ -37,9 +37,16 @@ def with_sandwich(estimate: Estimate, observations: Observations, errors: Robust
     )
     estimate = replace(estimate, sandwich=sandwich._replace(meat=(sandwich.meat + sandwich.meat.T) / 2))
     is_explained = len(sandwich.undefined) or estimate.df_resid <= 0  # by a note of its own
-    if not is_explained and len(lacking := np.flatnonzero(Contrast.of_coefficients(estimate).undefined())):
+    if not is_explained and (lacking := lacking_errors(estimate)):
         notes.append(
-            f"There is no robust error for {listing(estimate.design.names[i] for i in lacking)}: it would be 0 "
+            f"There is no robust error for {listing(lacking)}: it would be 0 "
             "whatever the data, as when a cluster or a row has a term to itself."
         )
     return replace(estimate, notes=(*estimate.notes, *notes)) if notes else estimate
+
+
+def lacking_errors(estimate: Estimate) -> list[str]:
+    """The terms that have an estimate and no robust error."""
+    return [
+        estimate.design.names[position] for position in np.flatnonzero(Contrast.of_coefficients(estimate).undefined())
+    ]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from importlib import import_module
 
+from ...advice import option
 from ...errors import DataError, OptionError
 from ..file import PARQUET, File
 from .stored import FilePart, Stored
@@ -48,5 +49,5 @@ def open_file(path: str, label: str, options: File, wanted: Collection[str], pre
     module, class_name = (name or "delimited.DelimitedPart").split(".")
     kind = getattr(import_module(f".{module}", __name__), class_name)
     if options.names and not kind.may_lack_header:
-        raise OptionError(f"{stored.label} names its own columns. Leave out --names (names= in Python).")
+        raise OptionError(f"{stored.label} names its own columns. Leave out {option('names')}.")
     return kind(stored, options, wanted, previous)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ... import limits
+from ...advice import file_option
 from ...display import quote
 from ...errors import DataError
 from ..part import Piece, RawColumns
@@ -184,7 +185,7 @@ class DelimitedPart(FilePart):
                     offset = error.start
         if offset >= 0:
             byte = "" if self.options.encoding else f" (byte 0x{text[offset]:02x})"
-            remedy = "Name its encoding, such as --encoding cp1252 or --encoding utf-16 (encoding= in Python)."
+            remedy = f"Name its encoding, such as {file_option('encoding', 'cp1252')} or utf-16."
             if block.line > 1 and not text[offset]:
                 remedy = "The file may be damaged."
             raise DataError(
@@ -244,5 +245,5 @@ class DelimitedPart(FilePart):
             cause = f"Put quotes around any value that contains {quote(self.options.separator or dialect.separator)}."
         return DataError(
             f"{place} has {fields} fields where the header has {width}: {quote(record)}. {cause} "
-            "Correct the line, or check --separator."
+            f"Correct the line, or check {file_option('separator')}."
         )

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
+from ...advice import file_option, option
 from ...display import listing, quote
 from ...errors import DataError, OptionError
 from ..parsing.numbers import MISSING_WORDS
@@ -111,10 +112,10 @@ def outline(
         if not given and wanted and not set(map(loose, wanted)) & set(map(loose, names)):
             raise DataError(
                 f"The header is missing: the first row of {label} holds values, not column names. Name the columns "
-                f"with --names (names= in Python), or call them {listing(names, 3)} in the formula."
+                f"with {file_option('names')}, or call them {listing(names, 3)} in the formula."
             )
         if len(names) > width or any(filled(row[len(names) :]) for row in body[:1]):
-            raise OptionError(f"{label} has {width} columns, and --names (names= in Python) gives {len(names)}.")
+            raise OptionError(f"{label} has {width} columns, and {option('names')} gives {len(names)}.")
         body = body or [rows[header]]
 
     holds_values = []
@@ -181,8 +182,8 @@ def second_table_at(part: Part, table: Outline, row: int) -> DataError | None:
 
 def second_table(place: str, text: str, rows: int) -> DataError:
     return DataError(
-        f"A second table seems to start at {place}: {quote(text.strip())}. To use only the first, pass --rows {rows} "
-        "(rows= in Python). If the rows below belong to it too, delete the lines between."
+        f"A second table seems to start at {place}: {quote(text.strip())}. To use only the first, pass "
+        f"{file_option('rows', rows)}. If the rows below belong to it too, delete the lines between."
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyreadstat
 
+from ...advice import file_option
 from ...display import listing, number, quote
 from ...errors import DataError
 from ..frames import raw_column
@@ -58,7 +59,7 @@ class _StatisticalPart(FilePart):
             self._notes[name] = (
                 f"{name} is read as numbers, since only some of its values have labels: "
                 f"{listing(f'{number(value)} is {quote(labels[value])}' for value in labelled)}. "
-                "Pass --missing for any that stands for a missing value."
+                f"Pass {file_option('missing')} for any that stands for a missing value."
             )
         return column
 

@@ -12,7 +12,8 @@ import pyarrow as pa
 from python_calamine import load_workbook
 
 from ... import limits
-from ...display import listing, printable, quote, suggestion
+from ...advice import file_option, suggestion
+from ...display import listing, printable, quote
 from ...errors import DataError
 from ..part import Piece
 from . import header
@@ -102,7 +103,7 @@ class WorkbookPart(FilePart):
         if len(best) > 1 and (most or not wanted):
             raise DataError(
                 f"In {self.label}, the sheets {listing(map(quote, best))} all have the columns. "
-                "Choose one with --sheet."
+                f"Choose one with {file_option('sheet')}."
             )
         return best[0], headers[best[0]]
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...threads import ordered_map
+from ..columns import float_type_for
 
 _SHARE = 2**18  # the rows that one thread encodes at a time
 
@@ -46,6 +47,13 @@ def values(array: Any, null: Any, dtype: Any = None) -> np.ndarray:
     filled = data.astype(dtype or data.dtype)
     filled[flags(array.is_null())] = null
     return filled
+
+
+def numbers(array: Any) -> np.ndarray:
+    """Numbers or booleans, with NaN for the nulls."""
+    if not array.null_count or pa.types.is_floating(array.type):
+        return values(array, np.nan)
+    return values(array, np.nan, float_type_for(values(array, 0)))
 
 
 def split_nulls(array: Any) -> tuple[Any, np.ndarray | None]:

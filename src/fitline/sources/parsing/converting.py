@@ -9,12 +9,25 @@ import numpy as np
 
 from ...display import quote
 from ...errors import DataError
-from ..columns import BOOLEAN, DATE, ENDLESS, NUMBER, TEXT, Categories, Column, Reading, Times
+from ..columns import (
+    BOOLEAN,
+    DATE,
+    ENDLESS,
+    NUMBER,
+    TEXT,
+    Categories,
+    Column,
+    Reading,
+    Times,
+    float_type_for,
+    stored_as,
+)
 from ..file import File
 
 _DECIMAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
 _CODE = re.compile(rf"{_DECIMAL.pattern}(?:[eE][-+]?\d+)?")
 _KINDS = {NUMBER: "numbers", DATE: "dates", TEXT: "text", BOOLEAN: "booleans"}
+_TIMES = {"datetime": "dates", "timedelta": "durations"}
 
 
 class Unsettled(Exception):
@@ -32,7 +45,7 @@ class StrayText(DataError):
 def declared_reading(name: str, raw: Any) -> Reading | None:
     """The reading that the column's type gives, or None for text, whose values must say."""
     if isinstance(raw, np.ndarray):
-        return Reading({"b": BOOLEAN, "M": DATE, "m": DATE}.get(raw.dtype.kind, NUMBER))
+        return Reading({"b": BOOLEAN, "M": DATE, "m": DATE}.get(raw.dtype.kind, NUMBER), stored_as=stored_as(raw.dtype))
     from pyarrow import types
 
     from . import arrow
@@ -43,9 +56,9 @@ def declared_reading(name: str, raw: Any) -> Reading | None:
     if types.is_dictionary(kind):
         return Reading(TEXT, order=tuple(_categories(name, raw, Reading(TEXT), ()).texts() if kind.ordered else ()))
     if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
-        return Reading(DATE)
+        return Reading(DATE, stored_as=stored_as(kind))
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_boolean(kind):
-        return Reading(BOOLEAN if types.is_boolean(kind) else NUMBER)
+        return Reading(BOOLEAN if types.is_boolean(kind) else NUMBER, stored_as=stored_as(kind))
     raise DataError(f"Column {quote(name)} has the type {kind}. Convert it to numbers, text, booleans or dates.")
 
 
@@ -55,7 +68,7 @@ def to_values(name: str, raw: Any, reading: Reading, options: File) -> Column:
     if not isinstance(raw, np.ndarray):
         declared = declared_reading(name, raw)
         if declared is None or declared.kind == TEXT:
-            return _parsed(raw, reading, options)
+            return _of_same_kind(name, _parsed(raw, reading, options), reading)
         raw = _native(raw)
     if (raw.dtype.kind in "Mm") != (reading.kind == DATE):
         if raw.dtype.kind == "f" and np.isnan(raw).all():
@@ -63,8 +76,20 @@ def to_values(name: str, raw: Any, reading: Reading, options: File) -> Column:
         found = "dates" if reading.kind != DATE else "numbers"
         raise DataError(f"Column {quote(name)} holds {found} here, but {_KINDS[reading.kind]} elsewhere. Convert it.")
     if reading.kind == DATE:
-        return _times(name, raw)
+        return _of_same_kind(name, _times(name, raw), reading)
     return _without_codes(raw, options)
+
+
+def _of_same_kind(name: str, column: Column, reading: Reading) -> Column:
+    """Dates and durations are both counted in days, but one cannot stand for the other."""
+    if not isinstance(column, Times) or reading.stored_as in (None, found := stored_as(column.moments.dtype)):
+        return column
+    if np.isnat(column.moments).all():
+        return column
+    raise DataError(
+        f"Column {quote(name)} holds {_TIMES[str(found)]} here, but {_TIMES[str(reading.stored_as)]} elsewhere. "
+        "Convert it, by adding or subtracting the date that the durations start from."
+    )
 
 
 def to_labels(name: str, raw: Any, reading: Reading, options: File) -> Categories:
@@ -142,7 +167,7 @@ def _native(raw: Any) -> np.ndarray:
         return arrow.values(array, np.iinfo(np.int64).min).view(f"{letter}8[{kind.unit}]")
     if pa.types.is_decimal(kind):  # through text, which is the only conversion that rounds correctly
         array = array.cast(pa.string()).cast(pa.float64())
-    return arrow.values(array, np.nan, None if pa.types.is_floating(array.type) else float)
+    return arrow.numbers(array)
 
 
 def _times(name: str, raw: np.ndarray) -> Times:
@@ -165,7 +190,7 @@ def _without_codes(values: np.ndarray, options: File, decimal: str | None = None
     codes = np.array([float(word) for word in words if _CODE.fullmatch(word)])
     with np.errstate(over="ignore"):
         is_code = np.isin(values, codes.astype(values.dtype) if values.dtype.kind == "f" else codes)
-    return np.where(is_code, np.nan, values) if is_code.any() else values
+    return np.where(is_code, np.nan, values.astype(float_type_for(values))) if is_code.any() else values
 
 
 def _parsed(raw: Any, reading: Reading, options: File) -> Column:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..columns import LARGEST_EXACT
 from . import arrow
 
 # In a column of numbers or dates, in any letter case. "-" is not here: accounting formats write 0 that way.
@@ -43,12 +44,21 @@ def read_plain(texts: Any, decimal: str | None) -> np.ndarray | None:
             return None
         texts = pc.replace_substring(texts, ",", ".")
     with suppress(pa.ArrowInvalid):
-        return arrow.values(texts.cast(pa.float64()), np.nan)
+        return _cast(texts)
     texts = pc.ascii_trim_whitespace(texts)
     is_gap = pc.is_in(texts, _USUAL_GAPS)
     with suppress(pa.ArrowInvalid):
-        return arrow.values(pc.if_else(is_gap, pa.nulls(len(texts), texts.type), texts).cast(pa.float64()), np.nan)
+        return _cast(pc.if_else(is_gap, pa.nulls(len(texts), texts.type), texts))
     return None
+
+
+def _cast(texts: Any) -> np.ndarray:
+    """In float64, unless they are 64-bit integers that it would round."""
+    floats = arrow.values(texts.cast(pa.float64()), np.nan)
+    if np.fmax.reduce(np.abs(floats), initial=0) >= LARGEST_EXACT:
+        with suppress(pa.ArrowInvalid):
+            return arrow.values(texts.cast(pa.int64()), np.nan, np.longdouble).astype(np.longdouble)
+    return floats
 
 
 def read_numbers(texts: Any, decimal: str, thousands: str | None) -> np.ndarray:

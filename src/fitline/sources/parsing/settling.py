@@ -64,7 +64,7 @@ def settle(
         if earlier and survey.kind == earlier.kind:
             survey.require_like(earlier, reading, locate)
         if survey.kind is not None or name not in readings:
-            readings[name] = reading
+            readings[name] = reading._replace(stored_as=earlier.stored_as) if earlier else reading
     return {name: readings.get(name) or known.get(name) or Reading(NUMBER) for name in names}
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from ...advice import file_option
 from ...display import quote
 from ...errors import DataError
 from ..columns import BOOLEAN, DATE, NUMBER, TEXT, Places, Reading
@@ -64,6 +65,7 @@ class Survey:
     first_failure: dict[str | None, Sighting] = field(default_factory=dict)
     first_ambiguous: Sighting | None = None
     first_of_unit: dict[str, Sighting] = field(default_factory=dict)
+    has_long_integers: bool = False
 
     def add(self, array: Any, start: int) -> None:
         if self.kind == TEXT:
@@ -93,6 +95,7 @@ class Survey:
                 self.first_ambiguous = sighting(np.argmax(differs))
             agreed = np.where(np.isnan(agreed), values, agreed)
         if self.kind == NUMBER:
+            self.has_long_integers |= agreed.dtype == np.longdouble
             for unit, position in units(texts, np.where(present, agreed, np.nan)).items():
                 self.first_of_unit.setdefault(unit, sighting(position))
 
@@ -112,8 +115,10 @@ class Survey:
             if self.kind != NUMBER or not self.first_of_unit.keys() & set("$£¥₹"):
                 raise self._ambiguous(possible, locate)
             spelling = "."
-        if self.kind != NUMBER:
-            return Reading(self.kind, date_format=spelling or (self.options.date_format if self.kind == DATE else None))
+        if self.kind == DATE:
+            return Reading(DATE, date_format=spelling or self.options.date_format, stored_as="datetime")
+        if self.kind == BOOLEAN:
+            return Reading(BOOLEAN)
         found = sorted((seen, unit) for unit, seen in self.first_of_unit.items() if unit or "%" in self.first_of_unit)
         if len(found) > 1:
             (first, _), (second, _) = found[:2]
@@ -121,7 +126,9 @@ class Survey:
                 f"Column {quote(self.name)} mixes units: {quote(first.text)} at {locate([first.row])[0]}, and "
                 f"{quote(second.text)} at {locate([second.row])[0]}. Write every value in one unit."
             )
-        return Reading(NUMBER, spelling, found[0][1] if found else "")
+        return Reading(
+            NUMBER, spelling, found[0][1] if found else "", stored_as="int64" if self.has_long_integers else None
+        )
 
     def require_like(self, fitted: Reading, reading: Reading, locate: Places) -> None:
         """Refuse new rows whose values would not mean what the fitted ones did."""
@@ -136,7 +143,7 @@ class Survey:
             if self.options.date_format or fitted.date_format not in self.first_failure:
                 return
             (row, text), how = self.first_failure[fitted.date_format], f"{fitted.date_format} first"
-            remedy = "Correct it, or pass --date-format"
+            remedy = f"Correct it, or pass {file_option('date_format')}"
         else:
             return
         raise DataError(
@@ -177,16 +184,17 @@ class Survey:
             by_year, by_day = (re.sub(r"\d+", code, re.sub("[A-Za-z]+", "%b", text)) for code in ("%y", "%d"))
             return DataError(
                 f"Column {quote(self.name)} is ambiguous: in {quote(text)} at {locate([row])[0]}, the number may be a "
-                f"year or a day. Pass --date-format {quote(by_year)} or {quote(by_day)} (date_format= in Python), or "
+                f"year or a day. Pass {file_option('date_format', by_year)} or {quote(by_day)}, or "
                 f"for a category write C({self.name})."
             )
-        remedy = f"Correct it, or pass --missing {quote(text)} (missing= in Python) if it stands for a missing value."
+        remedy = f"Correct it, or pass {file_option('missing', text)} if it stands for a missing value."
         if self.kind == DATE:
-            remedy += " If it is a date, give its format with --date-format."
+            remedy += f" If it is a date, give its format with {file_option('date_format')}."
         elif self.kind == NUMBER:
             remedy += f" If the column is a category, write C({self.name}) in the formula."
             if text.strip("0123456789., '") == "" and any(map(str.isdigit, text)):
-                remedy += f" The others have the decimal mark {quote(spelling)}; see --decimal and --thousands."
+                marks = f"{file_option('decimal')} and {file_option('thousands')}"
+                remedy += f" The others have the decimal mark {quote(spelling)}; see {marks}."
         what = _STRAY[str(self.kind)]
         return StrayText(
             f"{quote(text)} is not {what}, in column {quote(self.name)} at {locate([row])[0]}. {remedy}", row
@@ -199,12 +207,11 @@ class Survey:
             mark = next(character for character in text if not character.isdigit())
             year = "%Y" if len(text.split()[0].split(mark)[-1]) >= 4 else "%y"
             formats = [ORDERS[str(order)].replace("/", mark).replace("%Y", year) for order in possible]
-            choice = " or ".join(f"--date-format {each}" for each in formats) + " (date_format= in Python)"
+            choice = " or ".join(file_option("date_format", each) for each in formats)
         else:
-            mark = quote("," if "," in text else ".")
+            mark = "," if "," in text else "."
             choice = (
-                f"--thousands {mark} if that mark groups digits, "
-                f"or else --decimal {mark} (thousands= or decimal= in Python)"
+                f"{file_option('thousands', mark)} if that mark groups digits, or else {file_option('decimal', mark)}"
             )
         return DataError(
             f"Column {quote(self.name)} is ambiguous: {quote(text)} at {locate([row])[0]} can be read in two ways, "

@@ -1,0 +1,115 @@
+"""A formula's `Layout`: its slots, and what the solvers should know of how each one's column was made."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..block import CategoryTerm, Layout, Storage
+from ..sources import Reading
+from ..sources.columns import DATE
+from .columns import ColumnGroup
+from .expressions import is_arithmetic, is_exact
+from .syntax import Node
+from .terms import Formula
+from .transforms import transform_of
+
+
+def lay_out(
+    formula: Formula,
+    groups: Sequence[ColumnGroup],
+    readings: Mapping[str, Reading],
+    levels: Mapping[str, Sequence[str]],
+) -> Layout:
+    first_target = 1 + sum(group.slot_count for group in groups if not group.sparse)
+    dense = first_target + len(formula.responses)
+    sparse = sum(group.slot_count for group in groups if group.sparse)
+
+    def slots_of(group: ColumnGroup) -> range:
+        start = group.first + (dense if group.sparse else 1)
+        return range(start, start + group.slot_count)
+
+    def is_date(node: Node) -> bool:
+        return node.kind == "name" and readings[node.value].kind == DATE
+
+    def is_computed(node: Node) -> bool:
+        return not is_exact(node) or is_date(node)  # a date's days are a rounded quotient
+
+    inexact = [slot for slot, each in enumerate(formula.responses, first_target) if is_computed(each)]
+    exact: list[int] = []
+    families: dict[str, list[int]] = {}  # by the column of the data
+    for group in (group for group in groups if not group.sparse):
+        factor, *others = group.coding
+        if others or is_computed(factor):
+            inexact += slots_of(group)
+        if not others and factor.kind == "name" and (is_date(factor) or readings[factor.value].stored_as == "int64"):
+            exact += slots_of(group)
+        if not others and is_arithmetic(factor) and len(inputs := factor.columns()) == 1:
+            families.setdefault(inputs[0], []).extend(slots_of(group))
+
+    types: dict[int, str | None] = {}
+    derived: list[int] = []
+    used: set[str] = set()
+    for group in groups:
+        inputs = [name for factor in group.coding if factor.text not in levels for name in factor.columns()]
+        if used.intersection(inputs):
+            derived += slots_of(group)
+        elif inputs and not group.sparse:
+            first, *later = slots_of(group)
+            types[first] = min((readings[name].stored_as or "other" for name in inputs), key=_narrowest_first)
+            derived += later
+        used.update(inputs)
+
+    columns = [np.zeros(int(formula.intercept), int)]
+    columns += [group.coefficient_places() + (dense if group.sparse else 1) for group in groups]
+    return Layout(
+        dense=dense,
+        sparse=sparse,
+        columns=np.concatenate(columns),
+        targets=tuple(range(first_target, dense)),
+        inexact=tuple(sorted(inexact)),
+        families=tuple(tuple(slots) for slots in families.values() if len(slots) > 1),
+        exact=tuple(exact),
+        storage=Storage.of(dense + sparse, types, derived),
+        categories=_category_terms(formula, groups, levels) if levels else (),
+        named_baselines=_named_baselines(formula, groups, levels) if levels else (),
+    )
+
+
+def _narrowest_first(stored_as: str) -> tuple[bool, bool]:
+    return stored_as != "float16", stored_as != "float32"
+
+
+def _category_terms(
+    formula: Formula, groups: Sequence[ColumnGroup], levels: Mapping[str, Sequence[str]]
+) -> tuple[CategoryTerm, ...]:
+    found = []
+    for index, factors in enumerate(formula.terms):
+        if all(factor.text in levels for factor in factors) and (
+            own := [each for each in groups if each.term == index]
+        ):
+            found.append(
+                CategoryTerm(
+                    positions=range(own[0].positions.start, own[-1].positions.stop),
+                    cells=max(group.slot_count for group in own),
+                    columns=frozenset(name for factor in factors for name in factor.columns()),
+                )
+            )
+    return tuple(found)
+
+
+def _named_baselines(
+    formula: Formula, groups: Sequence[ColumnGroup], levels: Mapping[str, Sequence[str]]
+) -> tuple[int, ...]:
+    """A baseline has columns where a term takes all its category's levels. Naming it once serves for every term."""
+    named = {}  # by what the category is of
+    for factor in formula.factors:
+        if (transform := transform_of(factor)) and (level := transform.baseline(factor)) is not None:
+            named[factor.parts[0]] = level
+    positions = []
+    for group in groups:
+        baselines = {factor: named.get(factor.parts[0] if factor.kind == "call" else factor) for factor in group.coding}
+        for factor, level in baselines.items() if any(baselines.values()) else ():
+            if factor in group.categories and not group.coding[factor]:
+                own = levels[factor.text]  # a category beside the named one gives up its first level
+                positions += group.positions_of_level(factor, own.index(level) if level in own else 0)
+    return tuple(positions)
