@@ -5,12 +5,15 @@ import operator
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np  # noqa: F401  (it loads the BLAS whose limits are checked)
+import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401  (it loads the second BLAS whose limits are checked)
+from helpers import close
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fitline import threads
-from fitline.threads import merge_in_order, ordered_map, thread_count
+from fitline.threads import blas, merge_in_order, ordered_map, serial_blas, thread_count
+from fitline.threads.products import matrix_product, times_transpose
 
 # Seconds after which a test that would hang fails.
 DEADLINE = 60
@@ -21,13 +24,13 @@ def workers(request, monkeypatch):
     """That many threads, the caller among them, whatever the machine has."""
     with ThreadPoolExecutor(max(1, request.param - 1)) as pool:
         monkeypatch.setattr(threads, "thread_count", lambda: request.param)
-        monkeypatch.setattr(threads._shared, "pool", pool)
+        monkeypatch.setattr(threads, "_pool", lambda helpers: pool)
         yield request.param
 
 
 def blas_limits():
     """The limits of NumPy's BLAS, and of any other that fitline has found."""
-    found = {library.filepath for library, _ in threads._user_limits()}
+    found = {library.path for library in blas._libraries()}
     return {library["num_threads"] for library in threadpool_info() if library["filepath"] in found}
 
 
@@ -107,7 +110,7 @@ def test_nested_calls_do_not_starve(workers):
 def test_closing_early_drops_the_items_not_yet_started(workers):
     calls = []
     release = threading.Event()
-    pool = threads._shared.pool
+    pool = threads._pool(1)
     pool.submit(release.wait, DEADLINE)  # the pool's one thread is busy until after the close
 
     results = ordered_map(calls.append, range(100))
@@ -118,27 +121,105 @@ def test_closing_early_drops_the_items_not_yet_started(workers):
     assert calls == [0]
 
 
-@pytest.mark.parametrize("ending", ["exhausted", "closed", "raised"])
-def test_blas_is_serial_during_the_work_and_restored_afterwards(workers, ending):
+@pytest.fixture
+def other_thread():
+    """Calls a function on one long-lived thread, and gives its result."""
+    with ThreadPoolExecutor(1) as pool:
+        yield lambda function, *arguments: pool.submit(function, *arguments).result(DEADLINE)
+
+
+def test_blas_is_serial_during_the_work_and_restored_afterwards(workers):
     with threadpool_limits(2, user_api="blas"):
-        results = ordered_map(lambda item: 1 / item, [3, 2, 1, 0] if ending == "raised" else [3, 2, 1])
-        next(results)
-        assert blas_limits() == {1}
-        if ending == "closed":
-            results.close()
-        elif ending == "raised":
-            with pytest.raises(ZeroDivisionError):
-                list(results)
-        else:
-            list(results)
+        assert list(ordered_map(lambda item: blas_limits(), range(6))) == [{1}] * 6
+        assert blas_limits() == {2}
+        with pytest.raises(ZeroDivisionError):
+            list(ordered_map(lambda item: 1 / item, range(-9, 9)))
         assert blas_limits() == {2}
 
 
+def test_an_abandoned_map_does_not_hold_blas(workers):
+    with threadpool_limits(2, user_api="blas"):
+        results = ordered_map(str, range(100))
+        next(results)
+        threads._pool(workers - 1).shutdown()  # the few items that were read ahead are finished
+        assert blas_limits() == {2}
+
+
+def test_the_last_thread_to_leave_restores_blas(other_thread):
+    with threadpool_limits(3, user_api="blas"):
+        other_thread(serial_blas().__enter__)
+        with serial_blas():
+            other_thread(serial_blas().__exit__)
+            assert blas_limits() == {1}
+            assert set(blas.blas_limits()) == {3}
+        assert blas_limits() == {3}
+
+
+def test_any_thread_can_set_limits_afterwards(other_thread):
+    def limited():
+        with threadpool_limits(5, user_api="blas"):
+            return blas_limits()
+
+    with serial_blas():
+        pass
+    assert other_thread(limited) == {5}
+
+
+def test_a_limit_that_is_lifted_meanwhile_is_not_put_back(other_thread):
+    with threadpool_limits(3, user_api="blas"):
+        with threadpool_limits(2, user_api="blas"):
+            other_thread(serial_blas().__enter__)
+        other_thread(serial_blas().__exit__)
+        assert blas_limits() == {3}
+
+
+def test_a_limit_that_each_thread_has_is_held_and_restored_by_each(monkeypatch, other_thread):
+    limits = {}
+    library = blas._Library(
+        "as in MKL",
+        get_limit=lambda: limits.get(threading.get_ident(), 8),
+        set_limit=lambda limit: limits.update({threading.get_ident(): limit}),
+        per_thread=True,
+    )
+    monkeypatch.setattr(blas, "_libraries", lambda: [library])
+    with serial_blas():
+        other_thread(serial_blas().__enter__)
+        assert list(limits.values()) == [1, 1]
+    assert list(limits.values()) == [8, 1]
+    other_thread(serial_blas().__exit__)
+    assert list(limits.values()) == [8, 8]
+
+
+def test_nested_and_chained_maps_keep_to_the_limit_together(monkeypatch):
+    monkeypatch.setattr(threads, "_CORES", 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    working = set()
+
+    def work(item):
+        working.add(threading.get_ident())
+        return np.sort(np.arange(50_000.0)[::-1])[0]  # which lets other threads run
+
+    with threadpool_limits(8, user_api="blas"):
+        list(ordered_map(lambda item: list(ordered_map(work, range(4))), ordered_map(work, range(50))))
+    assert len(working) <= 2
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_shared_products_are_right(workers, order):
+    rng = np.random.default_rng(0)
+    tall = np.asarray(rng.random((7001, 301)), order=order)
+    for right in (rng.random(301), rng.random((301, 2)), rng.random((301, 40))):
+        close(matrix_product(tall, right), tall @ right, 1e-13)
+    square = times_transpose(tall.T)
+    close(square, tall.T @ tall, 1e-13)
+    assert np.array_equal(square, square.T)
+
+
 @pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"])
-@pytest.mark.parametrize(("setting", "expected"), [("1", 1), ("2", 2), ("0", 1), ("99", 3), ("many", 3)])
+@pytest.mark.parametrize(("setting", "expected"), [("1", 1), ("2", 2), ("0", 1), ("2,1", 2), ("99", 3), ("many", 3)])
 def test_the_environment_can_only_lower_the_thread_count(monkeypatch, name, setting, expected):
     monkeypatch.setattr(threads, "_CORES", 3)
-    monkeypatch.setattr(threads, "_user_limits", list)
+    monkeypatch.setattr(threads, "blas_limits", list)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
     monkeypatch.setenv(name, setting)

@@ -1,100 +1,45 @@
 """Ordered work on threads, within the limits that the user has set."""
 
 import os
-import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Executor, Future, wait
+from contextlib import suppress
+from contextvars import copy_context
 from functools import cache
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
+from typing import Generic, TypeVar
 
-if TYPE_CHECKING:
-    from threadpoolctl import LibController
+from .blas import blas_limits, serial_blas, with_serial_blas
+
+__all__ = ["merge_in_order", "ordered_map", "serial_blas", "thread_count", "with_serial_blas"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-# Each BLAS library, with the number of threads that it may use.
-_Limits: TypeAlias = list[tuple["LibController", int]]
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class _Shared:
-    """What concurrent calls share: the pool, and the BLAS limits that the last one to leave restores."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.pool = ThreadPoolExecutor(max_workers=max(1, _CORES - 1), thread_name_prefix="fitline")
-        self.callers = 0  # how many are inside `serial_blas`
-        self.limits: _Limits = []
-
-
-_shared = _Shared()
-
-
-def _after_fork() -> None:
-    """A child process has none of its parent's threads, so it starts afresh."""
-    global _shared
-    if _shared.callers:
-        _set_limits(_shared.limits)
-    _shared = _Shared()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-@cache
-def _blas_libraries(with_scipy: bool) -> list["LibController"]:
-    """SciPy brings a BLAS of its own, so the search is made again once it is imported."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def _set_limits(limits: _Limits) -> None:
-    for library, limit in limits:
-        library.set_num_threads(limit)
-
-
-def _user_limits() -> _Limits:
-    """The limits as they are outside `serial_blas`."""
-    if _shared.callers:
-        return _shared.limits
-    return [(library, library.num_threads) for library in _blas_libraries("scipy.linalg" in sys.modules)]
-
-
 def thread_count() -> int:
     """The usable cores, or fewer if the environment or threadpoolctl says so."""
-    limits = [_CORES]
+    limits = [_CORES, *blas_limits()]
     for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
-        setting = os.environ.get(name, "")
+        setting = os.environ.get(name, "").partition(",")[0].strip()  # OpenMP takes a list, with the outermost first
         if setting.isdecimal():
             limits.append(int(setting))
-    with _shared.lock:
-        limits += [limit for _, limit in _user_limits()]
     return max(1, min(limits))
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS from starting threads of its own, which would compete with fitline's, and go on spinning afterwards."""
-    shared = _shared
-    with shared.lock:
-        if not shared.callers:
-            shared.limits = _user_limits()
-            _set_limits([(library, 1) for library, _ in shared.limits])
-        shared.callers += 1
-    try:
-        yield
-    finally:
-        with shared.lock:
-            shared.callers -= 1
-            if not shared.callers:
-                _set_limits(shared.limits)
+@cache
+def _pool(helpers: int) -> Executor:
+    """Calls under the same limit share a pool, so that nested and chained ones keep to it together."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(max_workers=helpers, thread_name_prefix="fitline")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child process has none of its parent's threads
 
 
 class _Tasks(Generic[Item, Result]):
@@ -117,24 +62,33 @@ class _Tasks(Generic[Item, Result]):
 
     def next_result(self) -> Result:
         """The oldest item's result, or its exception. The calling thread works on the items until that is ready."""
-        self._call_helpers()
         oldest = self._results.popleft()
-        while not oldest.done() and self._work_on_one():
-            pass
-        return oldest.result()
+        with serial_blas():
+            self._call_helpers()
+            while not oldest.done() and self._work_on_one():
+                pass
+            return oldest.result()
 
     def drop_unclaimed(self) -> None:
         self._unclaimed.clear()
 
+    def wait_for_helpers(self) -> None:
+        """One that has not started is called off, since the pool may be busy with the caller's own caller."""
+        wait([helper for helper in self._helpers if not helper.cancel()])
+
     def _call_helpers(self) -> None:
         self._helpers = [helper for helper in self._helpers if not helper.done()]
         wanted = min(self._threads, len(self._unclaimed)) - 1  # the caller is a worker too
-        for _ in range(wanted - len(self._helpers)):
-            self._helpers.append(_shared.pool.submit(self._work_on_all))
+        # Once the main thread has ended, or where no thread can be started, the caller does all the work.
+        with suppress(RuntimeError):
+            for _ in range(wanted - len(self._helpers)):
+                context = copy_context()  # which holds the caller's `np.errstate`
+                self._helpers.append(_pool(self._threads - 1).submit(context.run, self._work_on_all))
 
     def _work_on_all(self) -> None:
-        while self._work_on_one():
-            pass
+        with serial_blas():
+            while self._work_on_one():
+                pass
 
     def _work_on_one(self) -> bool:
         """Whether there was an item to claim."""
@@ -164,16 +118,21 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
 
     threads = thread_count()
     tasks = _Tasks(function, threads)
-    with serial_blas():
-        try:
-            while True:
-                for item in islice(source, 2 * threads - len(tasks)):
-                    tasks.add(item)
-                if not tasks:
-                    return
-                yield tasks.next_result()
-        finally:
-            tasks.drop_unclaimed()
+    try:
+        while True:
+            for item in islice(source, 2 * threads - len(tasks)):
+                tasks.add(item)
+            if not tasks:
+                break
+            yield tasks.next_result()
+    except GeneratorExit:  # it may come from the garbage collector, on any thread, so this must not wait
+        tasks.drop_unclaimed()
+        raise
+    except BaseException:
+        tasks.drop_unclaimed()
+        tasks.wait_for_helpers()
+        raise
+    tasks.wait_for_helpers()  # so that BLAS is restored by the time that the call returns
 
 
 def merge_in_order(results: Iterable[Result], merge: Callable[[Result, Result], Result]) -> Result:

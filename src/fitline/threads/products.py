@@ -1,0 +1,55 @@
+"""Large matrix products, shared among fitline's threads in pieces that depend only on the shapes."""
+
+import math
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+
+from . import ordered_map
+
+WORTH_SHARING = 2**25  # multiplications of one matrix by another, which take about a millisecond
+_RUN_VALUES = 2**20  # multiplying this many by a vector takes about half as long
+_FEW_COLUMNS = 32  # a product with up to this many is limited by memory, as one with a vector is
+_PANEL = 1024  # BLAS is at full speed with this many rows on each side
+
+
+def matrix_product(left: Any, right: np.ndarray) -> np.ndarray:
+    """`left @ right`, where `left` is a matrix. A dense one is shared out in runs of rows."""
+    if right.ndim == 1 or right.shape[1] <= _FEW_COLUMNS:
+        pairs_of_runs = (left.size - 1) // (2 * _RUN_VALUES)
+    else:
+        pairs_of_runs = math.ceil(left.shape[0] / _PANEL) if left.size * right.shape[1] >= WORTH_SHARING else 0
+    if pairs_of_runs < 1 or not isinstance(left, np.ndarray):
+        return left @ right
+    product = np.empty(left.shape[:1] + right.shape[1:], np.result_type(left, right))
+
+    def multiply(run: slice) -> None:
+        np.matmul(left[run], right, out=product[run])
+
+    list(ordered_map(multiply, _equal_slices(len(left), 2 * pairs_of_runs)))
+    return product
+
+
+def times_transpose(matrix: np.ndarray) -> np.ndarray:
+    """`matrix @ matrix.T`."""
+    size = len(matrix)
+    if size * matrix.size < WORTH_SHARING:
+        return matrix @ matrix.T
+    product = np.empty((size, size))
+
+    def multiply(pair: tuple[slice, slice]) -> None:
+        rows, columns = pair
+        np.matmul(matrix[rows], matrix[columns].T, out=product[rows, columns])
+        if rows != columns:
+            product[columns, rows] = product[rows, columns].T
+
+    panels = _equal_slices(size, max(size // _PANEL, 2))
+    # Those on the diagonal are half the work, so they go last.
+    list(ordered_map(multiply, [*combinations(panels, 2), *zip(panels, panels)]))
+    return product
+
+
+def _equal_slices(length: int, count: int) -> list[slice]:
+    edges = [length * index // count for index in range(count + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
