@@ -11,17 +11,20 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.datamodel import DataModelManager
+from numba.core.registry import cpu_target
 from numba.core.typing import Context, Signature
 from numba.extending import models, register_model
 
 from ..jit import compiled
 
-WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
+# Buffers are laid out by the width, so it is read from the target that keys Numba's cache, which need not be the host.
+_, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+WIDTH = 8 if "+avx512f" in _FEATURES.split(",") else 4
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _ZEROS = ir.Constant(_VECTOR, [0.0] * WIDTH)
 _INT32 = ir.IntType(32)

@@ -20,6 +20,13 @@ _lock = threading.Lock()
 _unregistered_helpers: list[Callable[..., Any]] = []
 
 
+def can_compile() -> bool:
+    """False under NUMBA_DISABLE_JIT, when the kernels cannot run at all. Asking loads Numba."""
+    from numba.core import config
+
+    return not getattr(config, "DISABLE_JIT", False)
+
+
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """The function as Numba compiles it, on its first call. `options` are those of `numba.njit`.
 
@@ -27,16 +34,18 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """
     import numba
 
+    from .cache import attach_cache
+
     options |= {
         "nogil": True,
         "_nrt": False,  # no run-time library, which is what allocates and counts references
         "error_model": "numpy",  # division by zero gives an infinity, and does not raise
         "no_cfunc_wrapper": True,
     }
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return numba.njit(**options)(function)
+    dispatcher = numba.njit(**options)(function)
+    if can_compile():
+        attach_cache(dispatcher)
+    return dispatcher
 
 
 def helper(function: Function) -> Function:
