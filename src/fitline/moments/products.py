@@ -7,7 +7,9 @@ import numpy as np
 
 from ..block import Block, Sparse
 from ..extended import Extended, Numbers, extend, like, rearranged, rounded
-from ..jit import Loop
+from ..jit import Loop, can_compile
+from ..threads import ordered_map
+from ..threads.products import WORTH_SHARING, matrix_product
 from .summing import worth_expanding
 
 _RUN_VALUES = 2**16  # a copy of this many values stays in the cache
@@ -27,7 +29,7 @@ def times_and_squares(
     block: Block, shift: np.ndarray, vector: np.ndarray, matrix: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """z'v and |z'M|² for each row of a block that has no sparse columns."""
-    if block.compiled and block.pieces and len(shift) <= _WIDEST_KERNEL:
+    if block.compiled and block.pieces and len(shift) <= _WIDEST_KERNEL and can_compile():
         from .kernels import Tiles
 
         return Tiles(block).project(shift, np.column_stack([vector, matrix]))
@@ -57,7 +59,7 @@ def quadratic(block: Block, shift: np.ndarray, matrix: np.ndarray) -> np.ndarray
 
 def sums_by_code(block: Block, shift: np.ndarray, codes: np.ndarray, count: int, multipliers: np.ndarray) -> np.ndarray:
     """For each of `count` codes, the sum of its rows' dense z times their multipliers: shape (count, dense slots)."""
-    if block.compiled and block.size:
+    if block.compiled and block.size and can_compile():
         from .kernels import Tiles
 
         # These sums are the products of the dense columns with a dummy for each code.
@@ -71,15 +73,20 @@ def _dense_times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
     precise, pieces = isinstance(matrix, Extended), block.pieces
     if pieces and matrix.ndim == 1 and not precise:
         if len(pieces) == 1 and suits_blas(pieces[0], shift, matrix):
-            product = pieces[0].dot(matrix[1:])
+            product = matrix_product(pieces[0], matrix[1:])
             product += matrix[0]
             return product
-        if block.compiled:
+        if block.compiled and can_compile():
             from .kernels import Tiles
 
             return Tiles(block).project(shift, matrix[:, None])[0]
+
+    def multiply(run: Block) -> Numbers:
+        return (run.stacked(precise).T - shift) @ matrix
+
     runs = block.runs(max(_RUN_VALUES // len(shift), 256))
-    parts = [(run.stacked(precise).T - shift) @ matrix for run in runs]
+    is_large = block.size * rounded(matrix).size >= WORTH_SHARING
+    parts = list(ordered_map(multiply, runs) if is_large else map(multiply, runs))
     return parts[0] if len(parts) == 1 else rearranged(lambda *each: np.concatenate(each), *parts)
 
 

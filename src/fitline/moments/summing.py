@@ -21,7 +21,9 @@ from ..extended import (
     sliced_product,
     square_root,
 )
+from ..jit import can_compile
 from ..threads import merge_in_order
+from ..threads.products import times_transpose
 from .keyed import KeyedSums
 from .moments import NO_PAIRS, Moments
 
@@ -40,7 +42,7 @@ def moments_of(block: Block, slices: int = 0) -> Moments:
     with np.errstate(all="ignore"):  # NaN and overflow show in the result, where the caller looks for them
         if not slices and _suits_counting(block):
             return _by_counting(block.kept())
-        if not slices and _suits_kernels(block):
+        if not slices and _suits_kernels(block) and can_compile():
             return _by_kernels(block)
         block = block.kept()
         if worth_expanding(block):
@@ -153,6 +155,7 @@ def _by_blas(block: Block, slices: int) -> Moments:
     sampled = sample.stacked(with_sparse=sample is block)
     shift = _weighted_means(sampled[:dense], sample.weights)
     roundoff = SLICED_ROUNDOFF[slices] if slices else _BLAS_ROUNDOFF
+    is_short = block.size <= max(4 * slots, 4096)  # longer ones come from sources whose batches keep the threads busy
 
     def in_extended(run: Block) -> Extended:
         matrix = run.stacked(_exceeds_float64(run), with_sparse=True)
@@ -169,7 +172,7 @@ def _by_blas(block: Block, slices: int) -> Moments:
             matrix *= np.sqrt(run.weights, dtype=float)
         if roundoff == _BLAS_ROUNDOFF and _has_repeats(matrix[1:dense, :: run.size // 32 or 1]):
             roundoff = max(roundoff, running_roundoff(min(block.size, _BLAS_RUN)))
-        return matrix @ matrix.T
+        return times_transpose(matrix) if is_short else matrix @ matrix.T
 
     products: Numbers = merge_in_order(map(in_extended if slices else in_float64, runs), operator.add)
     pairs = NO_PAIRS
