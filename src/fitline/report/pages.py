@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import errno
+import mmap
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..display import quote
-from ..errors import OptionError
+from ..errors import FitlineError, OptionError
 from ..output import atomic
 
 if TYPE_CHECKING:
     from .drawing import AnyChart
 
 PICTURES = (".png", ".svg", ".pdf", ".html")
+# Given no snippet, vl-convert would start its JavaScript engine just to make the bundle.
+_BUNDLE_SNIPPET = "window.vegaEmbed = vegaEmbed; window.vega = vega; window.vegaLite = vegaLite;"
+_ENGINE_GIB = 65  # the address space that the engine reserves as it starts, though it uses little
 
 
 @cache
@@ -33,8 +39,8 @@ def render_with_charts(template: str, charts: Mapping[str, Any], **values: Any) 
     import vl_convert
 
     specs = {name: specification(chart) for name, chart in charts.items()}
-    bundle: Any = vl_convert.javascript_bundle  # its type stub demands an argument that it does not need
-    return render(template, charts=specs, vega=bundle().replace("</script", "<\\/script"), **values)
+    bundle = vl_convert.javascript_bundle(_BUNDLE_SNIPPET)
+    return render(template, charts=specs, vega=bundle.replace("</script", "<\\/script"), **values)
 
 
 def specification(chart: Any) -> dict[str, Any]:
@@ -53,6 +59,21 @@ def require_picture(path: Any) -> str:
     return suffix
 
 
+@cache  # the engine starts only once
+def _require_room_for_engine() -> None:
+    """The engine ends the process if it cannot have its address space, so the same is asked for first."""
+    if sys.platform != "linux":
+        return
+    try:
+        mmap.mmap(-1, _ENGINE_GIB * 2**30, flags=mmap.MAP_PRIVATE, prot=0).close()
+    except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise FitlineError(
+                f"Drawing a .png, .svg or .pdf reserves {_ENGINE_GIB} GiB of address space, and this process may not "
+                "have that much. Write the chart as .html, or raise the limit with `ulimit -v unlimited`."
+            ) from None
+
+
 def save_chart(chart: AnyChart, path: str | os.PathLike[str]) -> None:
     """Write a chart to a file, with no browser or network.
 
@@ -67,6 +88,8 @@ def save_chart(chart: AnyChart, path: str | os.PathLike[str]) -> None:
     import vl_convert
 
     suffix = require_picture(path)
+    if suffix != ".html":
+        _require_room_for_engine()
     if suffix == ".html":
         contents = render_with_charts("chart.html", {"chart": chart}).encode(errors="backslashreplace")
     elif suffix == ".svg":
