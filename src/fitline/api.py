@@ -16,6 +16,7 @@ from .limits import require_whole
 from .model import Model
 from .specification import chosen_estimator, specify, specify_arrays
 from .table import Table
+from .threads import with_serial_blas
 
 if TYPE_CHECKING:
     from .models import Models
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from .selection.validation import CrossValidation
 
 
+@with_serial_blas
 def fit(
     formula: str,
     data: Any,
@@ -58,6 +60,7 @@ def fit(
     return Model(specification.fit_to(source))
 
 
+@with_serial_blas
 def fit_arrays(
     X: Any,
     y: Any,
@@ -93,6 +96,7 @@ def fit_arrays(
     return Model(specification.fit_to(source))
 
 
+@with_serial_blas
 def fit_responses(
     formula: str,
     data: Any,
@@ -138,6 +142,7 @@ def fit_responses(
     return Models([estimate.design.response for estimate in estimates], list(map(Model, estimates)))
 
 
+@with_serial_blas
 def fit_groups(
     formula: str,
     data: Any,
@@ -178,6 +183,7 @@ def fit_groups(
     return fit_each_group(specification, source, columns)
 
 
+@with_serial_blas
 def fit_rolling(
     formula: str,
     data: Any,
@@ -234,6 +240,7 @@ def fit_rolling(
     return fit_each_window(specification, source, length, columns, min_rows)
 
 
+@with_serial_blas
 def cross_validate(
     formula: str,
     data: Any,
@@ -275,6 +282,7 @@ def cross_validate(
     return candidates.cross_validate(folds, seed)[0]
 
 
+@with_serial_blas
 def compare(
     formulas: Sequence[str],
     data: Any,
@@ -319,6 +327,7 @@ def compare(
     return comparison_table(candidates, folds, seed)
 
 
+@with_serial_blas
 def explain(
     formula: str,
     data: Any,
@@ -350,6 +359,7 @@ def explain(
     return explained(specification.fit(observations), observations, solver)
 
 
+@with_serial_blas
 def load(path: str | os.PathLike[str]) -> Model:
     """Open the model that `Model.save` wrote to `path`, in this or any earlier release. Nothing in the file is run.
 

@@ -18,6 +18,7 @@ from .solvers.iteration import Trace
 from .solvers.solution import Solution, Solutions
 from .sources import File
 from .sources.file import NO_OPTIONS
+from .threads import with_serial_blas
 
 if TYPE_CHECKING:
     from .estimators.protocol import Estimator
@@ -119,6 +120,7 @@ class Estimate:
         return self.moments.sparse_width == self.design.layout.sparse
 
     @cached_property
+    @with_serial_blas
     def statistics(self) -> FitStatistics:
         return self.estimator.statistics(self)
 

@@ -18,6 +18,7 @@ from .inference.projection import Projection
 from .rows.observations import Observations
 from .specification import fitted_rows
 from .table import Names, Table, unused_name
+from .threads import with_serial_blas
 
 if TYPE_CHECKING:
     from .diagnostics.finding import Findings
@@ -100,12 +101,14 @@ class Model:
         return Coefficients(self._estimate.design.names, self.estimates)
 
     @cached_property
+    @with_serial_blas
     def std_errors(self) -> np.ndarray | None:
         """In the order of `names`, with NaN for a term that has none."""
         errors = std_errors(self._estimate)
         return None if errors is None else _read_only(errors)
 
     @cached_property
+    @with_serial_blas
     def covariance(self) -> np.ndarray | None:
         """Of the estimates, by the model's own kind of errors."""
         if self._estimate.covariance is None:
@@ -199,6 +202,7 @@ class Model:
         return self._with_terms({"alpha": alpha, "rmse": rmse, "rmse_error": rmse_error}, terms)
 
     @property
+    @with_serial_blas
     def notes(self) -> list[str]:
         """Sentences about what was left out or assumed, as the summary shows them."""
         from .report.words import notes
@@ -232,6 +236,7 @@ class Model:
                 del numbers[name]
         return {"formula": self.formula, **numbers, "coefficients": self.coefficients().to_dicts(), "notes": self.notes}
 
+    @with_serial_blas
     def predict(self, data: Any, *, unseen: str = "error", back_transform: bool = False) -> np.ndarray:
         """A value for each row of `data`, on the scale of the formula's left side. It is NaN where an input is missing.
 
@@ -244,6 +249,7 @@ class Model:
         """
         return Predictor(self._projection, unseen=unseen, back_transform=back_transform).predict(data)["prediction"]
 
+    @with_serial_blas
     def intervals(
         self,
         data: Any,
@@ -267,6 +273,7 @@ class Model:
         )
         return Table(predictor.predict(data))
 
+    @with_serial_blas
     def write_predictions(
         self,
         data: Any,
@@ -296,6 +303,7 @@ class Model:
         )
         return write_predictions(predictor, data, destination)
 
+    @with_serial_blas
     def residuals(self, data: Any, y: Any = None, *, unseen: str = "error") -> np.ndarray:
         """Observed less fitted, for each row of `data`. `y` is for a model of arrays, and `unseen` is as in `predict`.
 
@@ -304,6 +312,7 @@ class Model:
         """
         return Predictor(self._projection, unseen=unseen).residuals(_paired(data, y))
 
+    @with_serial_blas
     def cost(self, coef: Mapping[str, float] | None = None) -> float:
         """RSS/(2n) on the fitted rows: at the estimates, or at `coef`, where a term that is left out counts as 0.
 
@@ -312,6 +321,7 @@ class Model:
         """
         return goodness.cost(self._estimate, coef)
 
+    @with_serial_blas
     def influence(self, data: Any, y: Any = None) -> Table:
         """Leverage, Cook's distance and scaled residuals for each row used, given the fitted `data`, and `y` with X.
 
@@ -322,6 +332,7 @@ class Model:
         self._estimate.require_least_squares("influence measures")
         return influence_table(self._projection, self._rows(data, y))
 
+    @with_serial_blas
     def anova(self, kind: int = 2) -> Table:
         """Sums of squares and F tests by term, of the `kind` 1, 2 or 3. Kinds 2 and 3 use the model's own errors.
 
@@ -332,6 +343,7 @@ class Model:
 
         return anova_table(self._estimate, kind)
 
+    @with_serial_blas
     def vif(self) -> Table:
         """Generalised variance inflation factors, by term.
 
@@ -342,6 +354,7 @@ class Model:
 
         return vif_table(self._estimate)
 
+    @with_serial_blas
     def test(self, hypothesis: str) -> Test:
         """The F test of a `hypothesis`: linear equations in term names, with commas between them.
 
@@ -354,6 +367,7 @@ class Model:
 
         return linear_test(self._estimate, hypothesis)
 
+    @with_serial_blas
     def check(self, data: Any, y: Any = None) -> Findings:
         """Whether the fit can be trusted, judged from the fitted `data`, and `y` with X.
 
@@ -365,6 +379,7 @@ class Model:
         self._estimate.require_least_squares("checks")
         return check(self._projection, self._rows(data, y))
 
+    @with_serial_blas
     def update(self, data: Any, y: Any = None) -> Model:
         """A new model, equal to one fit to the old rows and those of `data`, and `y` with X.
 
@@ -376,6 +391,7 @@ class Model:
         require_updatable(self._estimate)
         return Model(update(self._estimate, self._rows(data, y)))
 
+    @with_serial_blas
     def plot(self, data: Any, y: Any = None) -> AnyChart:
         """An Altair chart of the fit over `data`, and `y` with X. It has the cost by step, or the path of alpha, too.
 
@@ -385,6 +401,7 @@ class Model:
 
         return plot(self._projection, self._rows(data, y))
 
+    @with_serial_blas
     def report(self, data: Any, path: Any) -> None:
         """Write one offline HTML page about the fit to `path`. It holds up to a few thousand rows of the fitted `data`.
 
@@ -410,6 +427,7 @@ class Model:
     def _rows(self, data: Any, y: Any = None) -> Observations:
         return fitted_rows(self._estimate, _paired(data, y))
 
+    @with_serial_blas
     def _summary(self) -> Summary:
         from .report.summary import Summary
 

@@ -15,6 +15,7 @@ from ..estimate import Estimate, Fit, FitStatistics, JointFit
 from ..extended import extend, like
 from ..inference import goodness
 from ..limits import require_between
+from ..moments import Moments
 from ..rows.folds import FoldSums, seeded_folds, sum_by_fold
 from ..rows.observations import Observations
 from ..rows.summed import summed
@@ -22,6 +23,7 @@ from ..solvers.penalised import PenalisedCost, ridge_problem
 from ..solvers.precision import PROMISE, SummedRows, solve_accurately
 from ..solvers.problem import Problem
 from ..solvers.solution import uncentred
+from ..threads import ordered_map
 from .protocol import Estimator
 
 _ALPHA_FOLDS = 10
@@ -122,13 +124,17 @@ class Penalty(Estimator):
             raise DataError("Choosing alpha by cross-validation needs at least 3 rows. Give an alpha.")
         whole = PenalisedCost(by_fold.whole, layout, standardize=self.standardize)
         alphas = whole.alphas(self.l1_ratio, by_fold.tally.rows)
-        squared_errors, weights = [], []  # (folds, alphas) and (folds, 1)
-        for held_out, training in zip(by_fold.held_out, by_fold.training):
-            if held_out.weight:
-                cost = PenalisedCost(training, layout, standardize=self.standardize)
-                centred = cost.centred(cost.path(alphas, self.l1_ratio))
-                squared_errors.append(Problem.of(held_out.about(cost.problem.shift), layout).rss(centred))
-                weights.append([held_out.weight])
+
+        def score(fold: tuple[Moments, Moments]) -> np.ndarray:
+            held_out, training = fold
+            cost = PenalisedCost(training, layout, standardize=self.standardize)
+            centred = cost.centred(cost.path(alphas, self.l1_ratio))
+            return Problem.of(held_out.about(cost.problem.shift), layout).rss(centred)
+
+        folds = [fold for fold in zip(by_fold.held_out, by_fold.training) if fold[0].weight]
+        is_wide = len(layout.columns) > 128  # narrower folds are mostly Python, which threads cannot share
+        squared_errors = list(ordered_map(score, folds) if is_wide else map(score, folds))  # (folds, alphas)
+        weights = [[held_out.weight] for held_out, _ in folds]
         rmse = np.sqrt(np.sum(squared_errors, axis=0) / np.sum(weights))
         rmse_error = np.sqrt(np.divide(squared_errors, weights)).std(axis=0, ddof=1) / np.sqrt(len(weights))
         shift = whole.problem.shift

@@ -12,6 +12,7 @@ from ..estimate import Covariance, Estimate, Sandwich
 from ..extended import Numbers, rounded
 from ..solvers.problem import Problem
 from ..solvers.solution import uncentred
+from ..threads.products import matrix_product
 from .distributions import f_p_value
 
 # A robust variance below this share of the classical one is rounding.
@@ -88,7 +89,7 @@ class Contrast:
             return np.zeros(len(self), bool)
         return lacks_robust_variance(
             classical=np.vecdot(self.loadings, self.loadings),
-            robust=np.vecdot(self.loadings @ sandwich.meat, self.loadings),
+            robust=np.vecdot(self._times_meat(self.loadings), self.loadings),
             along_undefined=self.loadings @ sandwich.undefined.T,
         )
 
@@ -130,7 +131,7 @@ class Contrast:
         return float(np.sum((self.values @ axes) ** 2 / variances))
 
     def _times_meat(self, loadings: np.ndarray) -> np.ndarray:
-        return loadings @ self.covariance.sandwich.meat if self.covariance.sandwich else loadings
+        return matrix_product(loadings, self.covariance.sandwich.meat) if self.covariance.sandwich else loadings
 
 
 def lacks_robust_variance(*, classical: np.ndarray, robust: np.ndarray, along_undefined: np.ndarray) -> np.ndarray:

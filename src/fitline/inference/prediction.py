@@ -113,7 +113,7 @@ class Predictor:
         source = design.open(data, self.estimate.options, response=response, values=self.weight_columns)
         is_plain = not (response or self.interval or self.estimate.solution.dependencies is not None)
         if is_plain and isinstance(source, MemorySource) and linear.is_one_product(design.stored_matrix(source.whole)):
-            return function(source.whole)  # BLAS shares out the rows itself, and batches would have to be joined
+            return function(source.whole)  # the product shares out the rows itself, and batches would have to be joined
         return joined(reduce_batches(source, lambda batch: [function(batch)], operator.add, self.most_rows))
 
     def _evaluate(

@@ -13,6 +13,7 @@ from ..estimate import Estimate
 from ..estimators.descent import GradientDescent
 from ..rows.observations import Observations
 from ..table import Table
+from ..threads import with_serial_blas
 from . import words
 from .derivation import Derivation, Maths, Section
 from .meanings import meanings
@@ -40,6 +41,7 @@ class Explanation:
     def _repr_html_(self) -> str:
         return render("working.html", explanation=self, maths=Maths)
 
+    @with_serial_blas
     def to_html(self) -> str:
         """One page that works offline, with a moving picture of the descent. It holds up to 300 rows of the data."""
         return render("explain.html", explanation=self, maths=Maths, playground=self._playground())

@@ -5,7 +5,6 @@ e = T'X'Wy, are its *effects*, and then b = Te.
 """
 
 import math
-from contextlib import nullcontext
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from .problem import Problem
 from .solution import Sensitivity, Solutions, column_shifts, uncentred
 
 _LEAF = 32  # up to this many columns are orthogonalised one by one, and more by halves
-_SERIAL = range(48, 2000)  # the sizes at which BLAS would start threads, and gain less than they cost
 _WIDEST_NUMPY = 128  # NumPy has no triangular inverse, and up to here its general one beats importing SciPy's
 # A column is aliased if what remains of it is within this share of the values that it is made from...
 _VALUE_ROUNDING = 4 * ROUNDOFF
@@ -33,7 +31,9 @@ def solve(problem: Problem, aliased: np.ndarray | None = None, uncertainty: Numb
         aliased: the columns to leave out, if they are known. Only extended precision can find them.
         uncertainty: of each column's norm, beyond the rounding of its values.
     """
-    with np.errstate(all="ignore"), serial_blas() if len(problem.column_gross) in _SERIAL else nullcontext():
+    if len(problem.column_gross) > _WIDEST_NUMPY:
+        import scipy.linalg  # noqa: F401  (so that its BLAS is held to one thread too)
+    with np.errstate(all="ignore"), serial_blas():
         if problem.precise:
             return _solve_extended(problem, aliased, uncertainty)
         return None if aliased is not None and aliased.any() else _solve_float(problem)

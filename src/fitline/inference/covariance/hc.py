@@ -12,6 +12,7 @@ from ...estimate import Sandwich
 from ...moments import Moments, moments_of
 from ...rows.observations import Observations
 from ...rows.recipe import Chunk
+from ...threads.products import matrix_product
 from ..influence import LEVERAGE_ONE, leverages
 from ..projection import Projection
 from .fixed_rows import FixedRows
@@ -38,7 +39,7 @@ class Heteroskedastic(RobustErrors):
 
         slots = np.flatnonzero(projection.factor.any(axis=1))
         factor = projection.factor[slots]
-        meat = factor.T @ found.moments.about(projection.shift).gram(slots) @ factor
+        meat = matrix_product(matrix_product(factor.T, found.moments.about(projection.shift).gram(slots)), factor)
         if self.name == "HC1":
             meat *= estimate.tally.n / max(estimate.df_resid, 1)
         sandwich = Sandwich(
