@@ -1,6 +1,6 @@
 """Where columns are dependent, the shortest slopes among all that give the least-squares fit.
 
-That is scikit-learn's answer. Each function gives a row for each target: the intercept, or 0, and then the slopes.
+That is scikit-learn's answer. Each solver gives a row for each target: the intercept, or 0, and then the slopes.
 """
 
 import numpy as np
@@ -26,13 +26,21 @@ def least_norm_by_svd(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For more columns than rows, where the matrix is smaller than its moments. It also gives the singular values."""
     columns = matrix.shape[1]
+    rows, means = centred_rows(matrix, targets, weights, intercept=intercept)
+    if weights is not None:
+        rows *= np.sqrt(weights)[:, None]
+    slopes, _, _, singular_values = np.linalg.lstsq(rows[:, :columns], rows[:, columns:], rcond=1e-12)
+    return np.column_stack([means[columns:] - means[:columns] @ slopes, slopes.T]), singular_values
+
+
+def centred_rows(
+    matrix: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, *, intercept: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """[X y] less its weighted means, and those means. Without an intercept they are taken as 0."""
     rows = np.column_stack([matrix, targets]).astype(float)
     means = np.zeros(rows.shape[1])
     if intercept:
         means = np.average(rows, axis=0, weights=weights)
         rows -= means
         rows -= np.average(rows, axis=0, weights=weights)  # what rounding left of the means would pass for a row
-    if weights is not None:
-        rows *= np.sqrt(weights)[:, None]
-    slopes, _, _, singular_values = np.linalg.lstsq(rows[:, :columns], rows[:, columns:], rcond=1e-12)
-    return np.column_stack([means[columns:] - means[:columns] @ slopes, slopes.T]), singular_values
+    return rows, means

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..block import Layout
 from ..errors import ConvergenceError
-from ..extended import rounded
+from ..extended import ALL_SLICES, rounded
 from ..jit import Loop, helper
 from ..moments import Moments
+from .precision import PROMISE, SummedRows
 from .problem import Problem, standard_units
 
 PATH_LENGTH = 100
@@ -19,13 +20,14 @@ PATH_LENGTH = 100
 _FINAL_GAP = 1e-12
 _PATH_GAP = 1e-8
 _SWEEPS = 200  # of coordinate descent, before a linear solve is tried
+_WARM_SWEEPS = 3  # the same, from the solution at a neighbouring alpha
 _ROUNDS = 1000
 
 
 def ridge_problem(moments: Moments, layout: Layout, *, alpha: float, standardize: bool) -> Problem:
     """Ridge as least squares, with the penalty added to the diagonal. A constant column is held at 0."""
     problem = Problem.of(moments, layout)
-    varying, scales = _penalised_columns(moments, layout, standardize)
+    varying, scales = penalised_columns(moments, layout, standardize)
     constant = np.setdiff1d(np.arange(layout.intercept, len(layout.columns)), varying)
     gram, cross = problem.gram.copy(), problem.cross.copy()
     gram[constant] = gram[:, constant] = cross[:, constant] = 0.0
@@ -37,11 +39,20 @@ def ridge_problem(moments: Moments, layout: Layout, *, alpha: float, standardize
     return problem._replace(gram=gram, cross=cross, column_gross=problem.column_gross + added)
 
 
-def _penalised_columns(moments: Moments, layout: Layout, standardize: bool) -> tuple[np.ndarray, np.ndarray]:
+def penalised_columns(moments: Moments, layout: Layout, standardize: bool) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the slopes whose columns vary, and the unit that each is penalised in."""
     means, spreads = standard_units(moments, layout)
     varying = np.flatnonzero(spreads > 1e-14 * np.abs(means))[layout.intercept :]
     return varying, spreads[varying] if standardize else np.ones(len(varying))
+
+
+def moments_for_covariances(rows: SummedRows) -> Moments:
+    """A sparse column is summed with no shift. If taking out its mean would cancel, the rows are summed again."""
+    moments, sparse = rows.moments, slice(rows.layout.dense, None)
+    if moments.precise or not (rows.layout.intercept and rows.layout.sparse):
+        return moments
+    cancels = moments.roundoff * moments.all_gross_squares()[sparse] > PROMISE * moments.centred_squares()[sparse]
+    return rows.resummed(ALL_SLICES) if cancels.any() else moments
 
 
 class PenalisedCost:
@@ -54,7 +65,7 @@ class PenalisedCost:
         """`positive` holds the slopes at 0 or above."""
         self.problem = problem = Problem.of(moments, layout)
         self.positive = positive
-        self.varying, self.scales = _penalised_columns(moments, layout, standardize)
+        self.varying, self.scales = penalised_columns(moments, layout, standardize)
         gram, cross, squares = problem.gram, problem.cross[0], problem.squares[0]
         if layout.intercept:  # about the means exactly, and not only near them
             means = gram[0] / gram[0, 0]
@@ -66,13 +77,19 @@ class PenalisedCost:
         self.covariances = rounded(cross)[self.varying] / moments.weight / self.scales
         self.variance = max(float(squares) / moments.weight, 0.0)
 
+    def alpha_max(self, l1_ratio: float) -> float:
+        """The least alpha at which every slope is 0. `l1_ratio` is above 0."""
+        largest = float((self.covariances if self.positive else np.abs(self.covariances)).max(initial=0))
+        alpha = largest / l1_ratio
+        return alpha if alpha * l1_ratio >= largest else float(np.nextafter(alpha, np.inf))
+
     def alphas(self, l1_ratio: float, rows: int) -> np.ndarray:
         """From where every slope is 0, or nearly, down to almost no penalty."""
         count = len(self.varying)
         if l1_ratio == 0:
             variances = self.hessian.diagonal() if count else np.ones(1)
             return np.geomspace(1e3 * variances.max(), 1e-6 * variances.min(), PATH_LENGTH)
-        top = np.abs(self.covariances).max(initial=0) / l1_ratio or 1.0
+        top = self.alpha_max(l1_ratio) or 1.0
         if rows <= count or not count:
             return np.geomspace(top, 1e-2 * top * l1_ratio, PATH_LENGTH)
         # The end must be slight even for the column with the least variance, in both parts of the penalty.
@@ -81,7 +98,7 @@ class PenalisedCost:
         return np.geomspace(top, bottom or top, PATH_LENGTH)
 
     def path(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
-        """A row of slopes for each alpha, each found from the one before."""
+        """A row of slopes for each alpha, each found from the one before. They are close enough to choose among."""
         if l1_ratio == 0 and not self.positive:
             values, vectors = np.linalg.eigh(self.hessian)
             return (self.covariances @ vectors / (np.maximum(values, 0) + alphas[:, None])) @ vectors.T
@@ -94,24 +111,51 @@ class PenalisedCost:
                 done += 1
         return path[1:]
 
+    def exact_path(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
+        """As `path`, with each row as accurate as a single fit."""
+        alphas = np.ascontiguousarray(alphas, float)
+        path = np.zeros((1 + len(alphas), len(self.varying)))
+        done = self._descend(path, alphas, l1_ratio, _FINAL_GAP)
+        # Once coordinate descent alone is too slow it stays so, and a few sweeps find the signs that change.
+        for index in range(done, len(alphas)):
+            path[index + 1], _ = self.minimise(alphas[index], l1_ratio, start=path[index], sweeps=_WARM_SWEEPS)
+        return path[1:]
+
     def minimise(
-        self, alpha: float, l1_ratio: float, *, start: np.ndarray | None = None, gap: float = _FINAL_GAP
+        self,
+        alpha: float,
+        l1_ratio: float,
+        *,
+        start: np.ndarray | None = None,
+        gap: float = _FINAL_GAP,
+        sweeps: int = _SWEEPS,
     ) -> tuple[np.ndarray, float]:
-        """The slopes and their duality gap. Coordinate descent finds the signs, and a linear solve finishes."""
+        """The slopes and their duality gap. Coordinate descent finds the signs, and a linear solve finishes.
+
+        `sweeps` is the most before the first solve.
+        """
         l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
         slopes = np.zeros(len(self.varying)) if start is None else start
         for _ in range(_ROUNDS):
             start_and_end = np.array([slopes, slopes])
-            self._descend(start_and_end, np.array([alpha]), l1_ratio, gap)
+            self._descend(start_and_end, np.array([alpha]), l1_ratio, gap, sweeps)
             slopes = self._solve_on_signs(start_and_end[1], l1, l2)
-            downhill = self.covariances - self.hessian @ slopes
-            found = _duality_gap(slopes, downhill, self.covariances, self.variance, l1, l2, self.positive)
-            # With little or no penalty the dual is degenerate, and the optimality conditions must speak instead.
-            if found <= gap * self.variance or self._is_optimal(slopes, downhill, l1, l2):
-                return slopes, max(found, 0.0)
+            found = self.gap(slopes, alpha, l1_ratio)
+            # With little penalty the dual is nearly degenerate, and the optimality conditions must speak instead.
+            if found <= gap * self.variance or self._is_optimal(slopes, l1, l2):
+                return slopes, found
+            sweeps = min(2 * sweeps, _SWEEPS)
         raise ConvergenceError(
             f"The penalised fit at alpha {alpha:g} did not converge. Use a larger alpha, or standardise."
         )
+
+    def gap(self, slopes: np.ndarray, alpha: float, l1_ratio: float) -> float:
+        """A bound on how far the objective at these slopes is above its minimum."""
+        l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
+        if l1 == 0 and self._is_optimal(slopes, l1, l2):  # the lasso's dual would give only half the residual variance
+            return 0.0
+        downhill = self.covariances - self.hessian @ slopes
+        return max(_duality_gap(slopes, downhill, self.covariances, self.variance, l1, l2, self.positive), 0.0)
 
     def centred(self, slopes: np.ndarray) -> np.ndarray:
         """A row of centred coefficients, intercept included, for each row of scaled slopes."""
@@ -122,17 +166,20 @@ class PenalisedCost:
             centred[..., 0] = (cross[0] - centred @ gram[0]) / gram[0, 0]
         return centred
 
-    def _is_optimal(self, slopes: np.ndarray, downhill: np.ndarray, l1: float, l2: float) -> bool:
+    def _is_optimal(self, slopes: np.ndarray, l1: float, l2: float) -> bool:
         """Whether the Karush-Kuhn-Tucker conditions hold to rounding."""
+        downhill = self.covariances - self.hessian @ slopes
         at_zero = np.maximum((downhill if self.positive else np.abs(downhill)) - l1, 0)
         elsewhere = np.abs(downhill - l2 * slopes - l1 * np.sign(slopes))
         noise = 1e-13 * (np.abs(self.hessian) @ np.abs(slopes) + np.sqrt(self.hessian.diagonal() * self.variance))
         return bool((np.where(slopes == 0, at_zero, elsewhere) <= noise).all())
 
-    def _descend(self, path: np.ndarray, alphas: np.ndarray, l1_ratio: float, gap: float) -> int:
+    def _descend(self, path: np.ndarray, alphas: np.ndarray, l1_ratio: float, gap: float, sweeps: int = _SWEEPS) -> int:
         steps = 20 * len(alphas) * len(self.varying) ** 2  # about 20 sweeps an alpha; it decides whether to compile
         cost, downhill = (self.hessian, self.covariances, self.variance), self.covariances.copy()
-        return _coordinate_descent(steps, cost, alphas, float(l1_ratio), self.positive, gap, path, downhill)
+        return _coordinate_descent(
+            steps, cost, alphas, float(l1_ratio), bool(self.positive), gap, sweeps, path, downhill
+        )
 
     def _solve_on_signs(self, slopes: np.ndarray, l1: float, l2: float) -> np.ndarray:
         """Head for the minimum with the present signs, dropping each slope that reaches 0 on the way."""
@@ -193,10 +240,11 @@ def _coordinate_descent(
     l1_ratio: float,
     positive: bool,
     gap: float,
+    sweeps: int,
     path: np.ndarray,
     downhill: np.ndarray,
 ) -> int:
-    """From `path[0]`, fill a row of `path` for each alpha. Returns how many in turn reached the gap.
+    """From `path[0]`, fill a row of `path` for each alpha. Returns how many in turn reached the gap within the sweeps.
 
     `cost` is (H, c, v). `downhill` comes as a copy of c, and is kept at c − Hb.
     """
@@ -210,7 +258,7 @@ def _coordinate_descent(
         slopes = path[index + 1]
         for j in range(count):
             slopes[j] = path[index, j]
-        for _ in range(_SWEEPS):
+        for _ in range(sweeps):
             for j in range(count):
                 best = _soft_threshold(downhill[j] + hessian[j, j] * slopes[j], l1, positive) / (hessian[j, j] + l2)
                 if best != slopes[j]:
