@@ -32,13 +32,10 @@ def test_examples(page, tmp_path, monkeypatch):
         assert done.returncode == 0, done.stderr
 
 
-SKLEARN_NAMES = ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "GradientDescentRegressor"]
-
-
 def public_objects():
     """Each public name, and each public member of `Model` and `Table`."""
     objects = {name: getattr(fitline, name) for name in fitline.__all__}
-    objects |= {f"sklearn_{name}": getattr(sklearn, name) for name in SKLEARN_NAMES}
+    objects |= {f"sklearn_{name}": getattr(sklearn, name) for name in sklearn.__all__}
     for kind in (fitline.Model, fitline.Table):
         objects |= {f"{kind.__name__}.{name}": getattr(kind, name) for name in dir(kind) if name[0] != "_"}
     return objects
@@ -52,7 +49,7 @@ def test_docstrings(name, tmp_path, monkeypatch):
     assert text
     if "." not in name:
         assert ">>>" in text
-    if inspect.isfunction(thing) or dataclasses.is_dataclass(thing):
+    if inspect.isfunction(thing) or dataclasses.is_dataclass(thing) or name.startswith("sklearn_"):
         parameters = inspect.signature(thing).parameters.values()
         arguments = {each.name for each in parameters if each.name != "self" and each.name[0] != "_"}
         assert arguments <= set(re.findall(r"\w+", text))

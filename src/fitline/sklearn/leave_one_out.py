@@ -1,0 +1,113 @@
+"""Ridge's leave-one-out errors at any alpha: each row's residual, over one minus its leverage.
+
+Alpha is on the residual sum of squares. One decomposition serves every alpha and every target.
+"""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.linalg import null_space
+
+from ..block import Block
+from ..errors import DataError
+from ..extended import rounded
+from ..moments.products import times
+from ..rows.summed import SummedObservations, summed
+from ..solvers.least_norm import centred_rows
+from ..solvers.penalised import penalised_columns, ridge_problem
+from ..solvers.precision import PROMISE, solve_accurately
+from ..solvers.solution import residual_weights
+from .arrays import Arrays, require_complete
+
+_RUN = 2048  # rows whose coordinates stay in the cache
+
+
+def leave_one_out(arrays: Arrays, least_alpha: float, *, intercept: bool) -> FromMoments | FromSingularVectors:
+    """What gives the `errors` at alphas of `least_alpha` or more."""
+    rows = summed(arrays.observations(intercept=intercept))
+    require_complete(rows.observations.tally)
+    if rows.n <= intercept:
+        raise DataError("Leave-one-out cannot fit an intercept to 1 sample. Give more rows.")
+    if rows.n > len(rows.layout.columns):
+        return FromMoments(rows, least_alpha)
+    return FromSingularVectors(arrays, intercept=intercept)
+
+
+class FromMoments:
+    """For more rows than coefficients.
+
+    The direct solver gives T, with TT' the inverse of X'WX + α₀ D, where α₀ is the least alpha and D picks the slopes.
+    With T'DT = V S² V' and B = TV, the inverse at any alpha is B (1 + (α − α₀) S²)⁻¹ B'. Unlike the eigenvectors of
+    X'WX itself, B keeps its digits when the columns' scales are far apart.
+    """
+
+    def __init__(self, rows: SummedObservations, least_alpha: float) -> None:
+        layout = rows.layout
+        pose = partial(ridge_problem, alpha=least_alpha / rows.moments.weight, standardize=False)
+        moments, solutions = solve_accurately(replace(rows, goal=PROMISE), pose=pose, estimates_only=True)
+        slopes, _ = penalised_columns(moments, layout, standardize=False)
+        free = np.concatenate([[0], slopes]) if layout.intercept else slopes  # a constant column is held at 0
+        factor = np.zeros((len(layout.columns), len(free)))
+        factor[free] = rounded(solutions.factor)[np.ix_(free, free)]
+        _, singular_values, rotation = np.linalg.svd(factor[slopes])
+        basis = factor @ rotation.T
+
+        self._rows, self._shift, self._least_alpha = rows, solutions.shift, least_alpha
+        self._sensitivities = np.pad(singular_values**2, (0, len(free) - len(slopes)))  # S²
+        self._effects = rounded(pose(moments, layout).cross) @ basis  # (targets, directions)
+        # A shifted row times this gives its coordinates along B, and then its residuals at the least alpha.
+        self._projection = np.hstack([layout.by_slot(basis), residual_weights(layout, rounded(solutions.centred)).T])
+
+    def errors(self, alphas: np.ndarray) -> np.ndarray:
+        """(alphas, rows, targets)"""
+        targets, directions = self._effects.shape
+        added = np.outer(alphas - self._least_alpha, self._sensitivities)  # (alphas, directions)
+        shrinkage = 1 / (1 + added)
+        # What a larger alpha takes from each effect goes into the residuals.
+        lost_effects = ((added * shrinkage)[:, None] * self._effects).reshape(len(alphas) * targets, directions)
+
+        def errors_of(block: Block) -> np.ndarray:
+            coordinates, least_residuals = np.split(times(block, self._shift, self._projection).T, [directions])
+            residuals = least_residuals + (lost_effects @ coordinates).reshape(len(alphas), targets, block.size)
+            leverages = shrinkage @ coordinates**2 * block.row_weights()
+            return residuals / (1 - leverages[:, None])
+
+        runs = self._rows.observations.reduce(lambda chunk: list(map(errors_of, chunk.block.runs(_RUN))), operator.add)
+        return np.concatenate(runs, axis=-1).swapaxes(1, 2)
+
+
+class FromSingularVectors:
+    """For no more rows than coefficients, where every leverage is near 1 and subtracting it would cancel.
+
+    With the centred and weighted X = USV', one minus the hat matrix is U α / (S² + α) U'.
+    """
+
+    def __init__(self, arrays: Arrays, *, intercept: bool) -> None:
+        columns = arrays.X.shape[1]
+        weights = np.ones(len(arrays.y)) if arrays.weights is None else arrays.weights
+        self._is_used = weights > 0
+        self._roots = np.sqrt(weights[self._is_used])[:, None]
+        centred, _ = centred_rows(arrays.dense_X(), arrays.targets, arrays.weights, intercept=intercept)
+        weighted = centred[self._is_used] * self._roots
+        # The intercept is not penalised, so the residuals have no part along its column.
+        space = null_space(self._roots.T) if intercept else np.eye(len(weighted))
+        left, self._singular_values, right = np.linalg.svd(space.T @ weighted[:, :columns], full_matrices=False)
+        self._left = space @ left
+        self._effects = self._left.T @ weighted[:, columns:]  # (directions, targets)
+        # A row of weight 0 is left out already, so its error is its residual.
+        self._unused_coordinates = centred[~self._is_used, :columns] @ right.T * self._singular_values
+        self._unused_targets = centred[~self._is_used, columns:]
+
+    def errors(self, alphas: np.ndarray) -> np.ndarray:
+        """(alphas, rows, targets)"""
+        errors = np.empty((len(alphas), len(self._is_used), self._effects.shape[1]))
+        for at_alpha, alpha in zip(errors, alphas):
+            reciprocals = 1 / (self._singular_values[:, None] ** 2 + alpha)
+            dual = reciprocals * self._effects
+            at_alpha[self._is_used] = self._left @ dual / (self._left**2 @ reciprocals) / self._roots
+            at_alpha[~self._is_used] = self._unused_targets - self._unused_coordinates @ dual
+        return errors

@@ -1,0 +1,177 @@
+"""Ridge regression with alpha chosen by leave-one-out, or over any splits."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn import linear_model
+from sklearn.base import BaseEstimator, RegressorMixin, _fit_context
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.metadata_routing import _raise_for_params, _routing_enabled, process_routing
+from sklearn.utils.validation import _check_method_params
+
+from ..errors import OptionError
+from ..solvers.least_norm import least_norm
+from ..solvers.precision import SummedRows
+from .arrays import Arrays
+from .base import TargetsFit, estimator_for
+from .leave_one_out import leave_one_out
+from .paths import checked_alphas
+from .ridge import FittedAsRidge, Ridge
+from .splits import Splits
+
+_ALPHAS_A_PASS = 16  # each holds an error for every row and target
+
+
+class RidgeCV(FittedAsRidge, linear_model.RidgeCV):
+    """`Ridge` at the alpha of the best held-out score, as scikit-learn's class of this name.
+
+    It sets `alpha_` and `best_score_`.
+
+    Args:
+        alphas: those to try.
+        fit_intercept: whether the model has one.
+        cv: the number of folds, a splitter, or pairs of training and held-out rows. None is leave-one-out.
+        scoring: a scorer or its name. None is minus the mean squared error for leave-one-out, and otherwise R².
+        store_cv_results: for leave-one-out, whether `cv_results_` keeps each row's squared error at each alpha, or with
+            `scoring` its prediction.
+        alpha_per_target: for leave-one-out, whether each target has its own alpha.
+        gcv_mode: has no effect.
+
+    Example:
+        >>> from fitline.sklearn import RidgeCV
+        >>> model = RidgeCV(alphas=[0.1, 1, 10]).fit([[1], [2], [3], [4], [5]], [1, 4, 2, 5, 4])
+        >>> model.alpha_, model.coef_.round(9).tolist()
+        (10.0, [0.35])
+    """
+
+    @_fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose alpha, and fit all the rows with it.
+
+        `y` has shape (rows,) or (rows, targets). With metadata routing, `params` go to the scorer and the splitter.
+        """
+        _raise_for_params(params, self, "fit")
+        alphas = checked_alphas(self.alphas, zero_allowed=self.cv is not None)
+        for option in ("store_cv_results", "alpha_per_target"):
+            if self.cv is not None and getattr(self, option):
+                raise OptionError(f"cv!=None and {option}=True are incompatible. Leave one of them out.")
+        arrays = Arrays.checked(self, X, y, sample_weight)
+        scorer = self._get_scorer()
+        for_scorer, for_splitter = self._routed(scorer, arrays.weights, params)
+
+        if self.cv is None:
+            if self.gcv_mode == "svd" and issparse(arrays.X):
+                message = "The 'svd' mode is not supported for sparse X by scikit-learn. Leave gcv_mode out."
+                warnings.warn(message, FutureWarning, stacklevel=3)
+            alphas = alphas.astype(float)
+            scores = self._leave_one_out_scores(arrays, alphas, scorer, for_scorer)
+        else:
+            X, y = indexable(X, y)  # the splitter and the scorer see them as they were given
+            pairs = check_cv(self.cv).split(X, y, **for_splitter)
+            splits = Splits(arrays.observations(intercept=self.fit_intercept), pairs)
+            scores = np.mean(self._split_scores(X, y, arrays, splits, alphas, scorer, for_scorer), axis=0)
+        best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)  # the first, in a tie
+        self.best_score_ = np.fmax.reduce(scores)
+        self.alpha_ = alphas[best] if best.size > 1 else alphas[best].item()
+        return self._fit_ridge(arrays, self.alpha_)
+
+    def _routed(
+        self, scorer: Callable[..., float], weights: np.ndarray | None, params: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The keyword arguments of the scorer, and those of the splitter."""
+        weighting = {} if weights is None else {"sample_weight": weights}
+        if _routing_enabled():
+            routed = process_routing(self, "fit", **weighting, **params)
+            return routed.scorer.score, routed.splitter.split
+        if weighting and self.cv is not None and not _takes_weights(scorer):
+            warnings.warn(f"The scoring {scorer} does not support sample_weight, so it ignores them.", stacklevel=4)
+            return {}, {}
+        return weighting, {}
+
+    def _leave_one_out_scores(
+        self, arrays: Arrays, alphas: np.ndarray, scorer: Callable[..., float], for_scorer: dict[str, Any]
+    ) -> np.ndarray:
+        """(alphas,), or (alphas, targets) if each target has its own."""
+        y, by_target = arrays.y, self.alpha_per_target and arrays.y.ndim == 2
+        left_out = leave_one_out(arrays, alphas.min(), intercept=self.fit_intercept)
+        if self.store_cv_results:
+            self.cv_results_ = np.empty((*y.shape, len(alphas)), arrays.result_type)
+
+        def score(results: np.ndarray, truth: np.ndarray) -> float:
+            if self.scoring is None:
+                return -results.mean()
+            return scorer(_GivenPredictions(), results, truth, **for_scorer)
+
+        scores: list[Any] = []
+        for start in range(0, len(alphas), _ALPHAS_A_PASS):
+            for index, errors in enumerate(left_out.errors(alphas[start : start + _ALPHAS_A_PASS]), start):
+                if self.scoring is not None:
+                    results = arrays.targets - errors  # the predictions
+                elif arrays.weights is None:
+                    results = errors**2
+                else:
+                    results = errors**2 * arrays.weights[:, None]
+                results = results.reshape(y.shape)
+                if self.store_cv_results:
+                    self.cv_results_[..., index] = results
+                scores.append(list(map(score, results.T, y.T)) if by_target else score(results, y))
+        return np.array(scores)
+
+    def _split_scores(
+        self,
+        X: Any,
+        y: Any,
+        arrays: Arrays,
+        splits: Splits,
+        alphas: np.ndarray,
+        scorer: Callable[..., float],
+        for_scorer: dict[str, Any],
+    ) -> list[list[float]]:
+        """(splits, alphas). As in a grid search, a score that cannot be found is NaN."""
+
+        def score(model: Ridge, held_out: list[Any], keywords: dict[str, Any]) -> float:
+            try:
+                return scorer(model, *held_out, **keywords)
+            except ValueError as error:
+                warnings.warn(f"Scoring failed at alpha {model.alpha:g}, so its score is NaN: {error}", stacklevel=2)
+                return np.nan
+
+        scores = []
+        for split in splits:
+            training, positions = split.training.summed(), split.held_out.positions
+            held_out = [_safe_indexing(X, positions), _safe_indexing(y, positions)]
+            keywords = _check_method_params(X, for_scorer, positions)
+            scores.append([score(self._fitted_to(training, alpha, arrays), held_out, keywords) for alpha in alphas])
+        return scores
+
+    def _fitted_to(self, training: SummedRows, alpha: float, arrays: Arrays) -> Ridge:
+        """The `Ridge` that a scorer is given, from the moments of some of the arrays' rows."""
+        solutions = estimator_for(alpha / training.moments.weight).fit_moments(training).solutions
+        coefficients = least_norm(solutions.estimates, training.layout, solutions.for_target(0))
+        model = Ridge(alpha, fit_intercept=self.fit_intercept)
+        model.n_features_in_ = self.n_features_in_
+        if hasattr(self, "feature_names_in_"):
+            model.feature_names_in_ = self.feature_names_in_
+        return model._adopt([TargetsFit(range(len(coefficients)), coefficients)], arrays)
+
+
+class _GivenPredictions(RegressorMixin, BaseEstimator):
+    """A scorer asks an estimator to predict. This one is handed the predictions in place of X."""
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    decision_function = predict
+
+
+def _takes_weights(scorer: Callable[..., float]) -> bool:
+    if hasattr(scorer, "_accept_sample_weight"):  # one of scikit-learn's own, which takes any keywords
+        return scorer._accept_sample_weight()
+    return "sample_weight" in inspect.signature(scorer).parameters
