@@ -67,3 +67,13 @@ def test_constant_columns_and_too_few_rows():
     assert "Ridge()" in fitline.fit_arrays(X, y).notes[0]
     with pytest.raises(fitline.DataError, match="more columns"):
         fitline.fit_arrays(*regression(10, 900)[:2])
+
+
+def test_a_sparse_column_with_a_large_offset_loses_no_digits():
+    from scipy.sparse import csr_array
+
+    rng = np.random.default_rng(0)
+    X = np.round(rng.normal(size=(500, 3)) * 64) / 64
+    y = X @ [1, -2, 0.5] + rng.normal(size=500)
+    centred, offset = (fitline.fit_arrays(each, y, penalty=fitline.Lasso(0.1)) for each in (X, csr_array(X + 3e5)))
+    close(offset.estimates[1:], centred.estimates[1:])

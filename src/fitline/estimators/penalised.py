@@ -19,7 +19,7 @@ from ..moments import Moments
 from ..rows.folds import FoldSums, seeded_folds, sum_by_fold
 from ..rows.observations import Observations
 from ..rows.summed import summed
-from ..solvers.penalised import PenalisedCost, ridge_problem
+from ..solvers.penalised import PenalisedCost, moments_for_covariances, ridge_problem
 from ..solvers.precision import PROMISE, SummedRows, solve_accurately
 from ..solvers.problem import Problem
 from ..solvers.solution import uncentred
@@ -108,15 +108,15 @@ class Penalty(Estimator):
         return JointFit(moments, solutions, details=[{"alpha": alpha, "gap": None}] * len(rows.layout.targets))
 
     def _by_coordinate_descent(self, alpha: float, rows: SummedRows) -> JointFit:
-        centred, details = [], []
+        moments, centred, details = moments_for_covariances(rows), [], []
         for target in rows.layout.targets:
             layout = rows.layout._replace(targets=(target,))
-            cost = PenalisedCost(rows.moments, layout, standardize=self.standardize, positive=self.positive)
+            cost = PenalisedCost(moments, layout, standardize=self.standardize, positive=self.positive)
             slopes, gap = cost.minimise(alpha, self.l1_ratio)
             centred.append(cost.centred(slopes))
             details.append({"alpha": alpha, "gap": gap})
-        problem = Problem.of(rows.moments, rows.layout)
-        return JointFit(rows.moments, problem.solutions(like(problem.gram, np.array(centred))), details)
+        problem = Problem.of(moments, rows.layout)
+        return JointFit(moments, problem.solutions(like(problem.gram, np.array(centred))), details)
 
     def _path(self, by_fold: FoldSums, layout: Layout) -> np.ndarray:
         """A row for each alpha tried, as `Fit.path` has it. The RMSE pools the folds."""

@@ -16,6 +16,8 @@ from ..estimators.protocol import Estimator
 from ..model import Model
 from ..responses import JointEstimate, fit_jointly
 from ..solvers.least_norm import least_norm, least_norm_by_svd
+from ..threads import with_serial_blas
+from ..threads.products import matrix_product
 from .arrays import RULES_FOR_X, Arrays, require_complete
 
 
@@ -42,12 +44,13 @@ class FittedByFitline(BaseEstimator):
     # Whether a y of shape (rows, 1) gives a `coef_` of shape (1, columns). scikit-learn's own classes differ in this.
     _keeps_target_axis: ClassVar[bool] = False
 
+    @with_serial_blas
     def predict(self, X: Any) -> np.ndarray:
         """X @ `coef_`.T + `intercept_`, which a caller may have changed."""
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **RULES_FOR_X)
         with np.errstate(all="ignore"):
-            predictions = X @ self.coef_.T + self.intercept_
+            predictions = matrix_product(X, self.coef_.T) + self.intercept_
         if not np.isfinite(predictions).all() or not self.coef_.all():  # BLAS may skip a column whose slope is 0
             assert_all_finite(X, input_name="X")
         return predictions

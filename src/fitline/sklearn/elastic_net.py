@@ -9,6 +9,7 @@ from sklearn import linear_model
 from sklearn.base import _fit_context
 from sklearn.linear_model._base import _pre_fit
 
+from ..threads import with_serial_blas
 from .arrays import Arrays
 from .base import FittedByFitline, TargetsFit, estimator_for
 from .paths import enet_path
@@ -47,6 +48,7 @@ class ElasticNet(FittedAsElasticNet, linear_model.ElasticNet):
     path = staticmethod(enet_path)
 
     @_fit_context(prefer_skip_nested_validation=True)
+    @with_serial_blas
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """As `LinearRegression.fit`. With `check_input` false, a Gram matrix in `precompute` is not checked."""
         arrays = Arrays.checked(self, X, y, sample_weight)

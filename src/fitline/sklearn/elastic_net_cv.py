@@ -17,7 +17,7 @@ from ..limits import require_between
 from ..moments import Moments
 from ..responses import JointEstimate
 from ..solvers.penalised import PenalisedCost, moments_for_covariances
-from ..threads import ordered_map
+from ..threads import ordered_map, with_serial_blas
 from .arrays import Arrays
 from .base import TargetsFit, estimator_for
 from .elastic_net import FittedAsElasticNet
@@ -27,6 +27,7 @@ from .splits import Split, Splits
 
 class _ChosenByCrossValidation(FittedAsElasticNet):
     @_fit_context(prefer_skip_nested_validation=True)
+    @with_serial_blas
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose the penalty of least held-out error, and fit all the rows with it.
 

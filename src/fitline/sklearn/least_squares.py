@@ -20,6 +20,7 @@ from ..rows.selection import RowSelection
 from ..rows.weights import Weights
 from ..solvers.penalised import PenalisedCost
 from ..specification import fitted_rows
+from ..threads import with_serial_blas
 from ..updating import update
 from .arrays import Arrays
 from .base import FittedByFitline, TargetsFit, estimator_for
@@ -44,12 +45,14 @@ class LinearRegression(FittedByFitline, linear_model.LinearRegression):
     _keeps_target_axis = True
 
     @_fit_context(prefer_skip_nested_validation=True)
+    @with_serial_blas
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit `y`, of shape (rows,) or (rows, targets), to `X`, with a `sample_weight` for each row if it is given."""
         arrays = Arrays.checked(self, X, y, sample_weight)
         return self._adopt(self._fit_targets(arrays, estimator_for(0, positive=self.positive)), arrays)
 
     @_fit_context(prefer_skip_nested_validation=True)
+    @with_serial_blas
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows, given as to `fit`. The result is that of one fit to all the rows so far."""
         is_first = not hasattr(self, "coef_")
@@ -85,6 +88,7 @@ class LinearRegression(FittedByFitline, linear_model.LinearRegression):
         return int(np.count_nonzero(self.singular_ > 1e-7 * self.singular_[0]))
 
     @property
+    @with_serial_blas
     def singular_(self) -> np.ndarray:
         """Of the centred X. They come from the moments, so one below 1e-8 of the largest is only a bound."""
         check_is_fitted(self)
@@ -126,6 +130,7 @@ class GradientDescentRegressor(MultiOutputMixin, RegressorMixin, FittedByFitline
     _parameter_constraints: ClassVar[dict[str, Any]] = {"fit_intercept": ["boolean"], "standardize": ["boolean", None]}
 
     @_fit_context(prefer_skip_nested_validation=True)
+    @with_serial_blas
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit `y`, of shape (rows,) or (rows, targets), to `X`, with a `sample_weight` for each row if it is given."""
         descent = GradientDescent(

@@ -16,6 +16,7 @@ from ..errors import OptionError
 from ..limits import require_choice, require_whole
 from ..rows.summed import summed
 from ..solvers.penalised import PenalisedCost
+from ..threads import with_serial_blas
 from .arrays import RULES_FOR_X, RULES_FOR_Y, Arrays, require_complete
 
 _SOLVER_OPTIONS = {"tol", "max_iter", "random_state", "selection", "do_screening"}
@@ -59,6 +60,7 @@ def _checked_like(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @_checked_like(linear_model.enet_path)
+@with_serial_blas
 def enet_path(
     X: Any,
     y: Any,

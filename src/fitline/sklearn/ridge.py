@@ -11,6 +11,7 @@ from sklearn.base import _fit_context
 
 from ..errors import OptionError
 from ..limits import require_between
+from ..threads import with_serial_blas
 from .arrays import Arrays
 from .base import FittedByFitline, estimator_for
 
@@ -48,6 +49,7 @@ class Ridge(FittedAsRidge, linear_model.Ridge):
     """
 
     @_fit_context(prefer_skip_nested_validation=True)
+    @with_serial_blas
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit `y`, of shape (rows,) or (rows, targets), to `X`, with a `sample_weight` for each row if it is given."""
         arrays = Arrays.checked(self, X, y, sample_weight)

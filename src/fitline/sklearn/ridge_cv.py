@@ -19,6 +19,7 @@ from sklearn.utils.validation import _check_method_params
 from ..errors import OptionError
 from ..solvers.least_norm import least_norm
 from ..solvers.precision import SummedRows
+from ..threads import with_serial_blas
 from .arrays import Arrays
 from .base import TargetsFit, estimator_for
 from .leave_one_out import leave_one_out
@@ -52,6 +53,7 @@ class RidgeCV(FittedAsRidge, linear_model.RidgeCV):
     """
 
     @_fit_context(prefer_skip_nested_validation=True)
+    @with_serial_blas
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose alpha, and fit all the rows with it.
 

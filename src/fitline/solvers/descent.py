@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..advice import option, spelt
 from ..block import Layout
 from ..display import counted, number
 from ..errors import ConvergenceError
@@ -187,7 +188,7 @@ class _Pace(NamedTuple):
             raise ConvergenceError(
                 f"At learning rate {rate:g} gradient descent would need about {pace.steps_text} steps, and the limit "
                 f"is {MOST_STEPS:,}. Rates below {limit:.4g} are stable. Change the rate, leave it out, or set "
-                f"--steps.{advice}"
+                f"{option('steps')}.{advice}"
             )
         raise ConvergenceError(
             f"The columns are too nearly dependent for gradient descent (condition number {1 / root_ratio:.2g}): it "
@@ -205,7 +206,8 @@ def _advice(settings: DescentSettings, bowl: Bowl) -> str:
     curvatures = bowl.hessian.diagonal()
     if settings.standardizes or curvatures.max() <= min(4 * curvatures.min(), 10):
         return ""
-    return " Standardising (--standardize, or standardize=True) evens out the columns, and allows larger rates."
+    how = spelt(python="standardize=True", command="--standardize")
+    return f" Standardising ({how}) evens out the columns, and allows larger rates."
 
 
 def _note(settings: DescentSettings, pace: _Pace, steps: int, converged: bool) -> str:

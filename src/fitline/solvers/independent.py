@@ -22,6 +22,8 @@ def solve_without_dependent(problem: Problem, aliased: np.ndarray | None, uncert
     """For a problem in extended precision. The arguments are those of `solve`."""
     if len(problem.column_gross) < _FEWEST_COLUMNS:
         return None
+    import scipy.linalg  # noqa: F401  (so that its BLAS is held to one thread too)
+
     with np.errstate(all="ignore"), serial_blas():
         left_out = _proposed(problem) if aliased is None else aliased
         if left_out is None or not left_out.any() or left_out.all():

@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from ..advice import option
 from ..display import counted
 from ..errors import ConvergenceError
 from ..extended import rounded
@@ -46,7 +47,7 @@ def descend_stochastically(
         if settings.steps is None and epoch == MOST_EPOCHS:
             raise ConvergenceError(
                 f"Stochastic descent has not converged after {epoch:,} epochs, so the columns may be nearly dependent. "
-                "Use the direct solver or a larger tolerance, or set steps (--steps) to keep the unfinished fit."
+                f"Use the direct solver, or set {option('steps')} to keep the unfinished fit."
             )
         search.take_epoch()
         epoch += 1

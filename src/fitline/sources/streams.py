@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple, TypeVar
 
+from ..advice import file_option
 from ..errors import DataError
 from ..threads import merge_in_order, ordered_map, serial_blas
 from .columns import Batch, Places, Reading
@@ -266,7 +267,7 @@ class StreamSource(Source):
         if mixed and (commas := [name for name, reading in readings.items() if reading.decimal == ","]):
             raise DataError(
                 f"Column {commas[0]} has decimal commas, and the files have different separators, so they may not all "
-                "spell numbers alike. Pass --decimal if they do, or save them in one way."
+                f"spell numbers alike. Pass {file_option('decimal')} if they do, or save them in one way."
             )
         self.converter = self.converter._replace(readings=readings)
 
