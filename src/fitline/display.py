@@ -11,6 +11,7 @@ TIE = "\u00a0"  # a space at which `wrapped` does not break
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # Where the whole part of a formatted number ends: at a decimal point or an exponent.
 _POINT = re.compile(r"(?<=\d)[.e]")
+_SIGN = re.compile(r"(?<= )([-+]) ")  # left at the end of a line, it would not be read with its term
 _LONGEST_QUOTE = 80
 
 
@@ -118,7 +119,7 @@ def wrapped(text: str, first: str = "", later: str = "") -> list[str]:
     """
     lines = []
     line = first
-    for word in printable(text).split(" "):
+    for word in _SIGN.sub(rf"\1{TIE}", printable(text)).split(" "):
         has_words = line not in (first, later)
         if has_words and width(line + word) > LINE:
             lines.append(line)

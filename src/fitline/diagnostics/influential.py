@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..display import counted
+from ..display import counted, number
 from ..estimate import Estimate
 from ..inference.distributions import t_critical
 from ..inference.influence import Influence
@@ -21,6 +21,7 @@ class Suspect(NamedTuple):
     row: int
     cooks_distance: float  # infinite for leverage 1
     studentized_residual: float
+    standardized_residual: float  # the one that is shown, as on the report's charts
 
 
 class Suspects(NamedTuple):
@@ -40,7 +41,12 @@ class Suspects(NamedTuple):
         found = np.flatnonzero(outlying | swaying | fixed)
         severity = np.where(fixed[found], np.inf, distances[found])
         worst = [
-            Suspect(int(influence.row[found[i]]), float(severity[i]), float(influence.studentized_residual[found[i]]))
+            Suspect(
+                row=int(influence.row[found[i]]),
+                cooks_distance=float(severity[i]),
+                studentized_residual=float(influence.studentized_residual[found[i]]),
+                standardized_residual=float(influence.standardized_residual[found[i]]),
+            )
             for i in np.argsort(-severity, kind="stable")[:_LISTED]
         ]
         return cls(total=len(found), worst=worst, largest_distance=float(np.fmax.reduce(distances, initial=0)))
@@ -61,7 +67,8 @@ def finding(estimate: Estimate, suspects: Suspects, source: Source) -> Finding:
         if suspect.cooks_distance == np.inf:
             detail = "leverage 1, so the fit is tied to it"
         else:
-            detail = f"Cook's distance {suspect.cooks_distance:.2g}, residual {suspect.studentized_residual:.1f} sigmas"
+            distance = number(suspect.cooks_distance, 2)
+            detail = f"Cook's distance {distance}, standardised residual {suspect.standardized_residual:.1f}"
         sentences.append(f"At {place}: {detail}.")
         listed.append({"row": suspect.row, "place": place} | suspect._asdict())
     if suspects.total > len(listed):

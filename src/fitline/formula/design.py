@@ -39,6 +39,21 @@ class SolePredictor(NamedTuple):
     batch_at: Callable[[np.ndarray], Batch]  # rows that have the given values
 
 
+class SoleCategory(NamedTuple):
+    """The one category that a model is of, when it has no other term."""
+
+    label: str
+    levels: Sequence[str]
+    codes: Callable[[Batch, np.ndarray | None], np.ndarray]  # each row's level, given the rows that are kept
+
+
+class LevelRows(NamedTuple):
+    """How to list a term's coefficients under its name."""
+
+    baseline: str | None  # if there is one to list first
+    labels: Sequence[str]
+
+
 class ResponseScale(NamedTuple):
     """What a response is, when it is not a plain column."""
 
@@ -190,6 +205,14 @@ class Design(ABC):
     @abstractmethod
     def sole_predictor(self) -> SolePredictor | None:
         """None unless the model is a curve in one number or date."""
+
+    @property
+    def sole_category(self) -> SoleCategory | None:
+        return None
+
+    def level_rows(self, term: int) -> LevelRows | None:
+        """None unless the term's coefficients differ only in their levels."""
+        return None
 
     def terms_wider_than(self, columns: int) -> list[Term]:
         return []

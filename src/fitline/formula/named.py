@@ -19,7 +19,17 @@ from ..limits import STOCHASTIC_COLUMNS
 from ..sources import Batch, File, Reading, Request, Source, Times, open_table
 from ..sources.columns import BOOLEAN, DATE, NUMBER
 from .columns import ColumnGroup, column_groups
-from .design import Design, ResponseScale, SolePredictor, Step, Term, require_width, rows_per_batch
+from .design import (
+    Design,
+    LevelRows,
+    ResponseScale,
+    SoleCategory,
+    SolePredictor,
+    Step,
+    Term,
+    require_width,
+    rows_per_batch,
+)
 from .expressions import Evaluator, column_names, passes_faults_on, require_finite
 from .layout import lay_out
 from .levels import categories, level_notes
@@ -230,6 +240,31 @@ class NamedDesign(Design):
             return batch.values[name].days() if is_date else batch.values[name]
 
         return SolePredictor(label=name, is_date=is_date, values=values_in, batch_at=batch_at)
+
+    @property
+    def sole_category(self) -> SoleCategory | None:
+        if len(self.formula.factors) != 1 or not self.levels:
+            return None
+        (factor,) = self.formula.factors
+
+        def codes(batch: Batch, keep: np.ndarray | None) -> np.ndarray:
+            return self._level_codes(factor, Evaluator(batch, self.constants, keep), skip_unseen=False)
+
+        return SoleCategory(factor.label, self.levels[factor.text], codes)
+
+    def level_rows(self, term: int) -> LevelRows | None:
+        groups = [group for group in self._groups if group.term == term] if self.levels else []
+        if len(groups) != 1 or not (group := groups[0]).sparse:
+            return None
+        by_factor = []
+        for (factor, drops_baseline), size in zip(group.coding.items(), group.sizes):
+            if factor in group.categories:
+                by_factor.append(self.levels[factor.text][drops_baseline:])
+            elif size > 1:
+                return None
+        (category, *more) = group.categories
+        baseline = self.levels[category.text][0] if group.coding[category] and not more else None
+        return LevelRows(baseline, labels=[":".join(reversed(levels)) for levels in product(*reversed(by_factor))])
 
     def terms_wider_than(self, columns: int) -> list[Term]:
         return [term for term in self.terms if len(term.positions) > columns]

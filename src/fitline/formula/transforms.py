@@ -105,7 +105,9 @@ class Logarithm(Elementwise):
     offset: float = 0.0
     passes_faults_on: bool = True
 
-    def undo(self, natural_logs: np.ndarray) -> np.ndarray:
+    def undo(self, logs: np.ndarray, variances: np.ndarray | float = 0.0) -> np.ndarray:
+        """What they are the logarithms of; or its mean, if they are the means of normal ones with these variances."""
+        natural_logs = self.ln_base * logs + self.ln_base**2 * variances / 2
         return np.expm1(natural_logs) if self.offset == 1 else np.exp(natural_logs) - self.offset
 
     def refusal(self, call: Node) -> str:

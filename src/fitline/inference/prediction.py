@@ -162,9 +162,8 @@ class Predictor:
         """A mean is raised by the log-normal correction, and so are its confidence limits. A quantile is not."""
         logarithm = self.estimate.design.logarithm
         assert logarithm
-        correction = logarithm.ln_base**2 * error_variances / 2
         found = {}
         for name, values in logs.items():
             is_mean = name == "prediction" or self.interval == "confidence"
-            found[name] = logarithm.undo(logarithm.ln_base * values + (correction if is_mean else 0))
+            found[name] = logarithm.undo(values, error_variances if is_mean else 0.0)
         return found

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import altair as alt
 import numpy as np
 
-from ..display import TIE
 from ..formula.design import SolePredictor
 from ..inference.prediction import Predictor
 from ..inference.projection import Projection
 from ..rows.observations import Observations
 from . import words
-from .drawing import RED, AnyChart, axis, dots, guide, layer, styled, titled
+from .drawing import RED, AnyChart, axis, guide, layer, styled, titled
 from .history import history_charts
+from .levels import by_level
 from .points import Points, grid_counts, sample_points
+from .scatter import Detail, flag_caption, scatter
 
 _MILLISECONDS_A_DAY = 86_400_000  # charts take dates in milliseconds
 _CELLS_ACROSS, _CELLS_UP = 70, 46
 _BAND_OPACITY = {"confidence": 0.25, "prediction": 0.09}
-# By the number of bands.
-_CAPTIONS = [
-    "",
-    "Band: 95% confidence for the line.",
-    "Inner band: 95% confidence for the line. Outer band: 95% of new rows.",
-]
+_CAPTIONS = {
+    (): "",
+    ("confidence",): "Band: 95% confidence for the line.",
+    ("prediction",): "Band: 95% of new rows.",
+    ("confidence", "prediction"): "Inner band: 95% confidence for the line. Outer band: 95% of new rows.",
+}
 
 
 class Grid(NamedTuple):
@@ -38,7 +39,7 @@ class Grid(NamedTuple):
 
 def plot(projection: Projection, observations: Observations) -> AnyChart:
     points, grid = sample_points(projection, observations), None
-    if not points["sampled"].all():
+    if not points["sampled"].all() and not projection.estimate.design.sole_category:
         across = "x" if "x" in points else "fitted"
         x_edges, y_edges = _edges(points[across], _CELLS_ACROSS), _edges(points["observed"], _CELLS_UP)
         grid = Grid(x_edges, y_edges, grid_counts(projection, observations, across, x_edges, y_edges))
@@ -48,29 +49,32 @@ def plot(projection: Projection, observations: Observations) -> AnyChart:
     return styled(chart)
 
 
-def fit_chart(
-    projection: Projection, points: Points, *, grid: Grid | None = None, tooltip: Any = alt.Undefined
-) -> AnyChart:
-    """The line over the points for one predictor, and observed against fitted for several."""
+def fit_chart(projection: Projection, points: Points, *, grid: Grid | None = None) -> AnyChart:
+    """The line over the points for one number, strips for one category, and otherwise observed against fitted."""
     design, along = projection.estimate.design, projection.estimate.design.sole_predictor
+    if design.sole_category:
+        return by_level(projection.estimate, design.sole_category, points)
+    observed, fitted = (
+        Detail(design.response, points["observed"]),
+        Detail(f"Fitted {design.response}", points["fitted"]),
+    )
     if along:
         values, unit = points["x"], _MILLISECONDS_A_DAY if along.is_date else 1
         x, y = axis(alt.X, "x", along.label, dates=along.is_date), axis(alt.Y, "y", design.response)
+        across = Detail(along.label, _dates(values), "text") if along.is_date else Detail(along.label, values, ".12~g")
+        details = [across, observed, fitted]
     else:
-        values, unit = points["fitted"], 1
-        x, y = axis(alt.X, "x", f"Fitted {design.response}"), axis(alt.Y, "y", f"Observed {design.response}")
+        values, unit = fitted.values, 1
+        x, y = axis(alt.X, "x", fitted.title), axis(alt.Y, "y", f"Observed {design.response}")
+        details = [observed, fitted]
     if grid:
-        rows = _cells(grid, unit).encode(x=x, y=y)
+        rows: AnyChart = _cells(grid, unit).encode(x=x, y=y)
     else:
-        columns = {"x": values * unit, "y": points["observed"]}
-        if "place" in points:
-            columns["place"] = points["place"]
-        rows = dots(layer(columns), len(values)).encode(x=x, y=y, tooltip=tooltip)
+        rows = scatter(points, values if unit == 1 else values * unit, observed.values, (x, y), details)
     if not along:
         ends = [values.min(), values.max()]
-        return titled(
-            rows + guide(ends, ends), "Observed against fitted", "Points on the dashed line are fitted exactly."
-        )
+        captions = ["Points on the dashed line are fitted exactly.", flag_caption(points)]
+        return titled(rows + guide(ends, ends), "Observed against fitted", captions)
 
     curve, bands = _curve(projection, along, np.linspace(values.min(), values.max(), 120))
     base = layer(curve | {"x": curve["x"] * unit}).encode(x=x)
@@ -86,7 +90,7 @@ def fit_chart(
     else:
         layers = [*shades, rows]
     chart = alt.layer(*layers, base.mark_line(color=RED, strokeWidth=2).encode(y=y))
-    return titled(chart, words.equation(projection.estimate).replace(TIE, " "), _CAPTIONS[len(bands)])
+    return titled(chart, words.equation(projection.estimate), [_CAPTIONS[tuple(bands)], flag_caption(points)])
 
 
 def _edges(values: np.ndarray, cells: int) -> np.ndarray:
@@ -114,7 +118,15 @@ def _curve(projection: Projection, along: SolePredictor, values: np.ndarray) -> 
         if not estimate.selection.has_precision_weights and estimate.estimator.error_variance(estimate) is not None:
             bands.append("prediction")
     curve = {"x": values, "y": Predictor(projection, unseen="missing").columns(batch)["prediction"]}
+    drawn = []
     for band in bands:
         limits = Predictor(projection, unseen="missing", interval=band).columns(batch)
-        curve |= {f"{band}_low": limits["low"], f"{band}_high": limits["high"]}
-    return curve, bands
+        if (limits["high"] > limits["low"]).any():  # an exact fit has none, and robust errors may be undefined
+            curve |= {f"{band}_low": limits["low"], f"{band}_high": limits["high"]}
+            drawn.append(band)
+    return curve, drawn
+
+
+def _dates(days: np.ndarray) -> np.ndarray:
+    moments = np.rint(days * _MILLISECONDS_A_DAY).astype("datetime64[ms]")
+    return np.char.replace(np.datetime_as_string(moments, unit="auto"), "T", " ").astype(object)

@@ -1,27 +1,27 @@
-"""The report: one page with the summary, its meaning, the findings and the charts behind them."""
+"""The report: one page with the answer, the summary, its meaning, the findings and the charts behind them."""
 
 from typing import Any
 
-import altair as alt
 import numpy as np
 
+from ..diagnostics import influential
 from ..diagnostics.check import check
-from ..display import printable
-from ..estimate import Estimate
 from ..inference.projection import Projection
 from ..output import require_output
 from ..rows.observations import Observations
 from ..table import Table
-from . import residuals
+from . import residuals, words
+from .accuracy import accuracy
 from .charts import fit_chart
-from .drawing import BLUE, GREY, AnyChart, axis, layer, styled, titled
+from .coefficients import coefficient_chart
+from .drawing import AnyChart, styled
 from .history import history_charts
-from .meanings import meanings
+from .meanings import Meanings
 from .pages import render_with_charts, write_text
-from .points import sample_points
-from .summary import Summary, listed_terms
+from .points import Points, sample_points
+from .summary import Summary
 
-_MOST_COEFFICIENTS = 50
+_MAIN_EFFECTS = 3
 
 
 def write_report(projection: Projection, observations: Observations, coefficients: Table, path: Any) -> None:
@@ -30,28 +30,29 @@ def write_report(projection: Projection, observations: Observations, coefficient
     require_output(path, inputs)
     observations, can_check = observations.numbered(), estimate.is_least_squares
     findings = list(check(projection, observations)) if can_check else []
+    flagged = [row["row"] for finding in findings for row in finding.numbers.get(influential.NAME, ())]
+
     points = sample_points(projection, observations, with_influence=can_check)
     points["place"] = np.array(observations.source.short_places(points["row"].tolist()), object)
+    points["flagged"] = np.isin(points["row"], flagged)
     for name in ("observed", "fitted", "residual", "standardized_residual", "leverage", "cooks_distance"):
         if name in points:
-            points[name] = residuals.shortened(points[name])
+            points[name] = _shortened(points[name])
+    charts, meanings = _charts(projection, points), Meanings(estimate, coefficients)
+    if chart := coefficient_chart(estimate, coefficients, meanings):
+        charts["coefficients"] = chart
 
-    charts = {
-        "fit": fit_chart(projection, points, tooltip=[residuals.ROW_TOOLTIP]),
-        "residuals": residuals.against_fitted(estimate, points),
-    }
-    if can_check and np.isfinite(points["standardized_residual"]).any():
-        charts["qq"] = residuals.normal_quantiles(estimate, points)
-        charts["spread"] = residuals.scale_location(estimate, points)
-        charts["leverage"] = residuals.against_leverage(points)
-    charts |= {f"history{index}": chart for index, chart in enumerate(history_charts(estimate))}
-    if len(estimate.solution.estimates) > estimate.design.layout.intercept and estimate.has_all_moments:
-        charts["coefficients"] = _coefficient_chart(estimate, coefficients)
+    summary = Summary.of(estimate, coefficients)
+    notes = words.notes(estimate)[len(summary.warnings) :]
     page = render_with_charts(
         "report.html",
         {name: styled(chart) for name, chart in charts.items()},
-        summary=Summary.of(estimate, coefficients),
-        meanings=meanings(estimate),
+        accuracy=accuracy(projection, observations),
+        effects=list(map(meanings.of_term, meanings.readable[:_MAIN_EFFECTS])) or meanings.of_the_rest(),
+        more_effects=len(estimate.design.terms) > min(len(meanings.readable), _MAIN_EFFECTS) > 0,
+        notes=notes,
+        summary=summary._replace(notes=[note for note in summary.notes if note not in notes]),
+        meanings=meanings.sentences(),
         findings=findings,
         unchecked=None if can_check else estimate.estimator.limitation(estimate),
         shown=len(points["row"]),
@@ -60,25 +61,26 @@ def write_report(projection: Projection, observations: Observations, coefficient
     write_text(page, path, inputs)
 
 
-def _coefficient_chart(estimate: Estimate, table: Table) -> AnyChart:
-    """A number's coefficient is scaled by its column's spread, so that all are in the response's units."""
-    layout, moments = estimate.design.layout, estimate.moments
-    shown = listed_terms(estimate)[0][layout.intercept :]
-    if not len(shown):
-        shown = np.arange(layout.intercept, len(table))
-    shown = shown[:_MOST_COEFFICIENTS]
-    slots = layout.columns[shown]
-    means, variances = moments.means()[slots], moments.centred_squares()[slots] / moments.weight
-    is_dummy = (slots >= layout.dense) & np.isclose(variances, means * (1 - means))
-    scales = np.where(is_dummy, 1, np.sqrt(variances))
+def _charts(projection: Projection, points: Points) -> dict[str, AnyChart]:
+    """By the id of each one's figure."""
+    estimate = projection.estimate
+    charts = {"fit": fit_chart(projection, points), "residuals": residuals.against_fitted(estimate, points)}
+    if np.isfinite(points.get("standardized_residual", np.nan)).any():
+        charts["qq"] = residuals.normal_quantiles(estimate, points)
+        if not estimate.design.sole_category:  # whose residuals show each level's spread already
+            charts["spread"] = residuals.scale_location(estimate, points)
+        charts["leverage"] = residuals.against_leverage(points)
+    return charts | {f"history{index}": chart for index, chart in enumerate(history_charts(estimate))}
 
-    names = np.array([printable(name) for name in table["term"][shown]], object)
-    base = layer({"term": names} | {name: table[name][shown] * scales for name in ("estimate", "ci_low", "ci_high")})
-    x = axis(alt.X, "estimate", f"Change in {estimate.design.response}", zero=True)
-    y = alt.Y("term:N", title=None, sort=None, axis=alt.Axis(labelLimit=330))
-    tooltip = [alt.Tooltip("term:N"), alt.Tooltip("estimate:Q", format=".4~g")]
-    marks = base.mark_circle(color=BLUE, size=50, opacity=1).encode(x=x, y=y, tooltip=tooltip)
-    bars = base.mark_rule(color=BLUE).encode(x="ci_low:Q", x2=alt.X2(field="ci_high"), y=y)
-    zero = layer({"x": [0.0]}).mark_rule(color=GREY).encode(x="x:Q")
-    caption = ["A number: one standard deviation more.", "A level: against its baseline. Bars: 95%."]
-    return titled(marks + bars + zero, "Coefficients", caption).properties(height=18 * len(shown) + 10)
+
+def _shortened(values: np.ndarray) -> np.ndarray:
+    """Rounded to 8 digits of each value, or of their range if that is less. It halves the page's data."""
+    finite = values[np.isfinite(values)]
+    span = np.ptp(finite) if len(finite) else 0
+    if not span:
+        return values
+    with np.errstate(all="ignore"):
+        places = 7 - np.floor(np.log10(np.fmin(np.abs(values), span)))
+    return np.array(
+        [round(value, int(each)) if np.isfinite(each) else value for value, each in zip(values.tolist(), places)]
+    )

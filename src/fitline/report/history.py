@@ -6,7 +6,8 @@ import numpy as np
 from ..display import counted
 from ..estimate import Estimate
 from ..solvers.iteration import Trace
-from .drawing import BLUE, GREY, AnyChart, axis, layer, titled
+from .drawing import BLUE, GREY, AnyChart, axis, layer, lines_of, titled
+from .strength import spreads
 
 _MOST_PATHS = 12
 _SHORT_TRACE = 60
@@ -50,16 +51,20 @@ def _path_charts(path: np.ndarray, estimate: Estimate) -> list[AnyChart]:
     )
     choice = band + errors.mark_line(color=BLUE).encode(y="y:Q") + rule
 
-    layout, moments = estimate.design.layout, estimate.moments
-    scaled = estimates * np.sqrt(moments.centred_squares()[layout.columns] / moments.weight)[:, None]
+    layout = estimate.design.layout
+    scaled = estimates * spreads(estimate)[:, None]
     slopes = np.arange(layout.intercept, len(scaled))
     largest = slopes[np.argsort(-np.abs(scaled[slopes]).max(axis=1))[:_MOST_PATHS]]
-    names = np.array(estimate.design.names, object)[largest]
+    names = np.array(["\n".join(lines_of(estimate.design.names[each], 44)) for each in largest], object)
     lines = layer({"x": np.tile(alphas, len(largest)), "y": scaled[largest].ravel(), "term": names.repeat(len(alphas))})
-    legend = alt.Legend(labelLimit=260)
+    legend = alt.Legend(orient="bottom", direction="vertical", labelLimit=0, labelExpr="split(datum.label, '\\n')")
     colour = alt.Color("term:N", title=None, sort=None, scale=alt.Scale(scheme="tableau20"), legend=legend)
     paths = lines.mark_line().encode(x=x, y=axis(alt.Y, "y", "Change for one standard deviation"), color=colour) + rule
     return [
         titled(choice, "Choosing alpha", f"The dashed line is the best, {best:.3g}. The band is one standard error."),
-        titled(paths, "Coefficients by alpha", f"The {len(largest)} largest." if len(largest) < len(slopes) else ""),
+        titled(
+            paths,
+            "Coefficients by alpha",
+            f"The {len(largest)} largest of {len(slopes):,}." if len(largest) < len(slopes) else "",
+        ),
     ]

@@ -1,105 +1,149 @@
 """What the coefficients mean, in sentences."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..display import listing, number, quote
+from ..display import counted, listing, number, quote
 from ..estimate import Estimate
 from ..formula import Term
 from ..inference.aliasing import Aliasing
+from ..table import Table
+from .strength import strengths
 
-_MOST_EXPLAINED = 40
+_MOST_EXPLAINED = 20
+
+
+class Meanings:
+    """The terms, sorted by what can be said of each. With the `coefficients`, a sentence has its interval too."""
+
+    def __init__(self, estimate: Estimate, coefficients: Table | None = None) -> None:
+        self._estimate, self._coefficients = estimate, coefficients
+        self._design, self._estimates = estimate.design, estimate.solution.estimates
+        self._is_arbitrary = Aliasing(estimate).is_arbitrary
+        self.readable: list[Term] = []  # the strongest first
+        self.entangled: list[Term] = []
+        self.arbitrary: list[Term] = []
+        self.dropped: list[Term] = []  # by a penalty
+        uses = Counter(column for term in self._design.terms for column in term.columns)
+        for term in self._design.terms:
+            values = self._estimates[term.positions]
+            stands_alone = len(term.factors) == 1 and all(uses[column] == 1 for column in term.columns)
+            if np.isnan(values).all():
+                continue
+            if self._is_arbitrary[term.positions].any():
+                self.arbitrary.append(term)
+            elif estimate.statistics.alpha and not values.any():
+                self.dropped.append(term)
+            elif stands_alone and (len(values) == 1 or self._design.levels_of(term)):
+                self.readable.append(term)
+            else:
+                self.entangled.append(term)
+        strength = strengths(estimate)
+        self.readable.sort(key=lambda term: -strength[term.positions].max())
+
+    def sentences(self) -> list[str]:
+        found = [self.of_term(term) for term in self.readable[:_MOST_EXPLAINED]]
+        if weaker := self.readable[_MOST_EXPLAINED:]:
+            found.append(
+                f"The strongest come first. Left out: {counted(len(weaker), 'weaker term')}, {_labels(weaker)}."
+            )
+        found += self.of_the_rest()
+        if self._design.layout.intercept and not self._is_arbitrary[0]:
+            found.append(self._of_intercept())
+        return found
+
+    def of_term(self, term: Term) -> str:
+        """For a readable one."""
+        levels = self._design.levels_of(term)
+        return self._of_category(term, levels) if levels else self._of_number(term)
+
+    def of_the_rest(self) -> list[str]:
+        found = []
+        if self.entangled:
+            found.append(
+                f"The coefficients of {_labels(self.entangled)} work together, so none can be read alone. "
+                "Compare predictions instead."
+            )
+        if self.arbitrary:
+            found.append(
+                f"The coefficients of {_labels(self.arbitrary)} depend on which aliased term was left out, so they "
+                "have no meaning of their own."
+            )
+        if self.dropped:
+            found.append(f"The penalty dropped {_labels(self.dropped)} from the model.")
+        return found
+
+    def _of_number(self, term: Term) -> str:
+        step, (position,) = self._design.step_of(term), term.positions
+        change = f"{self._change(self._estimates[position] * step.size)} on average"
+        return f"Where {step.phrase}, {self._subject} is {change}{self._interval(position, step.size)}{self._proviso}."
+
+    def _of_category(self, term: Term, levels: Sequence[str]) -> str:
+        values = self._estimates[term.positions]
+        if len(values) == len(levels):
+            return f"Each level of {term.label} has its own starting value, in place of an intercept."
+        baseline, *others = levels
+        extremes = dict.fromkeys([int(np.nanargmax(values)), int(np.nanargmin(values))])
+        changes = listing(
+            f"{self._change(values[i])} for {quote(others[i])}{self._interval(term.positions[i], 1.0)}"
+            for i in extremes
+        )
+        sentence = f"Compared with {term.label} {quote(baseline)}, {self._subject} is {changes}{self._proviso}."
+        return f"{sentence} The other levels lie between." if len(values) > 2 else sentence
+
+    def _of_intercept(self) -> str:
+        design, value = self._design, number(self._estimates[0])
+        if len(self._estimates) == 1:
+            return f"The intercept, {value}, is the fitted {design.response} of every row."
+        conditions = []
+        if sum(len(term.positions) for term in design.layout.categories) < len(self._estimates) - 1:
+            numbers = f"{design.names[1]} is 0" if len(self._estimates) == 2 else "every numeric term is 0"
+            conditions.append(f"{numbers} (for a date, 1970-01-01)" if design.has_dates else numbers)
+        ending = ", which may be far from any row." if conditions else "."
+        if design.baselines():
+            conditions.append("each category is at its baseline")
+        return f"The intercept, {value}, is the fitted {design.response} where {' and '.join(conditions)}{ending}"
+
+    def _interval(self, position: int, step: float) -> str:
+        if self._coefficients is None or not self._coefficients["std_error"][position] > 0:
+            return ""
+        low, high = (self._coefficients[name][position] * step for name in ("ci_low", "ci_high"))
+        if low < 0 < high:
+            return f" (95% interval {self._change(low)} to {self._change(high)}, so the direction is uncertain)"
+        nearer, further = sorted([low, high], key=abs)
+        return f" (95% interval {self._size(nearer)} to {self._size(further)})"
+
+    @property
+    def _proviso(self) -> str:
+        return ", with the other predictors unchanged" if len(self._design.terms) > 1 else ""
+
+    @property
+    def _in_percent(self) -> bool:
+        """Whether the response is a natural logarithm, whose changes are read as percentages."""
+        logarithm = self._design.logarithm
+        return logarithm is not None and logarithm.ln_base == 1 and not logarithm.offset
+
+    @property
+    def _subject(self) -> str:
+        scale = self._design.response_scale
+        return scale.original if scale and self._in_percent else self._design.response
+
+    def _size(self, amount: float) -> str:
+        if self._in_percent:
+            return f"{number(abs(math.expm1(min(amount, 700))) * 100, 3)}%"
+        return number(abs(amount), 4)
+
+    def _change(self, amount: float) -> str:
+        return f"{self._size(amount)} {'lower' if amount < 0 else 'higher'}" if amount else "the same"
 
 
 def meanings(estimate: Estimate) -> list[str]:
-    """A sentence for each term that can be read by itself."""
-    design, estimates = estimate.design, estimate.solution.estimates
-    sentences, entangled, arbitrary = [], [], []
-    is_arbitrary = Aliasing(estimate).is_arbitrary
-    for term in design.terms[:_MOST_EXPLAINED]:
-        values = estimates[term.positions]
-        shares_a_column = any(other is not term and other.columns & term.columns for other in design.terms)
-        if np.isnan(values).all():
-            continue
-        if is_arbitrary[term.positions].any():
-            arbitrary.append(term.label)
-        elif len(term.factors) > 1 or shares_a_column:
-            entangled.append(term.label)
-        elif levels := design.levels_of(term):
-            sentences.append(_of_category(estimate, term, levels))
-        elif len(values) > 1:
-            entangled.append(term.label)
-        else:
-            sentences.append(_of_number(estimate, term))
-    if entangled:
-        sentences.append(
-            f"The coefficients of {listing(entangled)} work together, so none can be read alone. "
-            "Compare predictions instead."
-        )
-    if arbitrary:
-        sentences.append(
-            f"The coefficients of {listing(arbitrary)} depend on which aliased term was left out, so they have no "
-            "meaning of their own."
-        )
-    if design.layout.intercept and not is_arbitrary[0]:
-        sentences.append(_of_intercept(estimate))
-    return sentences
+    """A sentence for each term that can be read by itself, and for the others together."""
+    return Meanings(estimate).sentences()
 
 
-def _of_number(estimate: Estimate, term: Term) -> str:
-    step, (slope,) = estimate.design.step_of(term), estimate.solution.estimates[term.positions]
-    change = _change(estimate, slope * step.size)
-    return f"Where {step.phrase}, {_subject(estimate)} is {change} on average{_other_things_equal(estimate)}."
-
-
-def _of_category(estimate: Estimate, term: Term, levels: Sequence[str]) -> str:
-    values = estimate.solution.estimates[term.positions]
-    if len(values) == len(levels):
-        return f"Each level of {term.label} has its own starting value, in place of an intercept."
-    baseline, *others = levels
-    extremes = dict.fromkeys([int(np.nanargmax(values)), int(np.nanargmin(values))])
-    changes = listing(f"{_change(estimate, values[i])} for {quote(others[i])}" for i in extremes)
-    subject, others_equal = _subject(estimate), _other_things_equal(estimate)
-    sentence = f"Compared with {term.label} {quote(baseline)}, {subject} is {changes}{others_equal}."
-    return f"{sentence} The other levels lie between." if len(values) > 2 else sentence
-
-
-def _of_intercept(estimate: Estimate) -> str:
-    design, estimates = estimate.design, estimate.solution.estimates
-    if design.has_categories:
-        where = "every term is 0 and each category is at its baseline"
-    elif len(estimates) == 2:
-        where = f"{design.names[1]} is 0"
-    else:
-        where = "every term is 0"
-    if design.has_dates:
-        where += " (for a date, 1970-01-01)"
-    return (
-        f"The intercept, {number(estimates[0])}, is the fitted {design.response} where {where}, "
-        "which may be far from any row."
-    )
-
-
-def _other_things_equal(estimate: Estimate) -> str:
-    return ", with the other predictors unchanged" if len(estimate.design.terms) > 1 else ""
-
-
-def _in_percent(estimate: Estimate) -> bool:
-    """Whether the response is a natural logarithm, whose changes are read as percentages."""
-    logarithm = estimate.design.logarithm
-    return logarithm is not None and logarithm.ln_base == 1 and not logarithm.offset
-
-
-def _subject(estimate: Estimate) -> str:
-    scale = estimate.design.response_scale
-    return scale.original if scale and _in_percent(estimate) else estimate.design.response
-
-
-def _change(estimate: Estimate, amount: float) -> str:
-    if _in_percent(estimate):
-        size = f"{number(abs(math.expm1(min(amount, 700))) * 100, 3)}%"
-    else:
-        size = number(abs(amount), 4)
-    return f"{size} {'lower' if amount < 0 else 'higher'}"
+def _labels(terms: Sequence[Term]) -> str:
+    return listing(term.label for term in terms)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import mmap
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 PICTURES = (".png", ".svg", ".pdf", ".html")
 # Given no snippet, vl-convert would start its JavaScript engine just to make the bundle.
 _BUNDLE_SNIPPET = "window.vegaEmbed = vegaEmbed; window.vega = vega; window.vegaLite = vegaLite;"
+_DIGITS = r"\d[\d,]{0,20}(?:\.\d{1,20})?(?:e[-+]?\d+)?%?"
+_NUMBER = re.compile(rf"((?<![\w.])(?:[-+]\s?)?{_DIGITS}|(?<!\S)[-+]\s?\S)")
 _ENGINE_GIB = 65  # the address space that the engine reserves as it starts, though it uses little
 
 
@@ -28,7 +31,19 @@ def _environment() -> Any:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     loader = PackageLoader(__package__)
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["unbroken"] = unbroken
+    return environment
+
+
+def unbroken(text: str) -> Any:
+    """The text as HTML in which no line ends between a sign and its term, or within a number."""
+    from markupsafe import Markup
+
+    held = Markup('<span style="white-space:nowrap">{}</span>')
+    return Markup().join(held.format(part) if index % 2 else part for index, part in enumerate(_NUMBER.split(text)))
 
 
 def render(template: str, **values: Any) -> str:

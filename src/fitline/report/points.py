@@ -16,7 +16,8 @@ from ..rows.observations import Observations
 from ..rows.recipe import Chunk
 from ..table import joined
 
-# By name: `row`, `observed`, `fitted` and `residual`; `x` if there is a sole predictor; and perhaps the influence.
+# By name: `row`, `observed`, `fitted`, `residual` and `weight`; `x` or `level` if there is a sole predictor or
+# category; and perhaps the influence, and the report's `place` and `flagged`.
 Points: TypeAlias = dict[str, np.ndarray]
 
 SAMPLED = 3000
@@ -83,6 +84,9 @@ def _points(projection: Projection, chunk: Chunk, with_influence: bool) -> Point
         points = {"row": positions, "residual": projection.linear.residuals(block)}
     points["observed"] = rounded(block.response).astype(float)
     points["fitted"] = points["observed"] - points["residual"]
+    points["weight"] = block.row_weights()
+    if category := projection.estimate.design.sole_category:
+        points["level"] = category.codes(chunk.batch, chunk.keep)[positions - chunk.batch.start]
     if predictor := projection.estimate.design.sole_predictor:
         points["x"] = predictor.values(chunk.batch)[positions - chunk.batch.start].astype(float)
     return points

@@ -1,36 +1,41 @@
-"""The report's charts of the residuals. Each point has its row's `place`, for the tooltip."""
+"""The report's charts of the residuals."""
 
 import altair as alt
 import numpy as np
 
+from ..display import counted
 from ..estimate import Estimate
 from ..inference.distributions import normal_quantile
-from .drawing import BLUE, GREY, RED, AnyChart, axis, dots, guide, layer, titled
+from . import levels
+from .drawing import GREY, RED, AnyChart, axis, guide, layer, titled
 from .points import EXTREMES, Points
+from .scatter import Detail, flag_caption, scatter
 
-ROW_TOOLTIP = alt.Tooltip("place:N", title="Row")
-_TOOLTIP = [ROW_TOOLTIP, alt.Tooltip("x:Q", format=".4~g"), alt.Tooltip("y:Q", format=".4~g")]
-
-
-def shortened(values: np.ndarray) -> np.ndarray:
-    """Rounded far below what a chart can show, which halves the page's data."""
-    finite = values[np.isfinite(values)]
-    span = np.ptp(finite) if len(finite) else 0
-    return np.round(values, 6 - int(np.log10(span))) if span else values
+_STANDARDISED = "Standardised residual"
+_TREND = "The line joins the means of runs of rows."
 
 
 def against_fitted(estimate: Estimate, points: Points) -> AnyChart:
-    x_title, residuals = f"Fitted {estimate.design.response}", points["residual"]
-    marks = _scatter(points["place"], x=points["fitted"], y=residuals, x_title=x_title, y_title="Residual")
+    residuals = points["residual"]
+    spread = "Rows of low weight may lie further out." if estimate.selection.has_precision_weights else ""
+    if category := estimate.design.sole_category:
+        marks, height, left_out = levels.strips(category, points, Detail("Residual", residuals))
+        zero = layer({"x": [0.0]}).mark_rule(color=GREY).encode(x="x:Q")
+        captions = [spread or "Levels of equal spread are good.", left_out, flag_caption(points)]
+        return titled(zero + marks, f"Residuals by {category.label}", captions, height)
+    marks = _against_fitted(estimate, points, residuals, "Residual", Detail("Residual", residuals))
     zero = layer({"y": [0.0]}).mark_rule(color=GREY).encode(y="y:Q")
-    caption = "A level, even band is good. A curve means a missed shape."
-    return titled(marks + zero + _trend(points, residuals), "Residuals against fitted", caption)
+    trend = _trend(points, residuals, points["weight"])
+    captions = [f"{_TREND} A curve means a missed shape." if trend else "", spread, flag_caption(points)]
+    return titled(alt.layer(zero, marks, *trend), "Residuals against fitted", captions)
 
 
 def scale_location(estimate: Estimate, points: Points) -> AnyChart:
-    x_title, roots = f"Fitted {estimate.design.response}", shortened(np.sqrt(np.abs(points["standardized_residual"])))
-    marks = _scatter(points["place"], x=points["fitted"], y=roots, x_title=x_title, y_title="√|standardised residual|")
-    return titled(marks + _trend(points, roots), "Scale-location", "A slope means that the scatter is unequal.")
+    roots = np.round(np.sqrt(np.abs(points["standardized_residual"])), 4)
+    marks = _against_fitted(estimate, points, roots, f"√|{_STANDARDISED.lower()}|", _standardised(points))
+    trend = _trend(points, roots, points["weight"] if estimate.selection.has_frequencies else np.ones(len(roots)))
+    captions = [f"{_TREND} A slope means that the scatter is unequal." if trend else "", *_of_rows_shown(points)]
+    return titled(alt.layer(marks, *trend), "Scale-location", captions)
 
 
 def normal_quantiles(estimate: Estimate, points: Points) -> AnyChart:
@@ -42,44 +47,66 @@ def normal_quantiles(estimate: Estimate, points: Points) -> AnyChart:
     if total > len(order):
         ends = min(EXTREMES, len(order) // 2)
         lowest, middle, highest = order[:ends], order[ends:-ends], order[-ends:]
-        middle = middle[points["sampled"][middle]]
+        middle = middle[points["sampled"][middle] | points["flagged"][middle]]
         middle_ranks = ends + (np.arange(len(middle)) + 0.5) * (total - 2 * ends) / len(middle) - 0.5
         order = np.concatenate([lowest, middle, highest])
         ranks = np.concatenate([np.arange(ends), middle_ranks, np.arange(total - ends, total)])
-    expected = np.round(normal_quantile((ranks + 0.5) / total), 4)
-    marks = _scatter(
-        points["place"][order],
-        x=expected,
-        y=residuals[order],
-        x_title="Expected if normal",
-        y_title="Standardised residual",
-    )
-    diagonal = guide(expected[[0, -1]], expected[[0, -1]])
-    return titled(marks + diagonal, "Normal Q-Q", "Points near the dashed line mean bell-shaped residuals.")
+    expected = np.full(len(residuals), np.nan)
+    expected[order] = np.round(normal_quantile((ranks + 0.5) / total), 4)
+    axes = axis(alt.X, "x", "Expected if normal"), axis(alt.Y, "y", _STANDARDISED)
+    marks = scatter(points, expected, residuals, axes, [_standardised(points), Detail("Expected", expected, ".1f")])
+    diagonal = guide(expected[order[[0, -1]]], expected[order[[0, -1]]])
+    captions = ["Points near the dashed line mean bell-shaped residuals.", *_of_rows_shown(points)]
+    return titled(marks + diagonal, "Normal Q-Q", captions)
 
 
 def against_leverage(points: Points) -> AnyChart:
-    shown = np.isfinite(points["standardized_residual"])
-    fields = {"x": "leverage", "y": "standardized_residual", "cook": "cooks_distance", "place": "place"}
-    marks = layer({field: points[name][shown] for field, name in fields.items()}).mark_circle(color=BLUE, opacity=0.45)
-    legend = alt.Legend(orient="bottom", tickCount=3, format=".2~g")
-    chart = marks.encode(
-        x=axis(alt.X, "x", "Leverage", padding=14),
-        y=axis(alt.Y, "y", "Standardised residual", padding=14),
-        size=alt.Size("cook:Q", title="Cook's distance", scale=alt.Scale(range=[12, 320]), legend=legend),
-        tooltip=[*_TOOLTIP, alt.Tooltip("cook:Q", title="Cook's distance", format=".3~g")],
-    )
-    return titled(chart, "Leverage and influence", "Larger points move the fit more.")
+    axes = axis(alt.X, "x", "Leverage", padding=14), axis(alt.Y, "y", _STANDARDISED, padding=14)
+    details = [
+        Detail("Leverage", points["leverage"], ".3~g"),
+        _standardised(points),
+        Detail("Cook's distance", points["cooks_distance"], ".2~g"),
+    ]
+    marks = scatter(points, points["leverage"], points["standardized_residual"], axes, details)
+    captions = ["A row moves the fit most when it is both far to the right and far from 0.", *_of_rows_shown(points)]
+    return titled(marks, "Leverage and influence", captions)
 
 
-def _scatter(places: np.ndarray, *, x: np.ndarray, y: np.ndarray, x_title: str, y_title: str) -> alt.Chart:
-    chart = dots(layer({"x": x, "y": y, "place": places}), len(x))
-    return chart.encode(x=axis(alt.X, "x", x_title), y=axis(alt.Y, "y", y_title), tooltip=_TOOLTIP)
+def _standardised(points: Points) -> Detail:
+    return Detail(_STANDARDISED, points["standardized_residual"], ".1f")
 
 
-def _trend(points: Points, y: np.ndarray) -> alt.Chart:
-    """Means in runs of equal size along the fitted values, of the sampled rows alone."""
-    fitted, usable = points["fitted"], np.flatnonzero(points["sampled"] & np.isfinite(y))
-    runs = np.array_split(usable[np.argsort(fitted[usable])], int(np.clip(len(usable) // 25, 1, 16)))
-    means = {"x": np.array([fitted[run].mean() for run in runs]), "y": np.array([y[run].mean() for run in runs])}
-    return layer(means).mark_line(color=RED).encode(x="x:Q", y="y:Q")
+def _of_rows_shown(points: Points) -> list[str]:
+    """Captions for a chart of the standardised residuals, which a row of leverage 1 lacks."""
+    has_one = np.isfinite(points["standardized_residual"])
+    left_out = f"Left out: {counted(int(np.sum(~has_one)), 'row')} of leverage 1." if not has_one.all() else ""
+    return [flag_caption({"flagged": points["flagged"] & has_one}), left_out]
+
+
+def _against_fitted(estimate: Estimate, points: Points, y: np.ndarray, title: str, detail: Detail) -> AnyChart:
+    fitted = Detail(f"Fitted {estimate.design.response}", points["fitted"])
+    axes = axis(alt.X, "x", fitted.title), axis(alt.Y, "y", title)
+    return scatter(points, fitted.values, y, axes, [fitted, detail])
+
+
+def _trend(points: Points, y: np.ndarray, weights: np.ndarray) -> list[alt.Chart]:
+    """Means in runs of about equal size along the fitted values, of the sampled rows alone; if there are two runs.
+
+    Rows with the same fitted value stay together, since any split of them would be by chance, or by their residuals.
+    """
+    usable = np.flatnonzero(points["sampled"] & np.isfinite(y))
+    order = usable[np.argsort(points["fitted"][usable])]
+    fitted, y, weights = points["fitted"][order], y[order], weights[order]
+    rounding = max(1e-5 * np.ptp(fitted), 1e-12 * np.abs(points["observed"]).max())
+    may_start = np.flatnonzero(np.diff(fitted) > rounding) + 1
+    length, starts = len(order) // int(np.clip(len(order) // 25, 1, 16)), [0]
+    for start in may_start.tolist():
+        if start - starts[-1] >= length and len(order) - start >= length // 2:
+            starts.append(start)
+    if len(starts) < 2:
+        return []
+    means = {
+        name: np.add.reduceat(values * weights, starts) / np.add.reduceat(weights, starts)
+        for name, values in (("x", fitted), ("y", y))
+    }
+    return [layer(means).mark_line(color=RED).encode(x="x:Q", y="y:Q")]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,26 @@ import numpy as np
 from ..advice import spelt
 from ..display import LINE, TIE, counted, grid, listing, number, on_the_point, p_value, printable, quote, width, wrapped
 from ..estimate import Estimate
+from ..formula import Design
 from ..table import Table
 from . import words
+from .strength import strongest_first
 
 _MOST_LEVELS = 40
 _MOST_ROWS = 200
 _WITH_LIMITS = ["estimate", "std error", "t", "p", "95% low", "95% high"]
 _WITH_MARGIN = ["estimate", "std error", "t", "p", "95% ±"]
+_WITHOUT_T = ["estimate", "std error", "p", "95% ±"]
+_BASELINE = {"estimate": "baseline"}
+_INDENT = "  "
+
+
+class Row(NamedTuple):
+    """A coefficient's line in the table; or with no cells, a term's name above its levels."""
+
+    label: str
+    cells: dict[str, str]  # by heading
+    is_level: bool = False
 
 
 class Summary(NamedTuple):
@@ -25,20 +39,27 @@ class Summary(NamedTuple):
     title: str
     formula: str
     equation: str
-    terms: list[str]  # those listed
-    cells: dict[str, list[str]]  # by heading, one for each of those
+    rows: list[Row]
     unlisted: list[str]  # a line for each run of terms too long to list
     facts: list[str]
     notes: list[str]
 
     @classmethod
     def of(cls, estimate: Estimate, coefficients: Table) -> Summary:
-        listed, unlisted = listed_terms(estimate)
+        listed, unlisted = _listed_terms(estimate)
+        cells = _cells({name: coefficients[name][listed] for name in coefficients})
+        by_position = {position: dict(zip(cells, row)) for position, *row in zip(listed.tolist(), *cells.values())}
+        rows = _rows(estimate.design, by_position)
         warnings = estimate.tally.loss_warning()
         notes = words.notes(estimate)[len(warnings) :]
-        if baselines := estimate.design.baselines():
-            pairs = listing((f"{label} = {quote(level)}" for label, level in baselines.items()), 50)
-            notes.insert(0, f"{'Baselines' if len(baselines) > 1 else 'Baseline'}: {pairs}.")
+        in_table = {term.label for term, below in pairwise(rows) if below.cells == _BASELINE}
+        baselines = [
+            f"{label} = {quote(level)}"
+            for label, level in estimate.design.baselines().items()
+            if printable(label) not in in_table
+        ]
+        if baselines:
+            notes.insert(0, f"{'Baselines' if len(baselines) > 1 else 'Baseline'}: {listing(baselines, 50)}.")
         if scale_note := words.scale_note(estimate):
             notes.append(scale_note)
         return cls(
@@ -46,8 +67,7 @@ class Summary(NamedTuple):
             title=estimate.estimator.title(estimate),
             formula=estimate.design.text,
             equation=words.equation(estimate),
-            terms=[printable(name) for name in coefficients["term"][listed]],
-            cells=_cells({name: coefficients[name][listed] for name in coefficients}),
+            rows=rows,
             unlisted=unlisted,
             facts=_facts(estimate),
             notes=notes,
@@ -56,7 +76,7 @@ class Summary(NamedTuple):
     @property
     def headings(self) -> list[str]:
         """Of the table in full, as a page shows it."""
-        return [heading for heading in _WITH_LIMITS if heading in self.cells]
+        return [heading for heading in _WITH_LIMITS if any(heading in row.cells for row in self.rows)]
 
     def text(self) -> str:
         paragraphs = [
@@ -70,34 +90,56 @@ class Summary(NamedTuple):
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
     def _shortest_table(self) -> list[str]:
-        """An interval is shown by its two ends, or as a margin where that keeps more names beside their numbers."""
-        if "std error" not in self.cells:
+        """An interval is shown by its two ends, or in less room where that keeps more names beside their numbers."""
+        if "std error" not in self.headings:
             return self._table(["estimate"])
-        return min(self._table(_WITH_LIMITS), self._table(_WITH_MARGIN), key=len)
+        return min(map(self._table, (_WITH_LIMITS, _WITH_MARGIN, _WITHOUT_T)), key=len)
 
     def _table(self, headings: list[str]) -> list[str]:
         """A name too long for its row stands on a line of its own, and columns too wide go in a second table."""
-        names = ["term", *self.terms]
-        longest = max(map(width, names))
-        numbers = _right_aligned([heading, *on_the_point(self.cells[heading])] for heading in headings)
+        names = ["term", *(f"{_INDENT * row.is_level}{row.label}" for row in self.rows)]
+        columns = [[row.cells.get(heading, "") for row in self.rows] for heading in headings]
+        beside_numbers = [name for name, cells in zip(names, [True, *(row.cells for row in self.rows)]) if cells]
+        longest = max(map(width, beside_numbers))
+        numbers = _right_aligned([heading, *on_the_point(cells)] for heading, cells in zip(headings, columns))
         if _room_beside(numbers) < longest:  # lining up the decimal points takes room
-            numbers = _right_aligned([heading, *self.cells[heading]] for heading in headings)
+            numbers = _right_aligned([heading, *cells] for heading, cells in zip(headings, columns))
         room = _room_beside(numbers)
         if room < min(longest, 10) and len(headings) > 4:
             return [*self._table(headings[:4]), "", *self._table(headings[4:])]
-        room = max(width(name) for name in names if width(name) <= max(room, len("term")))
+        room = max(width(name) for name in beside_numbers if width(name) <= max(room, len("term")))
         lines = []
         for name, cells in zip(names, numbers):
             if width(name) <= room:
-                lines.append(f"{name}{' ' * (room - width(name))}  {cells}")
-            else:
-                lines += [*wrapped(name, "", "  "), f"{' ' * room}  {cells}"]
+                lines.append(f"{name}{' ' * (room - width(name))}  {cells}".rstrip())
+                continue
+            indent = _INDENT if name.startswith(_INDENT) else ""
+            lines += wrapped(name.removeprefix(indent), indent, indent + _INDENT)
+            if cells:
+                lines.append(f"{' ' * room}  {cells}")
         return lines
 
 
-def listed_terms(estimate: Estimate) -> tuple[np.ndarray, list[str]]:
+def _rows(design: Design, cells: dict[int, dict[str, str]]) -> list[Row]:
+    """`cells` has those of each coefficient to be listed, by its position."""
+    rows = [Row("Intercept", cells[0])] if design.layout.intercept else []
+    for index, term in enumerate(design.terms):
+        listed = [position for position in term.positions if position in cells]
+        levels = design.level_rows(index) if listed else None
+        if levels is None:
+            rows += [Row(printable(design.names[position]), cells[position]) for position in listed]
+            continue
+        rows.append(Row(printable(term.label), {}))
+        if levels.baseline is not None:
+            rows.append(Row(printable(levels.baseline), _BASELINE, is_level=True))
+        labels = dict(zip(term.positions, levels.labels))
+        rows += [Row(printable(labels[position]), cells[position], is_level=True) for position in listed]
+    return rows
+
+
+def _listed_terms(estimate: Estimate) -> tuple[np.ndarray, list[str]]:
     """The positions of the coefficients to list, and a line for each run of the others."""
-    estimates = estimate.solution.estimates
+    estimates, intercept = estimate.solution.estimates, estimate.design.layout.intercept
     is_listed, lines = np.ones(len(estimates), bool), []
 
     def leave_out(label: str, positions: range | np.ndarray) -> None:
@@ -110,7 +152,9 @@ def listed_terms(estimate: Estimate) -> tuple[np.ndarray, list[str]]:
     for term in estimate.design.terms_wider_than(_MOST_LEVELS):
         leave_out(term.label, term.positions)
     if np.count_nonzero(is_listed) > _MOST_ROWS:
-        leave_out("The rest", np.flatnonzero(is_listed)[_MOST_LEVELS:])
+        leave_out(
+            "The rest, all weaker", strongest_first(estimate, np.flatnonzero(is_listed)[intercept:])[_MOST_LEVELS:]
+        )
     return np.flatnonzero(is_listed), lines
 
 
@@ -131,7 +175,7 @@ def _cells(columns: dict[str, np.ndarray]) -> dict[str, list[str]]:
         "p": list(map(p_value, columns["p"])),
         "95% low": list(map(number, columns["ci_low"], digits - 1)),
         "95% high": list(map(number, columns["ci_high"], digits - 1)),
-        "95% ±": [number(value, 3) for value in columns["ci_high"] - columns["estimate"]],
+        "95% ±": [number(value, 2) for value in columns["ci_high"] - columns["estimate"]],
     }
 
 

@@ -11,6 +11,7 @@ from ..inference.aliasing import Aliasing, linear_text, near_identities
 from ..rows.selection import notes_on_rows
 
 _MOST_IN_EQUATION = 12
+_LONGEST_TIED = 30
 _MOST_ALIASED = 8
 _MOST_NEAR_IDENTITIES = 3
 
@@ -22,16 +23,23 @@ def equation(estimate: Estimate) -> str:
     spelled_out = ~np.isnan(estimates)
     for term in wide_terms:
         spelled_out[term.positions] = False
+    if estimate.statistics.alpha:  # a term that a penalty dropped is not in the model
+        spelled_out &= estimates != 0
     positions = np.flatnonzero(spelled_out)
 
-    parts = [(estimates[i], design.names[i].replace(" ", TIE)) for i in positions[:_MOST_IN_EQUATION]]
+    parts = [(estimates[i], _tied(design.names[i])) for i in positions[:_MOST_IN_EQUATION]]
     pieces = [f"(effect of {term.label})" for term in wide_terms[:_MOST_IN_EQUATION]]
     if left_out := len(positions) - len(parts) + len(wide_terms) - len(pieces):
         pieces.append(f"({left_out:,} more terms)")
-    pieces = [text.replace(" ", TIE) for text in pieces]
+    pieces = list(map(_tied, pieces))
     if parts or not pieces:
         pieces.insert(0, linear_text(parts, design.layout.intercept, space=TIE))
     return f"{design.response} = " + f" +{TIE}".join(pieces)
+
+
+def _tied(text: str) -> str:
+    """Long text may break between its words, or it would break within one."""
+    return text.replace(" ", TIE) if len(text) <= _LONGEST_TIED else text
 
 
 def notes(estimate: Estimate) -> list[str]:
