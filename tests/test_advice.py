@@ -20,6 +20,8 @@ SQUARE = DATA / "misleading" / "square.csv"
         ("z + (x-2.5)^3", "I((x - 2.5)^3)", "write x."),
         ("(x-z)^2", "I((x - z)^2)", "(x + z)^2"),
         ("(x/z)^2", "I((x / z)^2)", "(x + z)^2"),
+        ("(x+z)*(x+z)", "I((x + z) * (x + z))", "(x + z)^2"),
+        ("(x+x)^2", "I((x + x)^2)", "write x."),
         ("x*x", "I(x^2)", "write it once"),
         ("z*x:x", "I(x^2)", "write it once"),
         ("(x-1)*z", "I((x - 1) * z)", "outside the bracket"),
@@ -35,7 +37,7 @@ def test_a_formula_that_reads_two_ways_is_refused_with_both(right, arithmetic, t
     assert fitline.fit(f"y ~ {arithmetic}", SQUARE).rank == 2
 
 
-@pytest.mark.parametrize("right", ["(x + z)^2 - 1", "(. - y)^2", "x*z - x", "(x^2 + log(z + 1))^2", "(x + z)*(x + z)"])
+@pytest.mark.parametrize("right", ["(x + z)^2 - 1", "(. - y)^2", "x*z - x", "(x^2 + log(z + 1))^2"])
 def test_one_that_reads_one_way_is_not(right):
     assert len(fitline.fit(f"y ~ {right}", SQUARE).names) in (3, 4)
 
@@ -63,6 +65,7 @@ def test_a_shifted_logarithm_is_undone_to_the_response_itself(left, offset):
         ("bs(x, 3)", None),
         ("sinh(x)", None),
         ("x2", None),
+        ("lyear", None),
         ("log_year", None),
         ("ln(z)", '"log"'),
         ("np.sqrt(z)", '"sqrt"'),

@@ -62,6 +62,6 @@ def _letters(name: str) -> str:
 def _is_slip(typed: str, known: str) -> bool:
     """Whether they differ by a letter or so. Other digits, an operator or a prefix would make another thing."""
     marks, known_marks = (re.findall(r"[\d+*/^:<>=()-]", text) for text in (typed, known))
-    if marks != known_marks or abs(len(typed) - len(known)) > 1:
+    if marks != known_marks or abs(len(typed) - len(known)) > 1 or known == typed[1:] or typed == known[1:]:
         return False
     return difflib.SequenceMatcher(None, typed, known).ratio() >= 0.75

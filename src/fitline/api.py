@@ -206,7 +206,7 @@ def fit_rolling(
     Args:
         window: how many rows, ending with each one; or "expanding" for all so far.
         by: the column, or columns, of groups that a window stays within.
-        min_rows: the fewest usable rows that give estimates. The default is half the window.
+        min_rows: the fewest usable rows that give estimates. By default half the window, or 1 if it expands.
         where: as in `fit`. A row that it leaves out is in no window, and has no row in the table.
         se: only "classical", since no errors are given.
         formula, data, weights, frequencies, solver, penalty: as in `fit`.

@@ -43,12 +43,13 @@ class Storage(NamedTuple):
         return cls(roundoffs, derived=np.isin(np.arange(slots), derived))
 
 
-class CategoryTerm(NamedTuple):
-    """A term that is made of categories alone."""
+class CrossedTerm(NamedTuple):
+    """A term that has a category, or a numeric one that a category is crossed with."""
 
     positions: range  # of its coefficients
-    cells: int  # its levels, or their combinations
+    cells: int  # its levels, or their combinations; 1 if it has no category
     columns: frozenset[str]  # of the data
+    has_numbers: bool
 
 
 class Layout(NamedTuple):
@@ -63,7 +64,7 @@ class Layout(NamedTuple):
     exact: tuple[int, ...] = ()  # the slots of integers and times, which were never rounded
     storage: Storage | None = None
     # These two guide the choice of which dependent columns to leave out, and hold positions among the coefficients.
-    categories: tuple[CategoryTerm, ...] = ()
+    crossed: tuple[CrossedTerm, ...] = ()
     named_baselines: tuple[int, ...] = ()  # those of a level that the formula names as a baseline
 
     @property
@@ -79,6 +80,11 @@ class Layout(NamedTuple):
     @property
     def intercept(self) -> bool:
         return len(self.columns) > 0 and bool(self.columns[0] == 0)
+
+    @property
+    def categories(self) -> list[CrossedTerm]:
+        """The terms that are made of categories alone."""
+        return [term for term in self.crossed if not term.has_numbers]
 
     @property
     def identity_tolerances(self) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .display import LINE, printable
+from .display import LINE, printable, wrapped
 from .model import Model
 from .table import Names, Table, joined
 
@@ -28,7 +28,11 @@ class Models(Mapping[str, Model]):
         return len(self._responses)
 
     def __repr__(self) -> str:
-        return f"\n\n{'-' * LINE}\n\n".join(map(repr, self._models))
+        first_response = f"For {printable(self._responses[0])}: "  # whose own summary starts with its warning
+        later = [
+            line for note in self.coefficients().notes if not note.startswith(first_response) for line in wrapped(note)
+        ]
+        return f"\n\n{'-' * LINE}\n\n".join(filter(None, ["\n".join(later), *map(repr, self._models)]))
 
     def _repr_html_(self) -> str:
         return "<hr>".join(model._repr_html_() for model in self._models)

@@ -1,6 +1,5 @@
 """ANOVA by the model's own errors, and hypotheses about whole terms, against statsmodels."""
 
-import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from helpers import DATA, close
@@ -37,9 +36,18 @@ def test_clustered_tests_have_the_clusters_degrees_of_freedom(frame):
     close(model.anova()["p"][:2], [model.coefficients()["p"][1], model.test("g").p])
 
 
-def test_type_iii_has_no_test_that_an_empty_cell_leaves_open(frame):
-    table = fitline.fit("y ~ g*h + x", frame[(frame.g != "b") | (frame.h != "q")]).anova(kind=3)
-    assert np.isfinite(table["f"]).tolist() == [False, False, True, False, False]
+def test_type_iii_tests_what_an_empty_cell_leaves_determined(frame):
+    model = fitline.fit("y ~ g*h + x", frame[(frame.g != "b") | (frame.h != "q")])
+    table = model.anova(kind=3)
+    assert table["df"][:-1].tolist() == [2, 1, 1, 5]
+    close(table["f"][2:4], model.anova()["f"][2:4])
+
+
+@pytest.mark.parametrize("se", ["hc3", fitline.Cluster("firm")], ids=str)
+def test_compare_tests_by_the_errors_given(frame, se):
+    table = fitline.compare(["y ~ x + g", "y ~ g + h + poly(x, 3, raw=True)"], frame, se=se)
+    test = fitline.fit("y ~ x + g + h + x^2 + x^3", frame, se=se).test("h, x^2, x^3")
+    close([table["f"][1], table["p"][1]], [test.statistic, test.p])
 
 
 @pytest.mark.parametrize(

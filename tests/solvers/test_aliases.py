@@ -40,6 +40,9 @@ def aliased(model):
         ("age + C(person) + C(period)", "C(person) + C(period)"),
         ("x + tenure + C(person)", "x + C(person)"),
         ("poly(schooling, 2) + C(person)", "C(person)"),
+        ("x*schooling + x*C(person)", "x*C(person)"),
+        ("x*region + x*C(person)", "x*C(person)"),
+        ("schooling*x + x:C(period) + C(person)", "x + schooling:x + x:C(period) + C(person)"),
     ],
 )
 def test_a_term_that_a_finer_category_determines_has_no_estimate(right, without, count, tmp_path):
@@ -54,6 +57,18 @@ def test_a_term_that_a_finer_category_determines_has_no_estimate(right, without,
     assert fitline.load(tmp_path / "model.json").to_dict() == model.to_dict()
     if "poly" not in right:
         same_fit(fitline.fit(f"y ~ {right}", frame[:100]).update(frame[100:]), model, aliased=aliased(model))
+
+
+def test_a_coarser_category_keeps_only_the_level_that_stands_for_the_intercept():
+    assert aliased(fitline.fit("y ~ 0 + region + C(person)", people())) == ["region[e]", "region[s]", "region[w]"]
+    assert aliased(fitline.fit("y ~ x:region + x:C(person)", people())) == ["x:region[e]", "x:region[s]", "x:region[w]"]
+
+
+def test_a_penalty_of_zero_leaves_out_the_same_terms():
+    formula = "y ~ schooling + x + C(person)"
+    close_with_gaps(
+        fitline.fit(formula, people(), penalty=fitline.Ridge(0)).estimates, fitline.fit(formula, people()).estimates
+    )
 
 
 def test_other_dependence_still_costs_the_later_column():
@@ -91,6 +106,7 @@ def test_no_sentence_interprets_an_arbitrary_coefficient():
         "C(person) + C(period, ref=3) + treated:C(period)",
         "C(period, ref=3):is_treated + C(person) + C(period)",
         "C(period, ref=3)*is_treated + C(person)",
+        "C(period, ref=3):treated + C(person) + C(period, ref=1)",
     ],
 )
 def test_an_event_study_is_against_the_named_period(right):
@@ -137,6 +153,14 @@ def test_an_identity_in_float32_is_aliased(source, offset, tmp_path):
     assert np.isfinite(fitline.load(tmp_path / "model.json").predict(new)).all()
 
 
+def test_so_is_one_within_each_level_and_one_from_stata(tmp_path):
+    frame = narrow().assign(g=np.arange(500) % 2)
+    assert aliased(fitline.fit("y ~ (x + z + w)*C(g)", frame)) == ["w", "w:C(g)[T.1]"]
+    assert aliased(fitline.fit("y ~ (x + z + w):C(g)", frame)) == ["w:C(g)[0]", "w:C(g)[1]"]
+    frame.to_stata(tmp_path / "rows.dta")
+    assert aliased(fitline.fit("y ~ x + z + w", tmp_path / "rows.dta")) == ["w"]
+
+
 def test_what_float32_really_holds_is_kept():
     frame = narrow(offset=10_000)
     assert not aliased(fitline.fit("y ~ x*z + I(x^2) + log(x)", frame))
@@ -148,6 +172,8 @@ def test_the_summary_names_a_near_identity():
     frame = narrow().astype(float)
     (note,) = fitline.fit("y ~ x + z + w + other", frame).notes
     assert "w ≈ 0.7 x - z (variance inflation" in note
+    assert "w ≈ 0.7 x - z" in fitline.fit_groups("y ~ x + z + w", frame.assign(g=1), "g")["status"][0]
+    assert "w ≈ 0.7 x - z" in fitline.fit_rolling("y ~ x + z + w", frame[:70], 60).notes[0]
     assert not fitline.fit("y ~ x + z + w", frame.assign(w=frame.w + frame.other / 1000)).notes
 
 

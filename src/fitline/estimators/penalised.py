@@ -19,6 +19,7 @@ from ..moments import Moments
 from ..rows.folds import FoldSums, seeded_folds, sum_by_fold
 from ..rows.observations import Observations
 from ..rows.summed import summed
+from ..solvers.aliases import solve_choosing_aliases
 from ..solvers.penalised import PenalisedCost, moments_for_covariances, ridge_problem
 from ..solvers.precision import PROMISE, SummedRows, solve_accurately
 from ..solvers.problem import Problem
@@ -97,6 +98,9 @@ class Penalty(Estimator):
     def _fit_at(self, alpha: float, rows: SummedRows) -> JointFit:
         if self.positive or (self.l1_ratio and alpha):
             return self._by_coordinate_descent(alpha, rows)
+        if not alpha:  # least squares, with its aliased terms
+            moments, solutions = solve_choosing_aliases(replace(rows, goal=PROMISE), estimates_only=True)
+            return JointFit(moments, solutions, details=[{"alpha": alpha, "gap": None}] * len(rows.layout.targets))
         # The penalty acts as a row for each column, so there are always degrees of freedom.
         with_extra_rows = replace(rows, n=rows.n + len(rows.layout.columns), goal=PROMISE)
         # Nor is any column aliased, however it was stored.

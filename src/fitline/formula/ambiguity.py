@@ -11,7 +11,7 @@ class Ambiguity(NamedTuple):
     message: str
 
 
-def of_power(power: Node) -> Ambiguity | None:
+def of_power(power: Node, *, adds_terms: bool = True) -> Ambiguity | None:
     """For a bracket. Only a plain sum, such as (a + b)^2, is safely read as its terms and their interactions."""
     base, exponent = power.parts
     if not base.columns() or any(node.kind == "dot" for node in base.walk()):  # then it has only one reading
@@ -19,9 +19,9 @@ def of_power(power: Node) -> Ambiguity | None:
     pieces = list(_pieces(base))
     has_minus = any(node.kind == "negation" or "-" in node.operators for node in pieces)
     has_number = any(node.kind == "number" for node in pieces)
-    if "+" in base.operators and not has_minus and not has_number:
+    if "+" in base.operators and not has_minus and not has_number and adds_terms:
         return None
-    factors = [node.text for node in pieces if _is_factor(node)]
+    factors = list(dict.fromkeys(node.text for node in pieces if _is_factor(node)))
     as_terms = f"For the terms and their interactions, write ({' + '.join(factors)})^{exponent.text}."
     if len(factors) == 1:
         term = base.text if base.text == f"{factors[0]} - 1" else factors[0]
@@ -39,6 +39,9 @@ def of_product(product: Node) -> Ambiguity | None:
             as_terms = f"As terms, {part.text} crossed with itself is just {part.text}; for that, write it once."
             if product.parts == (part, part) and part.kind != "power" and "/" not in product.operators:
                 start = f"{product.text} reads two ways. For the square, write I({part.text}^2)."
+            return Ambiguity(product.position, f"{start} {as_terms}")
+        if product.parts.count(part) > 1 and "+" in part.operators:
+            as_terms = f"As terms it has no squares; for the terms and their interactions, write ({part.text})^2."
             return Ambiguity(product.position, f"{start} {as_terms}")
         if part.kind != "number" and any(node.kind == "number" for node in _pieces(part)):
             as_terms = "As terms, the number keeps or removes the intercept; for that, move it outside the bracket."

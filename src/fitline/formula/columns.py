@@ -37,6 +37,11 @@ class ColumnGroup(NamedTuple):
         return math.prod(self.sizes)
 
     @property
+    def cells(self) -> int:
+        """The combinations of its categories' levels."""
+        return math.prod(size for factor, size in zip(self.coding, self.sizes) if factor in self.categories)
+
+    @property
     def coefficient_count(self) -> int:
         return math.prod(map(len, self._with_coefficients()))
 

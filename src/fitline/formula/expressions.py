@@ -146,8 +146,8 @@ def require_finite(
     if len(rows) > 3:
         examples.append("and at more rows")
     remedy = "Correct or remove those rows"
-    if label.startswith("log"):
-        remedy += ", or use a function that allows them, such as log1p"
+    if label.startswith("log(") and (np.broadcast_to(values, batch.size)[rows] == -np.inf).all():
+        remedy += ", or use a function that allows zeros, such as log1p"
     raise DataError(f"{label} is not a finite number at {'; '.join(examples)}. {remedy}.")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..block import CategoryTerm, Layout, Storage
+from ..block import CrossedTerm, Layout, Storage
 from ..sources import Reading
 from ..sources.columns import DATE
 from .columns import ColumnGroup
@@ -48,16 +48,19 @@ def lay_out(
 
     types: dict[int, str | None] = {}
     derived: list[int] = []
-    used: set[str] = set()
+    first_use: dict[str, set[Node]] = {}  # for each column of the data, the numeric factors of its first term
     for group in groups:
-        inputs = [name for factor in group.coding if factor.text not in levels for name in factor.columns()]
-        if used.intersection(inputs):
-            derived += slots_of(group)
-        elif inputs and not group.sparse:
-            first, *later = slots_of(group)
-            types[first] = min((readings[name].stored_as or "other" for name in inputs), key=_narrowest_first)
-            derived += later
-        used.update(inputs)
+        numbers = group.coding.keys() - group.categories
+        inputs = [name for factor in numbers for name in factor.columns()]
+        first_use |= {name: numbers for name in inputs if name not in first_use}
+        own = slots_of(group)  # for x:g, each level's x is as much data as x itself
+        if any(first_use[name] != numbers for name in inputs):
+            own = own[:0]
+        elif any(size > 1 for factor, size in zip(group.coding, group.sizes) if factor in numbers):
+            own = own[:1]
+        derived += slots_of(group)[len(own) :]
+        if inputs:
+            types |= dict.fromkeys(own, min((readings[name].stored_as for name in inputs), key=_narrowest_first))
 
     columns = [np.zeros(int(formula.intercept), int)]
     columns += [group.coefficient_places() + (dense if group.sparse else 1) for group in groups]
@@ -70,46 +73,48 @@ def lay_out(
         families=tuple(tuple(slots) for slots in families.values() if len(slots) > 1),
         exact=tuple(exact),
         storage=Storage.of(dense + sparse, types, derived),
-        categories=_category_terms(formula, groups, levels) if levels else (),
+        crossed=_crossed_terms(formula, groups) if levels else (),
         named_baselines=_named_baselines(formula, groups, levels) if levels else (),
     )
 
 
-def _narrowest_first(stored_as: str) -> tuple[bool, bool]:
+def _narrowest_first(stored_as: str | None) -> tuple[bool, bool]:
     return stored_as != "float16", stored_as != "float32"
 
 
-def _category_terms(
-    formula: Formula, groups: Sequence[ColumnGroup], levels: Mapping[str, Sequence[str]]
-) -> tuple[CategoryTerm, ...]:
-    found = []
-    for index, factors in enumerate(formula.terms):
-        if all(factor.text in levels for factor in factors) and (
-            own := [each for each in groups if each.term == index]
-        ):
-            found.append(
-                CategoryTerm(
-                    positions=range(own[0].positions.start, own[-1].positions.stop),
-                    cells=max(group.slot_count for group in own),
-                    columns=frozenset(name for factor in factors for name in factor.columns()),
-                )
-            )
-    return tuple(found)
+def _crossed_terms(formula: Formula, groups: Sequence[ColumnGroup]) -> tuple[CrossedTerm, ...]:
+    """Those that have a category, and their numeric margins."""
+    by_term: dict[int, list[ColumnGroup]] = {}
+    for group in groups:
+        by_term.setdefault(group.term, []).append(group)
+    margins = {frozenset(group.coding.keys() - group.categories) for group in groups if group.categories}
+    return tuple(
+        CrossedTerm(
+            positions=range(own[0].positions.start, own[-1].positions.stop),
+            cells=max(group.cells for group in own),
+            columns=frozenset(name for factor in formula.terms[index] for name in factor.columns()),
+            has_numbers=len(own[0].coding) > len(own[0].categories),
+        )
+        for index, own in by_term.items()
+        if own[-1].categories or frozenset(formula.terms[index]) in margins
+    )
 
 
 def _named_baselines(
     formula: Formula, groups: Sequence[ColumnGroup], levels: Mapping[str, Sequence[str]]
 ) -> tuple[int, ...]:
     """A baseline has columns where a term takes all its category's levels. Naming it once serves for every term."""
-    named = {}  # by what the category is of
+    named = {}  # by the category that names it, and by what that category is of
     for factor in formula.factors:
         if (transform := transform_of(factor)) and (level := transform.baseline(factor)) is not None:
-            named[factor.parts[0]] = level
+            named[factor] = named[factor.parts[0]] = level
     positions = []
     for group in groups:
-        baselines = {factor: named.get(factor.parts[0] if factor.kind == "call" else factor) for factor in group.coding}
+        baselines = {
+            each: named.get(each) or named.get(each.parts[0] if each.parts else each) for each in group.categories
+        }
         for factor, level in baselines.items() if any(baselines.values()) else ():
-            if factor in group.categories and not group.coding[factor]:
+            if not group.coding[factor]:
                 own = levels[factor.text]  # a category beside the named one gives up its first level
                 positions += group.positions_of_level(factor, own.index(level) if level in own else 0)
-    return tuple(positions)
+    return tuple(sorted(set(positions)))

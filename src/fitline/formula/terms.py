@@ -264,6 +264,7 @@ class _Expansion:
         terms = dict(single)
         for _ in range(min(int(exponent.value), len(single)) - 1):
             terms = self._cross(terms, single)
+        self._doubt(ambiguity.of_power(node, adds_terms=len(terms) > len(single) or exponent.value == 1))
         return terms
 
     def _cross(self, left: _Terms, right: _Terms) -> _Terms:

@@ -29,9 +29,15 @@ class Aliasing:
         """For each coefficient, whether it would be different had another term been left out."""
         return np.count_nonzero(self._weights, axis=0) > 0
 
-    def determines(self, weights: np.ndarray) -> bool:
-        """Whether these combinations of the coefficients are the same whichever terms are left out."""
-        return bool((np.abs(weights @ self._weights.T) <= 1e-8 * (np.abs(weights) @ np.abs(self._weights.T))).all())
+    def determined_part(self, weights: np.ndarray) -> np.ndarray:
+        """The combinations of these rows of L for which Lβ is the same whichever terms are left out."""
+        changes, sizes = weights @ self._weights.T, np.abs(weights) @ np.abs(self._weights.T)
+        changes[np.abs(changes) <= 1e-8 * sizes] = 0
+        if not changes.any():
+            return weights
+        changes = changes[:, changes.any(axis=0)]
+        basis, singular_values, _ = np.linalg.svd(changes / np.linalg.norm(changes, axis=0))
+        return basis[:, np.count_nonzero(singular_values > 1e-8) :].T @ weights
 
     def identity(self, which: int) -> str:
         """Such as "total = a + b"."""

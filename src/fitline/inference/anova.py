@@ -35,6 +35,8 @@ def anova_table(estimate: Estimate, kind: int) -> Table:
     if kind == 1 and estimate.sandwich:
         note = "Type I sums of squares. Errors in the F tests: classical, unlike the model's. For its own, use type II."
         estimate = replace(estimate, sandwich=None)
+    if kind == 3 and estimate.solution.aliased.any():
+        note += " Some terms are aliased, so each test is of only what the data determine, and may have fewer df."
     lines = list({1: _sequential, 2: _each_after_the_others, 3: _each_after_all}[kind](estimate))
     tests = [line.tested.f_test() for line in lines]
     return Table(
@@ -89,12 +91,10 @@ def _each_after_the_others(estimate: Estimate) -> Iterator[_Line]:
 
 
 def _each_after_all(estimate: Estimate) -> Iterator[_Line]:
-    """A term whose hypothesis the data cannot determine, as with an empty cell, has no test."""
+    """Where an empty cell or an aliased term leaves part of a hypothesis open, the rest is tested."""
     aliasing = Aliasing(estimate)
     for index in range(len(estimate.design.terms)):
-        weights = estimate.design.marginal_hypothesis(index)
-        if not aliasing.determines(weights):
-            weights = weights[:0]
+        weights = aliasing.determined_part(estimate.design.marginal_hypothesis(index))
         own = Contrast.of(estimate, np.where(estimate.solution.aliased, 0.0, weights))
         yield _Line(own, own)
 

@@ -25,8 +25,8 @@ def accuracy(projection: Projection, observations: Observations) -> list[str]:
     if design.response_scale and design.logarithm and estimate.estimator.error_variance(estimate) is not None:
         miss = _back_transformed_rmse(projection, observations)
         found.append(
-            f"The model's predictions of {design.response_scale.original} itself typically miss by about {number(miss)} "
-            "(the root mean square on the fitted rows)."
+            f"The model's predictions of {design.response_scale.original} itself typically miss by about "
+            f"{number(miss)} (the root mean square on the fitted rows)."
         )
     miss, source = _typical_miss(estimate)
     subject = f"Those of {response}" if found else f"The model's predictions of {response}"

@@ -66,6 +66,7 @@ def named_rows(names: Sequence[str], least_step: int) -> tuple[alt.Y, int]:
     ticks = alt.Axis(
         title=None,
         values=list(range(len(names))),
+        tickCount=len(names),
         labelExpr=by_row,
         labelLimit=0,
         labelOverlap=False,

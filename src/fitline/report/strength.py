@@ -7,11 +7,12 @@ from ..inference.coefficients import std_errors
 
 
 def spreads(estimate: Estimate) -> np.ndarray:
-    """The standard deviation of each coefficient's column; or 1, if the design is too wide for its moments."""
+    """The sample standard deviation of each coefficient's column; or 1, if the design is too wide for its moments."""
     layout, moments = estimate.design.layout, estimate.moments
     if not estimate.has_all_moments:
         return np.ones(len(layout.columns))
-    return np.sqrt(moments.centred_squares()[layout.columns] / moments.weight)
+    n = estimate.tally.n
+    return np.sqrt(moments.centred_squares()[layout.columns] / moments.weight * n / max(n - 1, 1))
 
 
 def strengths(estimate: Estimate) -> np.ndarray:

@@ -9,6 +9,7 @@ from ..display import TIE, counted, digits_within, printable
 from ..estimate import Estimate
 from ..inference.aliasing import Aliasing, linear_text, near_identities
 from ..rows.selection import notes_on_rows
+from .strength import strongest_first
 
 _MOST_IN_EQUATION = 12
 _LONGEST_TIED = 30
@@ -17,7 +18,9 @@ _MOST_NEAR_IDENTITIES = 3
 
 
 def equation(estimate: Estimate) -> str:
-    """A term with many columns is named, not spelled out. The spaces within a term are ties."""
+    """A term with many columns is named, not spelled out, and of many terms the strongest are shown.
+
+    The spaces within a term are ties."""
     design, estimates = estimate.design, estimate.solution.estimates
     wide_terms = design.terms_wider_than(3) if len(estimates) > _MOST_IN_EQUATION else []
     spelled_out = ~np.isnan(estimates)
@@ -27,7 +30,11 @@ def equation(estimate: Estimate) -> str:
         spelled_out &= estimates != 0
     positions = np.flatnonzero(spelled_out)
 
-    parts = [(estimates[i], _tied(design.names[i])) for i in positions[:_MOST_IN_EQUATION]]
+    shown = positions
+    if len(positions) > _MOST_IN_EQUATION:
+        intercept = int(design.layout.intercept and positions[0] == 0)
+        shown = np.sort([*positions[:intercept], *strongest_first(estimate, positions[intercept:])][:_MOST_IN_EQUATION])
+    parts = [(estimates[i], _tied(design.names[i])) for i in shown]
     pieces = [f"(effect of {term.label})" for term in wide_terms[:_MOST_IN_EQUATION]]
     if left_out := len(positions) - len(parts) + len(wide_terms) - len(pieces):
         pieces.append(f"({left_out:,} more terms)")

@@ -8,6 +8,8 @@ import numpy as np
 
 from ..block import Block
 from ..estimate import Estimate
+from ..inference.contrasts import Contrast
+from ..inference.covariance import RobustErrors, with_sandwich
 from ..inference.distributions import f_p_value
 from ..inference.goodness import residual_variance
 from ..inference.projection import Projection
@@ -29,7 +31,10 @@ class _NestedTest(NamedTuple):
 def comparison_table(candidates: Candidates, folds: int | str, seed: int) -> Table:
     estimates = [each.fit(rows) for each, rows in zip(candidates.specifications, candidates.observations)]
     validations = candidates.cross_validate(folds, seed)
-    tests = [_nested_test(estimate, estimates, rows) for estimate, rows in zip(estimates, candidates.observations)]
+    tests = [
+        _nested_test(estimate, estimates, rows, candidates.errors)
+        for estimate, rows in zip(estimates, candidates.observations)
+    ]
     responses = [estimate.design.response for estimate in estimates]
     rmse = np.array([validation.rmse for validation in validations])
     notes = []
@@ -65,14 +70,19 @@ def _ranks(rmse: np.ndarray, responses: list[str]) -> np.ndarray:
     return ranks
 
 
-def _nested_test(larger: Estimate, estimates: list[Estimate], observations: Observations) -> _NestedTest:
-    """The F test against the largest of the other models that this one contains."""
+def _nested_test(
+    larger: Estimate, estimates: list[Estimate], observations: Observations, errors: RobustErrors | None
+) -> _NestedTest:
+    """The F test against the largest of the other models that this one contains, by the given kind of errors."""
     if not larger.is_least_squares or not residual_variance(larger) > 0:
         return _NestedTest()
     for number, smaller in sorted(enumerate(estimates, start=1), key=lambda pair: -pair[1].rank):
         is_comparable = smaller.is_least_squares and smaller.design.response == larger.design.response
         if is_comparable and smaller.rank < larger.rank and _nests(smaller, larger, observations):
             df = larger.rank - smaller.rank
+            if errors:
+                test = _added_effects(smaller, with_sandwich(larger, observations, errors), observations).f_test()
+                return _NestedTest(against=number, f=test.statistic, df=df, p=test.p)
             f = max(smaller.solution.rss - larger.solution.rss, 0) / df / residual_variance(larger)
             return _NestedTest(against=number, f=f, df=df, p=float(f_p_value(f, df, larger.df_resid)))
     return _NestedTest()
@@ -83,20 +93,32 @@ def _nests(smaller: Estimate, larger: Estimate, observations: Observations) -> b
 
     That finds what the terms' names would miss, such as x within poly(x, 2), or a numeric column within its category.
     """
+    combination = np.random.default_rng(0).standard_normal((smaller.rank, 1))
+    effects, squares = _among_effects(combination, smaller, larger, observations)
+    return bool(np.sum(effects**2) >= (1 - 1e-9) * squares[0])
+
+
+def _added_effects(smaller: Estimate, larger: Estimate, observations: Observations) -> Contrast:
+    """What the larger model fits at right angles to the smaller one's columns."""
+    effects, _ = _among_effects(np.eye(smaller.rank), smaller, larger, observations)
+    added, whole = np.linalg.svd(effects)[2][smaller.rank :], Contrast.of_effects(larger)
+    return Contrast(added @ whole.values, added, whole.covariance, is_orthonormal=True)
+
+
+def _among_effects(
+    combinations: np.ndarray, smaller: Estimate, larger: Estimate, observations: Observations
+) -> tuple[np.ndarray, np.ndarray]:
+    """For combinations of the smaller model's orthonormal columns: their effects in the larger, and their squares."""
     inner, outer = Projection(smaller), Projection(larger)
-    combination = inner.factor @ np.random.default_rng(0).standard_normal(smaller.rank)
     inner_recipe, precise = observations.recipe._replace(design=smaller.design), inner.precise or outer.precise
+    weights, first, count = inner.factor @ combinations, outer.layout.target, combinations.shape[1]
 
-    def with_combination_as_response(chunk: Chunk) -> Block:
+    def with_combinations_as_responses(chunk: Chunk) -> Block:
         inner_rows = inner.working(inner_recipe.chunk(chunk.batch, precise).block.kept())
-        return replace(outer.working(chunk.block.kept()), responses=[times(inner_rows, inner.shift, combination)])
+        return replace(outer.working(chunk.block.kept()), responses=[times(inner_rows, inner.shift, weights)])
 
-    most_rows = min(inner.most_rows, outer.most_rows)
-    moments, _ = observations.mapped(
-        with_combination_as_response, outer.layout, precise=precise, most_rows=most_rows
-    ).sums()
-    target, shift = outer.layout.target, outer.shift.copy()
-    shift[target] = 0
-    products = moments.about(shift).dense_products[target]
-    explained, total = np.sum((products @ outer.factor) ** 2), products[target]
-    return bool(explained >= (1 - 1e-9) * total)
+    most_rows = min(inner.most_rows, outer.most_rows, max(2**22 // count, 256))
+    moments, _ = observations.mapped(with_combinations_as_responses, precise=precise, most_rows=most_rows).sums()
+    products = moments.about(np.append(outer.shift[:first], np.zeros(count))).dense_products[first:]
+    with_columns = np.delete(products, slice(first + 1, first + count), axis=1)  # one slot stands for the target's
+    return with_columns @ outer.factor, products[:, first : first + count].diagonal()

@@ -71,9 +71,10 @@ class CrossValidation:
 
 
 class Candidates:
-    """Models to be judged on the same rows. Only their estimates matter, so robust errors are left out."""
+    """Models to be judged on the same rows. Only their estimates matter, so robust errors are set aside."""
 
     def __init__(self, specifications: Sequence[Specification], source: Source) -> None:
+        self.errors = specifications[0].errors
         self.specifications = [each._replace(errors=None) for each in specifications]
         self.observations = observations_for(self.specifications, source.numbered())
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..block import CategoryTerm, Layout
+from ..block import CrossedTerm, Layout
 from ..extended import rounded
 from ..moments import Moments
 from .direct import storage_noise
@@ -21,7 +21,7 @@ def solve_choosing_aliases(rows: SummedRows, *, estimates_only: bool = False) ->
     """`solve_accurately`, with the aliased columns that `_preferred` picks."""
     moments, solutions = solve_accurately(rows, estimates_only=estimates_only)
     layout = rows.layout
-    if solutions.dependencies is None or not (layout.categories or layout.named_baselines):
+    if solutions.dependencies is None or not layout.crossed:
         return moments, solutions
     aliased = _preferred(moments, layout, solutions.for_target(0))
     if np.array_equal(aliased, solutions.aliased):
@@ -48,34 +48,39 @@ def _spreads(moments: Moments, layout: Layout) -> np.ndarray:
 def _preferred(moments: Moments, layout: Layout, solution: Solution) -> np.ndarray:
     """The columns to leave out. Each step takes the later columns first, and all that it can:
 
-    1. terms that are not categories, starting with any baseline that the user named;
-    2. a whole category that finer ones determine;
-    3. any other named baseline;
-    4. the rest.
+    1. any numeric term's baseline that the user named, and the numeric terms that no category is crossed with;
+    2. a whole term that finer categories determine;
+    3. the other terms that have a number in them;
+    4. any other named baseline, and then the rest.
     """
     spreads = _spreads(moments, layout)
     remaining = _Identities(identities(moments, layout, solution) * np.where(spreads > 0, spreads, 1.0))
     everything = range(len(layout.columns) - 1, layout.intercept - 1, -1)
-    categories = [term for term in layout.categories if not _is_like_a_number(term, layout)]
-    of_categories = {position for term in categories for position in term.positions}
+    crossed = [term for term in layout.crossed if not _is_like_a_number(term, layout)]
+    of_crossed = {position for term in crossed for position in term.positions}
+    of_levels = {position for term in crossed if not term.has_numbers for position in term.positions}
 
-    chosen = remaining.solve_for(each for each in (*layout.named_baselines, *everything) if each not in of_categories)
-    for term in sorted(categories, key=lambda term: (term.cells, -term.positions.start)):
-        finer = (other for other in categories if other.cells > term.cells and not term.columns < other.columns)
-        allowed = {position for each in (term, *finer) for position in each.positions}
+    chosen = remaining.solve_for(position for position in layout.named_baselines if position not in of_levels)
+    chosen += remaining.solve_for(position for position in everything if position not in of_crossed)
+    for term in sorted(crossed, key=lambda term: (term.cells, -term.positions.start)):
+        finer = (other for other in crossed if other.cells > term.cells and not term.columns < other.columns)
+        margins = (other for other in crossed if other.columns < term.columns)  # as x is to x:g, like an intercept
+        allowed = {position for each in (term, *finer, *margins) for position in each.positions}
         among_them = remaining.copy()
         among_them.solve_for(position for position in everything if position not in allowed)
-        if len(among_them.solve_for(term.positions)) == len(term.positions):
-            chosen += remaining.solve_for(term.positions)
+        determined = among_them.solve_for(reversed(term.positions))
+        if len(determined) >= min(len(term.positions), term.cells - 1):  # one level may stand in for the intercept
+            chosen += remaining.solve_for(determined)
+    chosen += remaining.solve_for(position for position in everything if position not in of_levels)
     chosen += remaining.solve_for([*layout.named_baselines, *everything])
     if len(chosen) != np.count_nonzero(solution.aliased):  # rounding hid an identity
         return solution.aliased
     return np.isin(np.arange(len(layout.columns)), chosen)
 
 
-def _is_like_a_number(term: CategoryTerm, layout: Layout) -> bool:
-    """Two levels are no finer than a number, unless an interaction of categories is built on them."""
-    return term.cells <= 2 and not any(term.columns < other.columns for other in layout.categories)
+def _is_like_a_number(term: CrossedTerm, layout: Layout) -> bool:
+    """Two levels are no finer than a number, unless another term is crossed with them."""
+    return term.cells == 2 and not any(term.columns < other.columns for other in layout.crossed)
 
 
 class _Identities:

@@ -9,7 +9,9 @@ import numpy as np
 from ..display import digits_within, listing
 from ..estimate import Estimate
 from ..formula import Design
+from ..inference.aliasing import near_identities
 from ..inference.coefficients import std_errors, t_tests
+from ..inference.covariance.sandwich import lacking_errors
 from ..solvers.batched import Fits
 from ..table import Table, unused_name
 from .grouping import Grouping
@@ -58,6 +60,10 @@ class GroupResults:
             self.remarks[group] = "has its own baseline: " + listing(f"{name} = {level}" for name, level in sorted(own))
         elif estimate.solution.error:
             self.remarks[group] = f"vouched to only {digits_within(estimate.solution.error)} digits"
+        elif near := next(near_identities(estimate), None):
+            self.remarks[group] = f"nearly dependent: {near[0]}"
+        elif estimate.sandwich and estimate.df_resid > 0 and (lacking := lacking_errors(estimate)):
+            self.remarks[group] = f"no robust error for {listing(lacking)}: it rests on one cluster or one row"
 
     def record_refusal(self, group: int, reason: str) -> None:
         self.estimates[group] = self.std_errors[group] = self.r_squared[group] = np.nan

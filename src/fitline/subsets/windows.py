@@ -8,9 +8,11 @@ import numpy as np
 
 from ..display import counted
 from ..errors import DataError
+from ..estimate import Estimate
 from ..extended import ALL_SLICES
 from ..formula import Design
 from ..formula.learning import draft_for_fewer_rows
+from ..inference.aliasing import near_identities
 from ..memory import require_memory
 from ..moments import Moments, moments_of
 from ..rows.learning import learn_designs
@@ -69,17 +71,19 @@ def fit_each_window(
     else:
         recipe.chunk(whole)  # finds faults in the data, which are no one window's to bear
         estimates, ends = np.full((len(names), whole.size), np.nan), np.flatnonzero(is_fitted)
-    apart = _solve_apart(specification, recipe, MemorySource(whole, source.readings), spans.begins[ends], ends)
+    in_order = MemorySource(whole, source.readings)
+    apart = _solve_apart(specification, recipe, in_order, spans.begins[ends], ends)
     for end, found in zip(ends, apart):
         estimates[:, end] = found
     for is_baseline, positions in design.against_baselines(whole, keep):
         estimates[np.ix_(positions, spans.among(is_baseline) == 0)] = np.nan
 
+    notes = _near_identity(specification, design, in_order, spans, ends)
     if order is not None:
         estimates[:, order], n[order] = estimates.copy(), n.copy()
     if filtered:
         tally = tally._replace(undecided=filtered.undecided, unmatched=filtered.unmatched)
-    return Table(dict(zip(names, estimates)) | {unused_name("n", names): n}, warnings_on_rows(tally, source))
+    return Table(dict(zip(names, estimates)) | {unused_name("n", names): n}, warnings_on_rows(tally, source) + notes)
 
 
 class _Spans(NamedTuple):
@@ -100,6 +104,20 @@ class _Spans(NamedTuple):
             return self.lengths
         before = np.concatenate([[0], np.cumsum(marked)])
         return before[1:] - before[self.begins]
+
+
+def _near_identity(
+    specification: Specification, design: Design, rows: MemorySource, spans: _Spans, ends: np.ndarray
+) -> list[str]:
+    """A note, if the last of the windows that needed a fit of their own has one. Any that has one needed such a fit."""
+    for end in ends[-1:].tolist():
+        estimate = _fresh_fit(
+            specification, MemorySource(rows.whole.slice(spans.begins[end], end + 1), rows.readings), design
+        )
+        if estimate and (near := next(near_identities(estimate), None)):
+            window = f"the window that ends at {rows.whole.places([end])[0]}"
+            return [f"These terms are nearly dependent in {window}, and perhaps in others: {near[0]}."]
+    return []
 
 
 def _solve_together(
@@ -151,7 +169,8 @@ def _solve_apart(
         if not (can_merge and begin == last_begin and end - begin > _LONG_WINDOW):
             so_far, last_begin, summed_to = None, begin, begin
             window = MemorySource(source.whole.slice(begin, end + 1), source.readings)
-            yield _fresh_estimates(specification, window, recipe.design)
+            estimate, names = _fresh_fit(specification, window, recipe.design), recipe.design.names
+            yield by_name(names, estimate, estimate.solution.estimates) if estimate else np.full(len(names), np.nan)
             continue
         added = moments_of(recipe.chunk(source.whole.slice(summed_to, end + 1), precise=True).block, ALL_SLICES)
         so_far, summed_to = so_far.merge(added) if so_far else added, end + 1
@@ -159,12 +178,11 @@ def _solve_apart(
         yield solutions.estimates[0]
 
 
-def _fresh_estimates(specification: Specification, window: Source, design: Design) -> np.ndarray:
+def _fresh_fit(specification: Specification, window: Source, design: Design) -> Estimate | None:
     """`design` is that of all the rows."""
     selection = specification.selection
     try:
         (own,) = learn_designs([draft_for_fewer_rows(design)], window, selection)
-        estimate = specification.fit(Observations(window, Recipe(own, selection)))
+        return specification.fit(Observations(window, Recipe(own, selection)))
     except DataError:  # the data as a whole were sound, so this window has too few rows, or too little variety
-        return np.full(len(design.names), np.nan)
-    return by_name(design.names, estimate, estimate.solution.estimates)
+        return None

@@ -46,7 +46,7 @@ function showTip(mark) {
 function fitted(spec, room) {
   const {title, ...rest} = spec;
   const height = spec.usermeta.rows ? spec.height : Math.max(200, Math.min(280, room * 0.7));
-  return {...rest, width: room, height, autosize: {type: "fit-x", contains: "padding"}};
+  return {...rest, width: room, height, padding: {left: 4, top: 8, right: 16, bottom: 4}, autosize: {type: "fit-x", contains: "padding"}};
 }
 
 async function draw(holder, spec) {

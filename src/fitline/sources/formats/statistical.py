@@ -24,6 +24,7 @@ class _StatisticalPart(FilePart):
             raise DataError(f"{self.label} is truncated or damaged: a SAS transport file has records of 80 bytes.")
         _, metadata = self._read(metadataonly=True)
         self.names, self.size, self._labels = metadata.column_names, 0, metadata.variable_value_labels
+        self._types = metadata.readstat_variable_types
         self._notes: dict[str, str] = {}
 
     def all_pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
@@ -46,6 +47,8 @@ class _StatisticalPart(FilePart):
     def _column(self, name: str, values: Any) -> Any:
         """If every value has a label, it is a category, whose levels are in the order of their values."""
         column, labels = raw_column(name, values), self._labels.get(name)
+        if self._types.get(name) == "float":  # Stata's usual type, whose rounding decides what is aliased
+            column = np.array(values, np.float32)
         if not labels:
             return column
         present = {value for value in values if value is not None and value == value and value != ""}
