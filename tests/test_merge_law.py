@@ -66,7 +66,7 @@ def held_out_scores(chunk):
 
 
 def by_cluster(chunk):
-    return cluster._ByCluster.of(PROJECTION, [Keys(SOURCE, "firm")], 1.0, chunk)
+    return cluster._ByCluster.of(PROJECTION, [Keys.of(SOURCE, "firm")], 1.0, chunk)
 
 
 def cluster_scores(chunk):

@@ -154,6 +154,7 @@ class Block:
     sparse: Sparse | None = None
     weights: np.ndarray | None = None
     keep: np.ndarray | None = None  # None keeps every row; rows not kept may hold anything, NaN included
+    offset: np.ndarray | None = None  # a known part of each fitted value, which has been taken from the response
     compiled: bool = False  # whether the whole job is large enough to repay loading Numba
 
     @property
@@ -165,6 +166,12 @@ class Block:
         """The response, where there is just one."""
         (values,) = self.responses
         return values
+
+    @property
+    def observed(self) -> np.ndarray:
+        """The response in float64, with any offset put back."""
+        values = rounded(self.response).astype(float, copy=False)
+        return values if self.offset is None else values + self.offset
 
     @property
     def height(self) -> int:
@@ -184,6 +191,7 @@ class Block:
             sparse=None if self.sparse is None else self.sparse.take(rows),
             weights=None if self.weights is None else self.weights[rows],
             keep=None if self.keep is None else self.keep[rows],
+            offset=None if self.offset is None else self.offset[rows],
             compiled=self.compiled,
         )
 

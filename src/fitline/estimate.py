@@ -21,11 +21,12 @@ from .sources.file import NO_OPTIONS
 from .threads import with_serial_blas
 
 if TYPE_CHECKING:
+    from .effects.fitted import Effects
     from .estimators.protocol import Estimator
 
 
 class Fit(NamedTuple):
-    """What an estimator finds. All of it is saved."""
+    """What an estimator finds. All but `rows` is saved."""
 
     moments: Moments  # of the rows used; without the sparse columns, if the design is too wide for them
     solution: Solution
@@ -33,6 +34,8 @@ class Fit(NamedTuple):
     trace: Trace | None = None  # of an iteration
     path: np.ndarray | None = None  # of a tuned alpha: each one tried, its held-out RMSE, that one's error, estimates
     details: Mapping[str, Any] = {}  # the estimator's own numbers, text and arrays, which nothing else reads
+    effects: Effects | None = None  # those that were absorbed
+    rows: Any = None  # what the estimator's `with_errors` is to be given in place of the observations; it is not kept
 
 
 class JointFit(NamedTuple):
@@ -82,6 +85,7 @@ class FitStatistics(NamedTuple):
     bic: float | None = None
     alpha: float | None = None
     converged: bool | None = None
+    within_r_squared: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,13 +111,27 @@ class Estimate:
         return self.fit.solution
 
     @property
+    def effects(self) -> Effects | None:
+        return self.fit.effects
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether it has an intercept, or effects that span one."""
+        return self.design.layout.intercept or self.effects is not None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is to be said before anything else."""
+        return [*self.tally.loss_warning(), *self.estimator.warnings(self)]
+
+    @property
     def rank(self) -> int:
         dependencies = self.solution.dependencies
         return len(self.solution.estimates) - (0 if dependencies is None else dependencies.shape[1])
 
     @property
     def df_resid(self) -> int:
-        return self.tally.n - self.rank
+        return self.tally.n - self.rank - (self.effects.rank if self.effects else 0)
 
     @property
     def has_all_moments(self) -> bool:

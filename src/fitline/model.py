@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .errors import FitlineError
 from .estimate import Estimate
 from .inference import goodness
 from .inference.coefficients import coefficient_table, std_errors
 from .inference.contrasts import Contrast
 from .inference.influence import influence_table
+from .inference.instruments import SpecificationTest, instrument_tests
 from .inference.prediction import Predictor
 from .inference.projection import Projection
 from .rows.observations import Observations
@@ -127,7 +130,7 @@ class Model:
 
     @property
     def df_resid(self) -> int | None:
-        """The residual degrees of freedom, n − rank."""
+        """The residual degrees of freedom: n, less the rank and any absorbed effects."""
         return self._estimate.statistics.df_resid
 
     @property
@@ -139,6 +142,29 @@ class Model:
     def adj_r_squared(self) -> float | None:
         """R², adjusted for the number of coefficients."""
         return self._estimate.statistics.adj_r_squared
+
+    @property
+    def within_r_squared(self) -> float | None:
+        """With absorbed effects, the share that is fitted of the variation that they leave."""
+        return self._estimate.statistics.within_r_squared
+
+    @property
+    def first_stage_f(self) -> Mapping[str, float] | None:
+        """With instruments, their F test in each instrumented term's first stage, by the model's own kind of errors."""
+        tests = instrument_tests(self._estimate)
+        return tests and tests.first_stage_f
+
+    @property
+    def wu_hausman(self) -> SpecificationTest | None:
+        """With instruments, the test that least squares would have been consistent too."""
+        tests = instrument_tests(self._estimate)
+        return tests and tests.wu_hausman
+
+    @property
+    def sargan(self) -> SpecificationTest | None:
+        """With more instruments than are needed, the test that they agree."""
+        tests = instrument_tests(self._estimate)
+        return tests and tests.sargan
 
     @property
     def sigma(self) -> float | None:
@@ -224,6 +250,16 @@ class Model:
         """
         return coefficient_table(self._estimate, self.std_errors, level)
 
+    def effects(self) -> Table:
+        """The absorbed effects: a `factor`, a `level` and its `estimate` in each row.
+
+        >>> fitline.fit("price ~ area | type", houses).effects()["level"].tolist()
+        ['Duplex', 'OneFam', 'Twnhs', 'TwnhsE', 'TwoFmCon']
+        """
+        if self._estimate.effects is None:
+            raise FitlineError('This model has no absorbed effects. They follow a "|", as in y ~ x | firm.')
+        return self._estimate.effects.table(self._estimate.solution)
+
     def to_dict(self) -> dict[str, Any]:
         """The formula, the numbers, the coefficients and the notes, as plain values that are fit for strict JSON.
 
@@ -231,9 +267,15 @@ class Model:
         2930
         """
         numbers = self._estimate.statistics._asdict()
-        for name in ("alpha", "converged"):
+        for name in ("alpha", "converged", "within_r_squared"):
             if numbers[name] is None:
                 del numbers[name]
+        if tests := instrument_tests(self._estimate):
+            numbers["first_stage_f"] = dict(self._estimate.fit.details["first_stage_f"])
+            numbers |= {
+                name: test and asdict(test)
+                for name, test in (("wu_hausman", tests.wu_hausman), ("sargan", tests.sargan))
+            }
         return {"formula": self.formula, **numbers, "coefficients": self.coefficients().to_dicts(), "notes": self.notes}
 
     @with_serial_blas
@@ -377,7 +419,7 @@ class Model:
         from .diagnostics.check import check
 
         self._estimate.require_least_squares("checks")
-        return check(self._projection, self._rows(data, y))
+        return check(self._projection, self._rows(data, y, within=True))
 
     @with_serial_blas
     def update(self, data: Any, y: Any = None) -> Model:
@@ -409,7 +451,9 @@ class Model:
         """
         from .report.document import write_report
 
-        write_report(self._projection, self._rows(data), self.coefficients(), path)
+        write_report(
+            self._projection, self._rows(data, within=self._estimate.is_least_squares), self.coefficients(), path
+        )
 
     def save(self, path: Any) -> None:
         """Write the model to `path` as JSON, for `load`. It holds no rows.
@@ -424,8 +468,8 @@ class Model:
     def _projection(self) -> Projection:
         return Projection(self._estimate)
 
-    def _rows(self, data: Any, y: Any = None) -> Observations:
-        return fitted_rows(self._estimate, _paired(data, y))
+    def _rows(self, data: Any, y: Any = None, *, within: bool = False) -> Observations:
+        return fitted_rows(self._estimate, _paired(data, y), within=within)
 
     @with_serial_blas
     def _summary(self) -> Summary:

@@ -11,6 +11,7 @@ import numpy as np
 from .advice import option, spelt
 from .errors import DataError, FormulaError, OptionError
 from .estimate import Estimate, Fit
+from .estimators import registered
 from .estimators.least_squares import LeastSquares
 from .estimators.protocol import Estimator
 from .formula import Design, Formula
@@ -71,12 +72,12 @@ class Specification(NamedTuple):
             design=observations.design,
             selection=self.selection,
             tally=observations.tally,
-            fit=fit,
+            fit=fit if fit.rows is None else fit._replace(rows=None),
             notes=tuple(source.notes),
             options=source.options,
             inputs=source.paths,
         )
-        return self.estimator.with_robust_errors(estimate, observations, self.errors) if self.errors else estimate
+        return self.estimator.with_errors(estimate, fit.rows or observations, self.errors)
 
     def fits_from_sums(self, design: Design) -> bool:
         """Whether a subset's fit is the solution of its normal equations, under this design of all the rows."""
@@ -156,20 +157,36 @@ def specify(
 
     values = _distinct(*(formula.columns(response=True).values for formula in formulas))
     categories = _distinct(*(formula.inputs.labels for formula in formulas))
-    required = list(clusters)
+    absorbed = _distinct(*(columns for formula in formulas for columns in formula.absorbed))
+    instruments = _distinct(*(factor.columns() for each in formulas for term in each.instruments for factor in term))
+    required = _distinct(clusters, absorbed, instruments)
     if require_labels:
         required += labels
     if len(formulas) > 1:
         required += _distinct(values, categories)
     selection = RowSelection(weights=described, required=tuple(required), where=condition)
+    named_levels = _distinct(categories, labels, condition.label_columns if condition else ())
     request = Request(
         values=_distinct(values, selection.value_columns),
-        labels=_distinct(categories, clusters, labels, condition.label_columns if condition else ()),
+        labels=_distinct(named_levels, clusters, absorbed),
+        keys=[name for name in (*clusters, *absorbed) if name not in named_levels],
         observations=True,
         incidental=[name for name in selection.value_columns if name not in values],
         passes=condition.holds if condition else None,
     )
-    return [Specification(formula, selection, estimator, errors) for formula in formulas], table.select(request)
+    specifications = [Specification(each, selection, _estimator_for(each, estimator), errors) for each in formulas]
+    return specifications, table.select(request)
+
+
+def _estimator_for(formula: Formula, chosen: Estimator) -> Estimator:
+    if not (formula.absorbed or formula.instruments):
+        return chosen
+    if chosen is not _DEFAULT_ESTIMATOR:
+        part = "instruments" if formula.instruments else "absorbed effects"
+        raise OptionError(f"A formula with {part} has its own way of fitting. Leave out the {chosen.keyword}.")
+    kind = registered("TwoStageLeastSquares" if formula.instruments else "AbsorbedLeastSquares")
+    assert kind
+    return kind()
 
 
 def specify_arrays(
@@ -224,8 +241,11 @@ def specify_arrays(
     return Specification(design, selection, estimator, errors), array_source(matrix, vectors, labels, responses)
 
 
-def fitted_rows(estimate: Estimate, data: Any) -> Observations:
-    """The data, read and selected as the fitted rows were."""
+def fitted_rows(estimate: Estimate, data: Any, *, within: bool = False) -> Observations:
+    """The data, read and selected as the fitted rows were.
+
+    Any absorbed effects are each row's offset. `within` takes them from the predictors too, by absorbing them afresh.
+    """
     design, selection = estimate.design, estimate.selection
     source = design.open(
         data,
@@ -235,7 +255,14 @@ def fitted_rows(estimate: Estimate, data: Any) -> Observations:
         labels=selection.label_columns,
         passes=selection.where.holds if selection.where else None,
     )
-    return Observations(source, Recipe(design, selection))
+    observations = Observations(source, Recipe(design, selection))
+    if estimate.effects is None:
+        return observations
+    from .effects.offsets import with_effects
+
+    return with_effects(
+        observations, estimate.effects, estimate.solution, within=within, precise=estimate.moments.precise
+    )
 
 
 def _condition(where: Any) -> RowExpression:
@@ -267,7 +294,7 @@ def _require_columns(condition: RowExpression, table: OpenTable) -> None:
 def _expanded(text: str, roles: list[str], table: OpenTable) -> Formula:
     """The formula, with "." standing for the table's columns that have no other role."""
     mentions = Formula.mentions(text)
-    others = table.others([*mentions.in_responses, *roles], mentions.columns) if mentions.has_dot else ()
+    others = table.others([*mentions.with_roles, *roles], mentions.columns) if mentions.has_dot else ()
     formula = Formula.of(text, tuple(others))
     if formula.ambiguity:
         raise fault(text, *formula.ambiguity)

@@ -29,7 +29,7 @@ def finding(estimate: Estimate) -> Finding:
     families = _families(estimate.design.terms)
     if len(families) < 2:
         return skipped(NAME, "there are no separate predictors to compare")
-    if not estimate.design.layout.intercept:
+    if not estimate.has_constant:
         return skipped(NAME, "the model has no intercept")
 
     inflations = {}  # per column, so that a category compares with a number

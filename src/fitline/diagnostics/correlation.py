@@ -49,6 +49,8 @@ def finding(estimate: Estimate, differences: Differences, squares: float) -> Fin
     """`squares` is the sum of the scaled residuals' own."""
     if estimate.selection.has_frequencies:
         return skipped(NAME, "frequencies give the observations no order", durbin_watson=None)
+    if estimate.effects:
+        return skipped(NAME, "taking out the effects makes a level's residuals related in any case", durbin_watson=None)
     statistic = float(differences.squares / squares)
     if estimate.df_resid < 8:
         return skipped(NAME, "there are too few rows", durbin_watson=statistic)

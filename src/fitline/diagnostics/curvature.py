@@ -24,6 +24,8 @@ def auxiliary_block(estimate: Estimate, rows: ProjectedRows, fitted: np.ndarray)
     """The residuals, on the design's columns and two powers of the standardised fitted values."""
     layout, moments = estimate.design.layout, estimate.moments
     centre = moments.means()[layout.target] if layout.intercept else 0.0
+    if rows.block.offset is not None:  # the effects' own part is left out
+        fitted = fitted - rows.block.offset
     standardised = (fitted - centre) / (math.sqrt(total_squares(estimate) / moments.weight) or 1.0)
     squares = standardised * standardised
     predictors = [*rows.block.predictors, squares, squares * standardised]

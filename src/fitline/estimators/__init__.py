@@ -9,6 +9,8 @@ REGISTRY = {
     "LeastSquares": "least_squares",
     "GradientDescent": "descent",
     "StochasticGradientDescent": "stochastic",
+    "AbsorbedLeastSquares": "absorbed",
+    "TwoStageLeastSquares": "instrumented",
     "Ridge": "penalised",
     "Lasso": "penalised",
     "ElasticNet": "penalised",

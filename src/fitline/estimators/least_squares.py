@@ -53,7 +53,7 @@ class LeastSquaresTheory(Estimator):
         return Covariance(scale=goodness.residual_variance(estimate), df=df, sandwich=estimate.sandwich)
 
     def with_robust_errors(self, estimate: Estimate, rows: Observations, errors: RobustErrors) -> Estimate:
-        if not self.is_least_squares(estimate):
+        if self.covariance(estimate) is None:
             return super().with_robust_errors(estimate, rows, errors)
         return with_sandwich(estimate, rows, errors)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..errors import OptionError
 from ..estimate import Covariance, Estimate, Fit, FitStatistics, JointFit
@@ -44,6 +44,18 @@ class Estimator(ABC):
     def notes(self, estimate: Estimate) -> list[str]:
         return []
 
+    def warnings(self, estimate: Estimate) -> list[str]:
+        """Notes so grave that they come before the summary."""
+        return []
+
+    def facts(self, estimate: Estimate) -> list[str]:
+        """More lines for the summary, below R²."""
+        return []
+
+    def alias_cause(self, estimate: Estimate, position: int) -> str | None:
+        """Why a coefficient is aliased, if the design's own columns do not show it."""
+        return None
+
     def r_squared(self, estimate: Estimate) -> float:
         """NaN where it has no meaning."""
         return math.nan
@@ -61,12 +73,20 @@ class Estimator(ABC):
         """For standard errors, tests and confidence intervals. It needs the solution's `factor` and `variances`."""
         return None
 
+    def with_errors(self, estimate: Estimate, rows: Any, errors: RobustErrors | None) -> Estimate:
+        """The last step of a fit. `rows` are the observations, unless the `Fit` gave others."""
+        return self.with_robust_errors(estimate, rows, errors) if errors else estimate
+
     def with_robust_errors(self, estimate: Estimate, rows: Observations, errors: RobustErrors) -> Estimate:
         raise OptionError(f"There can be no robust errors: {self.limitation(estimate)}.")
 
     def error_variance(self, estimate: Estimate) -> float | None:
         """Of a row of weight 1 about its prediction, for prediction intervals and for undoing a logarithm."""
         return None
+
+    def has_own_moments(self) -> bool:
+        """Whether the fit's moments are those of the model's columns, so that they give the cost anywhere."""
+        return True
 
     def is_least_squares(self, estimate: Estimate) -> bool:
         """Whether the theory of least squares holds for this fit: ANOVA, VIF, influence and the checks rest on it."""

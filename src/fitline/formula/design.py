@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -67,6 +68,7 @@ class Design(ABC):
     layout: Layout
     responses: Sequence[str]  # their labels, in the order of the layout's targets
     responses_that_learn: Sequence[int] = ()  # as for a `Draft`; a design has learnt all that it will
+    absorbed: Sequence[Sequence[str]] = ()  # the columns of each factor whose effects are absorbed
     batch_rows: int  # how many rows to work on at a time
     # Whether a missing or infinite input is sure to make the block's sums non-finite, so that no scan need come first.
     shows_faults: bool
@@ -229,12 +231,15 @@ class Design(ABC):
         return []
 
 
-def require_width(columns: int, most: int, cause: str = "") -> None:
-    """Refuse a design with more than `most` columns besides the intercept."""
+def require_width(columns: int, most: int, cause: str = "", category: str | None = None) -> None:
+    """Refuse a design with more than `most` columns besides the intercept. `category` is a term that makes most."""
     if columns <= most + 1:
         return
     remedy = "Use fewer"
-    if most == COLUMNS:
+    if category:
+        factor = re.sub(r"\bC\(([^(),]+)[^()]*\)", r"\1", category)
+        remedy = f'Absorb its effects, which takes any number of levels: put it after a "|", as in y ~ x | {factor}'
+    elif most == COLUMNS:
         solver = spelt(python="solver=StochasticGradientDescent()", command="--solver sgd")
         remedy += f", or {solver}, which takes {STOCHASTIC_COLUMNS:,}"
     raise DataError(f"The design has {columns:,} columns{cause}, and the limit is {most:,}. {remedy}.")

@@ -15,6 +15,7 @@ from .design import Design, require_width
 from .expressions import Evaluator, passes_needed
 from .levels import categories, is_category, ordered_levels, require_no_identifier_names, require_real_category
 from .named import NamedDesign
+from .panel import PanelDesign, design_of
 from .syntax import Node
 from .terms import Formula, Product
 from .transforms import TRANSFORMS, Constants, Mergeable
@@ -119,7 +120,7 @@ class Draft:
         """The finished design, if nothing is left to learn."""
         if self._next_categories or self._next_calls:
             return self
-        return NamedDesign(self.formula, self.readings, self.levels, self.constants, self.most_columns)
+        return design_of(NamedDesign(self.formula, self.readings, self.levels, self.constants, self.most_columns))
 
     @cached_property
     def _next_categories(self) -> list[Node]:
@@ -160,10 +161,11 @@ def draft_for_more_rows(design: Design) -> Draft | Design:
 
 def draft_for_fewer_rows(design: Design) -> Draft | Design:
     """It learns its own constants, and keeps those of the design's levels that it has, with or without the baseline."""
-    if not isinstance(design, NamedDesign) or not (design.levels or design.constants):
+    named = design.whole if isinstance(design, PanelDesign) else design
+    if not isinstance(named, NamedDesign) or not (named.levels or named.constants):
         return design
-    return Draft(design.formula, design.readings, STOCHASTIC_COLUMNS, all_levels=design.levels)
+    return Draft(named.formula, named.readings, STOCHASTIC_COLUMNS, all_levels=named.levels)
 
 
 def _require_few_levels(text: str, count: int, most: int) -> None:
-    require_width(count, most, f" or more, one for each level of {text}")
+    require_width(count, most, f" or more, one for each level of {text}", category=text)

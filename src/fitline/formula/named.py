@@ -291,7 +291,9 @@ class NamedDesign(Design):
         columns = self.formula.intercept + sum(group.coefficient_count for group in self._groups)
         if columns > most:
             widest = max(self._groups, key=lambda group: group.slot_count)
-            require_width(columns, most, f", most of them from {_label(self.formula.terms[widest.term])}")
+            label = _label(self.formula.terms[widest.term])
+            is_category = len(widest.categories) == len(widest.coding)
+            require_width(columns, most, f", most of them from {label}", category=label if is_category else None)
 
     def _products(
         self, group: ColumnGroup, numeric: dict[Node, list[Numbers]], evaluator: Evaluator

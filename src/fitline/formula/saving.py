@@ -7,6 +7,7 @@ from ..sources import Reading
 from .design import Design
 from .matrix import MatrixDesign
 from .named import NamedDesign
+from .panel import PanelDesign, design_of
 from .terms import Formula
 
 
@@ -19,6 +20,7 @@ def design_to_dict(design: Design) -> dict[str, Any]:
             "names": design.given_names,
             "types": design.types,
         }
+    design = design.whole if isinstance(design, PanelDesign) else design
     assert isinstance(design, NamedDesign)
     return {
         "formula": design.formula.text,
@@ -44,4 +46,5 @@ def design_from_dict(fields: dict[str, Any]) -> Design:
         order = tuple(saved["order"]) if saved["order"] else None
         readings[name] = Reading(**saved | {"order": order})
     constants = {text: [tuple(map(float, learnt)) for learnt in passes] for text, passes in fields["constants"].items()}
-    return NamedDesign(Formula.of(fields["formula"], tuple(fields["others"])), readings, fields["levels"], constants)
+    formula = Formula.of(fields["formula"], tuple(fields["others"]))
+    return design_of(NamedDesign(formula, readings, fields["levels"], constants))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _NAME = r"\.?[^\W\d][\w.\u0300-\u036f\u0900-\u0dff]*"
 _QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 _GRAMMAR = rf"""
-    formula: either "~" either
+    formula: either "~" either ("~" either)?
     expression: either
     equations: equation ("," equation)*
     equation: sum ("=" sum | "==" sum)*
@@ -126,8 +126,8 @@ def fault(text: str, position: int, message: str) -> FormulaError:
     return FormulaError(f"{message}\n  {before}{after}\n  {' ' * width(before)}^ character {position + 1}")
 
 
-def parse_formula(text: str) -> tuple[Node, Node]:
-    """The two sides of the "~"."""
+def parse_formula(text: str) -> tuple[Node, ...]:
+    """What stands before and after each "~". There is a second one only for instruments."""
     return _parse(text, "formula")
 
 

@@ -16,7 +16,8 @@ from ..sources import Batch
 from . import ambiguity
 from .ambiguity import Ambiguity
 from .expressions import check_expression, passes_needed
-from .syntax import Node, call, column, fault, parse_formula, right_side
+from .parts import Parts, parts_of
+from .syntax import Node, call, column, fault, right_side
 from .transforms import TRANSFORMS, transform_of
 
 Product: TypeAlias = tuple[Node, ...]  # a term's factors, as they were written
@@ -36,7 +37,7 @@ class Mentions(NamedTuple):
     """What a formula's text names, which is all that can be known before the data's header is read."""
 
     columns: list[str]  # the responses' first
-    in_responses: list[str]
+    with_roles: list[str]  # those of the responses, the absorbed effects and the instruments, which "." leaves out
     has_dot: bool
     has_several_responses: bool
 
@@ -48,6 +49,9 @@ class Formula:
     responses: tuple[Node, ...] = field(compare=False)
     terms: tuple[Product, ...] = field(compare=False)  # by degree, then as written
     intercept: bool = field(compare=False)
+    absorbed: tuple[tuple[str, ...], ...] = field(compare=False)  # each factor's columns
+    endogenous: tuple[Product, ...] = field(compare=False)  # those of the terms that are instrumented
+    instruments: tuple[Product, ...] = field(compare=False)  # they are the last of the terms
     # The first part that reads two ways. A new fit is refused for it, but a saved model keeps the meaning that it had.
     ambiguity: Ambiguity | None = field(compare=False)
 
@@ -60,24 +64,30 @@ class Formula:
     @staticmethod
     @lru_cache(maxsize=256)
     def of(text: str, others: tuple[str, ...] = ()) -> Formula:
-        left, right = parse_formula(text)
-        responses = _responses(text, left)
+        parts = parts_of(text)
+        responses = _responses(text, parts.responses)
         expansion = _Expansion(text, others)
-        terms = sorted(expansion.add(right, {}).values(), key=len)
+        exogenous = expansion.add(parts.predictors, {})
+        intercept = expansion.intercept or bool(parts.absorbed)  # effects span it, so categories keep their baselines
+        endogenous, instruments = expansion.instrumented(parts, exogenous)
+        terms = [*sorted([*exogenous.values(), *endogenous], key=len), *instruments]
         by_themselves = {term[0] for term in terms if len(term) == 1}
         for response in responses:
             if response in by_themselves:
                 raise FormulaError(
                     f"{quote(response.label)} is on both sides of the formula. Remove it from the right."
                 )
-        if not terms and not expansion.intercept:
+        if not terms and not intercept:
             raise FormulaError("The formula has no terms and no intercept. Add a predictor.")
         return Formula(
             text,
             others,
             responses=responses,
             terms=tuple(terms),
-            intercept=expansion.intercept,
+            intercept=intercept,
+            absorbed=parts.absorbed,
+            endogenous=endogenous,
+            instruments=instruments,
             ambiguity=expansion.ambiguity,
         )
 
@@ -89,6 +99,10 @@ class Formula:
         bracketed = len(responses) > 1  # as a - b must be, beside another
         left = " + ".join(f"({each.text})" if bracketed and each.operators else each.text for each in responses)
         return replace(self, text=f"{left} ~ {right_side(self.text)}", responses=responses)
+
+    def without_instruments(self) -> Formula:
+        """Of the terms that have coefficients."""
+        return replace(self, terms=self.terms[: len(self.terms) - len(self.instruments)], instruments=())
 
     def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
         """By position, for each response that lacks values, the rows that do."""
@@ -158,10 +172,11 @@ class Formula:
 
 @lru_cache(maxsize=256)
 def _mentions(text: str) -> Mentions:
-    left, right = parse_formula(text)
+    parts = parts_of(text)
+    left, right = parts.responses, parts.predictors
     return Mentions(
-        columns=list(dict.fromkeys(left.columns() + right.columns())),
-        in_responses=left.columns(),
+        columns=list(dict.fromkeys(left.columns() + right.columns() + parts.other_columns)),
+        with_roles=left.columns() + parts.other_columns,
         has_dot=any(node.kind == "dot" for node in right.walk()),
         has_several_responses=set(left.operators) == {"+"} and all(part.columns() for part in left.parts),
     )
@@ -214,6 +229,25 @@ class _Expansion:
             _include(terms, self._expand(node))
         self._require_few(terms)
         return terms
+
+    def instrumented(self, parts: Parts, exogenous: _Terms) -> tuple[tuple[Product, ...], tuple[Product, ...]]:
+        """The endogenous terms, and the instruments. An exogenous term is an instrument whether it is listed or not."""
+        if parts.endogenous is None or parts.instruments is None:
+            return (), ()
+        for side in (parts.endogenous, parts.instruments):
+            if dot := next((node for node in side.walk() if node.kind == "dot"), None):
+                raise fault(self._text, dot.position, '"." stands only among the predictors. Name these columns.')
+        endogenous, instruments = self.add(parts.endogenous, {}), self.add(parts.instruments, {})
+        for key, term in endogenous.items():
+            if key in exogenous or key in instruments:
+                other = "a predictor before the first |" if key in exogenous else "its own instrument"
+                label = ":".join(factor.label for factor in term)
+                raise fault(self._text, term[0].position, f"{label} is instrumented, so it cannot also be {other}.")
+        excluded = [term for key, term in instruments.items() if key not in exogenous]
+        if not endogenous or not excluded:
+            message = 'There are too few instruments. Write "| d ~ z", where z is not among the predictors.'
+            raise fault(self._text, parts.instruments.position, message)
+        return tuple(endogenous.values()), tuple(sorted(excluded, key=len))
 
     def _expand(self, node: Node) -> _Terms:
         if node.kind == "dot":

@@ -46,6 +46,8 @@ class Aliasing:
     def cause(self, which: int) -> str:
         """The identity; or, where it would be a long list of levels, the terms that they are of."""
         design, position = self._estimate.design, self.positions[which]
+        if cause := self._estimate.estimator.alias_cause(self._estimate, position):
+            return cause
         involved = self._weights[which] != 0
         if np.count_nonzero(involved) > _MOST_TERMS:
             others = [
@@ -86,8 +88,14 @@ def _equation(estimate: Estimate, position: int, weights: np.ndarray, sign: str)
     """The identity Xw = 0, solved for the term whose weight is 1."""
     names = estimate.design.names
     parts = [(-weights[other], names[other]) for other in np.flatnonzero(weights) if other != position]
-    text = f"{names[position]} {sign} {linear_text(parts[:_MOST_TERMS], estimate.design.layout.intercept)}"
-    return f"{text} + {len(parts) - _MOST_TERMS:,} more terms" if len(parts) > _MOST_TERMS else text
+    pieces = (
+        [linear_text(parts[:_MOST_TERMS], estimate.design.layout.intercept)] if parts or not estimate.effects else []
+    )
+    if len(parts) > _MOST_TERMS:
+        pieces.append(f"{len(parts) - _MOST_TERMS:,} more terms")
+    if estimate.effects:
+        pieces.append("absorbed effects")
+    return f"{names[position]} {sign} {' + '.join(pieces)}"
 
 
 def linear_text(parts: Sequence[tuple[float, str]], intercept: bool, space: str = " ") -> str:

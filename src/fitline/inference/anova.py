@@ -121,7 +121,7 @@ def _effects(estimate: Estimate, order: Sequence[int], solutions: Solutions, cho
 
 def vif_table(estimate: Estimate) -> Table:
     estimate.require_least_squares("variance inflation factors")
-    if not estimate.design.layout.intercept:
+    if not estimate.has_constant:
         raise FitlineError("Variance inflation is measured against the intercept, and this model has none.")
     if estimate.solution.aliased.any():
         aliased = listing(np.array(estimate.design.names)[estimate.solution.aliased])
@@ -150,7 +150,7 @@ def log_inflation(estimate: Estimate, positions: Sequence[int]) -> float:
         return -2 * float(np.log(rounded(solutions.factor).diagonal()[last]).sum())
 
     others = sorted(set(range(len(layout.columns))).difference(positions))
-    return log_volume_after([0]) - log_volume_after(others)
+    return log_volume_after([0] if layout.intercept else []) - log_volume_after(others)
 
 
 def _solve_in_order(estimate: Estimate, order: Sequence[int], first: int) -> tuple[Solutions, np.ndarray]:

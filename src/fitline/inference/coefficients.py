@@ -49,5 +49,5 @@ def coefficient_table(estimate: Estimate, errors: np.ndarray | None, level: floa
             "ci_low": estimates - margin,
             "ci_high": estimates + margin,
         },
-        notes=estimate.tally.loss_warning(),
+        notes=estimate.warnings,
     )

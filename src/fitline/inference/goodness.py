@@ -38,6 +38,8 @@ def cost(estimate: Estimate, coefficients: Mapping[str, float] | None) -> float:
     """RSS/(2n), at the estimates or at any coefficients."""
     if coefficients is None:
         return estimate.solution.rss / (2 * estimate.tally.n)
+    if not estimate.estimator.has_own_moments():
+        raise estimate.lacks("cost at other coefficients")
     if not estimate.has_all_moments:
         raise FitlineError(
             "The design is too wide for its moments to be kept, so the cost is known only at the estimates."
@@ -58,7 +60,9 @@ def with_normal_theory(statistics: FitStatistics, estimate: Estimate) -> FitStat
         return statistics
     statistics = statistics._replace(sigma=math.sqrt(rss / df))
     if statistics.r_squared is not None:
-        statistics = statistics._replace(adj_r_squared=1 - (1 - statistics.r_squared) * (n - intercept) / df)
+        statistics = statistics._replace(
+            adj_r_squared=1 - (1 - statistics.r_squared) * (n - estimate.has_constant) / df
+        )
     if estimate.rank > intercept:
         slopes = Contrast.of_effects(estimate)[intercept:].f_test()
         statistics = statistics._replace(f_df=slopes.df)
@@ -66,7 +70,7 @@ def with_normal_theory(statistics: FitStatistics, estimate: Estimate) -> FitStat
             statistics = statistics._replace(f_statistic=slopes.statistic, f_p=slopes.p)
     if rss > 0:
         log_likelihood = (estimate.tally.log_weights - n * (math.log(2 * math.pi * rss / n) + 1)) / 2
-        parameters = estimate.rank + 1  # as in R, the error variance counts
+        parameters = n - df + 1  # as in R, the error variance counts
         statistics = statistics._replace(
             log_likelihood=log_likelihood,
             aic=2 * parameters - 2 * log_likelihood,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..extended import rounded
+from ..errors import FitlineError
 from ..memory import require_memory
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
@@ -59,7 +59,7 @@ def measure_influence(projection: Projection, chunk: Chunk) -> tuple[ProjectedRo
         cooks_distance = squares * leverage / (remaining * estimate.rank)
     return rows, Influence(
         row=positions,
-        fitted=rounded(block.response) - rows.residuals,
+        fitted=block.observed - rows.residuals,
         residual=rows.residuals,
         leverage=leverage,
         cooks_distance=cooks_distance,
@@ -70,6 +70,11 @@ def measure_influence(projection: Projection, chunk: Chunk) -> tuple[ProjectedRo
 
 def influence_table(projection: Projection, observations: Observations) -> Table:
     estimate = projection.estimate
+    if estimate.effects:
+        raise FitlineError(
+            "This model has no influence measures: they need each row's leverage, which absorbed effects do not give. "
+            "For the rows that sway the slopes, use check."
+        )
     require_memory(
         2 * 8 * len(Influence._fields) * estimate.tally.rows,
         f"The influence of each of {estimate.tally.rows:,} rows",

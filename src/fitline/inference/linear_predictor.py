@@ -42,7 +42,8 @@ class LinearPredictor:
     def fitted(self, block: Block) -> np.ndarray:
         """The block must have been made in extended precision if `precise_fitted` is set."""
         shift, coefficients = self._for_fitted_values
-        return rounded(times(block, shift, coefficients))
+        values = rounded(times(block, shift, coefficients))
+        return values if block.offset is None else values + block.offset
 
     def is_one_product(self, predictors: Any) -> bool:
         """Whether the fitted values of this matrix are a single call to BLAS, with no copy."""

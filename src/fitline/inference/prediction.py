@@ -13,7 +13,7 @@ import numpy as np
 from ..advice import option, spelt
 from ..block import Block
 from ..display import listing
-from ..errors import DataError, OptionError
+from ..errors import DataError, FitlineError, OptionError
 from ..estimate import Estimate
 from ..limits import require_between, require_choice
 from ..rows.observations import reduce_batches
@@ -40,6 +40,11 @@ class Predictor:
     def __post_init__(self) -> None:
         estimate = self.estimate
         if self.interval is not None:
+            if estimate.effects:
+                raise FitlineError(
+                    "This model has no intervals: they need the absorbed effects' own errors. With few enough levels, "
+                    "write the factors as C(...) terms."
+                )
             estimate.require_covariance("intervals")
             require_choice(
                 spelt(python="The kind of interval", command="--interval"), self.interval, ("prediction", "confidence")
@@ -121,13 +126,17 @@ class Predictor:
     ) -> tuple[Block, np.ndarray]:
         """The batch's block, and the function of it, with NaN for a row that the model cannot score."""
         design, has_aliases = self.estimate.design, self.estimate.solution.dependencies is not None
-        if design.shows_faults and not batch.nulls and not has_aliases:  # then clean rows need no scan
+        effects, skip_unseen = self.estimate.effects, self.unseen == "missing"
+        if design.shows_faults and not (batch.nulls or has_aliases or effects):  # then clean rows need no scan
             block = design.block(batch, None, response=response, precise=precise, checked=False)
             values = function(block)
             if math.isfinite(values.dot(values)):
                 return block, values
         keep = without_rows(None, design.missing(batch, response), batch.size)
-        block = design.block(batch, keep, response=response, precise=precise, skip_unseen=self.unseen == "missing")
+        block = design.block(batch, keep, response=response, precise=precise, skip_unseen=skip_unseen)
+        if effects:
+            aliased, precise = self.estimate.solution.aliased, self.estimate.moments.precise
+            block = effects.applied(block, batch, aliased, skip_unseen=skip_unseen, precise=precise)
         if has_aliases:
             block.keep = self._rows_that_keep_identities(block, batch)
         values = function(block)

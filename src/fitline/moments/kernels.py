@@ -32,7 +32,7 @@ class Tiles:
         self._arrays = [piece if piece.dtype in TYPE_CODES else piece.astype(float) for piece in pieces]
         columns = locate_columns(self._arrays)
         self._slots = len(columns) + 1
-        self._dense = Dense(
+        self.dense = Dense(
             columns=columns, roots=_UNWEIGHTED if roots is None else roots, size=block.size, tile=new_tile(self._slots)
         )
 
@@ -44,8 +44,8 @@ class Tiles:
         slots = self._slots
         shift = np.zeros(slots)
         products = np.empty((slots, slots))
-        sum_cross_products(self._dense, shift, new_sums(columns=slots - 1), products)
-        by_slot = self._dense.tile[: slots * PITCH].reshape(slots, PITCH)
+        sum_cross_products(self.dense, shift, new_sums(columns=slots - 1), products)
+        by_slot = self.dense.tile[: slots * PITCH].reshape(slots, PITCH)
         return shift, products, by_slot[1:, :SAMPLE_ROWS:2]
 
     def scatter(self, shift: np.ndarray, sparse: Sparse, single: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +61,7 @@ class Tiles:
         # Each axis of length 2 holds a sum, and then what its additions rounded away.
         with_dense = np.zeros((sparse.width, vectors, 2, WIDTH))
         with_sparse = np.zeros((sparse.width, 1 if single else sparse.width, 2))
-        _scatter(self._dense, shift, entries, with_dense.ravel(), with_sparse)
+        _scatter(self.dense, shift, entries, with_dense.ravel(), with_sparse)
         by_slot = (with_dense[:, :, 0] + with_dense[:, :, 1]).reshape(sparse.width, -1)
         return by_slot[:, : self._slots].T, with_sparse[..., 0] + with_sparse[..., 1]
 
@@ -70,11 +70,11 @@ class Tiles:
 
         The matrix is indexed by slot. If it has only one column, the second result is empty.
         """
-        size = self._dense.size
+        size = self.dense.size
         padded = size + ROWS  # the kernel writes whole tiles
         products = np.empty(padded)
         squares = np.empty(padded if matrix.shape[1] > 1 else 0)
-        _project(self._dense, shift, matrix.T.copy(), products, squares)
+        _project(self.dense, shift, matrix.T.copy(), products, squares)
         return products[:size], squares[:size]
 
 

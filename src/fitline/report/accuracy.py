@@ -6,7 +6,6 @@ import numpy as np
 
 from ..display import number
 from ..estimate import Estimate
-from ..extended import rounded
 from ..inference.goodness import total_squares
 from ..inference.projection import Projection
 from ..rows.observations import Observations
@@ -31,7 +30,12 @@ def accuracy(projection: Projection, observations: Observations) -> list[str]:
     miss, source = _typical_miss(estimate)
     subject = f"Those of {response}" if found else f"The model's predictions of {response}"
     found.append(f"{subject} typically miss by about {number(miss)} ({source}).")
-    if statistics.r_squared is not None and design.layout.intercept and estimate.rank > 1:
+    if statistics.within_r_squared is not None and estimate.rank:
+        found.append(
+            f"The predictors account for {statistics.within_r_squared:.1%} of the variation in {response} that the "
+            "absorbed effects leave (within R²)."
+        )
+    if statistics.r_squared is not None and statistics.r_squared >= 0 and design.layout.intercept and estimate.rank > 1:
         alone = ""
         if not estimate.selection.has_precision_weights:
             alone = f" The mean alone would miss by {number(math.sqrt(total_squares(estimate) / (statistics.n - 1)))}."
@@ -59,7 +63,7 @@ def _back_transformed_rmse(projection: Projection, observations: Observations) -
 
     def squares(chunk: Chunk) -> float:
         block = chunk.block.kept()
-        observed, weights = rounded(block.response), block.row_weights()
+        observed, weights = block.observed, block.row_weights()
         variances = variance / weights if estimate.selection.has_precision_weights else variance
         with np.errstate(over="ignore"):
             misses = logarithm.undo(observed) - logarithm.undo(observed - linear.residuals(block), variances)

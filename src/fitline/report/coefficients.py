@@ -51,6 +51,10 @@ def coefficient_chart(estimate: Estimate, table: Table, meanings: Meanings) -> A
     captions = ["The strongest come first."] if len(shown) > 1 else []
     if not is_level.all():
         captions.append("A number is drawn for one standard deviation more.")
+        if estimate.effects:
+            captions.append("That is of its variation within the absorbed effects.")
+        if not estimate.estimator.has_own_moments():
+            captions.append("For an instrumented term it is that of its first stage's fitted values.")
     if is_level.any():
         own_values = any(name.endswith("]") and "[T." not in name for name, level in zip(names, is_level) if level)
         captions.append(

@@ -118,7 +118,9 @@ class Meanings:
 
     @property
     def _proviso(self) -> str:
-        return ", with the other predictors unchanged" if len(self._design.terms) > 1 else ""
+        fixed = ["the other predictors"] if len(self._design.terms) > 1 else []
+        fixed += [":".join(columns) for columns in self._design.absorbed]
+        return f", with {listing(fixed)} unchanged" if fixed else ""
 
     @property
     def _in_percent(self) -> bool:

@@ -8,7 +8,6 @@ from typing import TypeAlias
 import numpy as np
 
 from ..errors import DataError
-from ..extended import rounded
 from ..inference.influence import measure_influence
 from ..inference.projection import Projection
 from ..rows.folds import scramble
@@ -82,7 +81,7 @@ def _points(projection: Projection, chunk: Chunk, with_influence: bool) -> Point
         points = measure_influence(projection, chunk)[1]._asdict()
     else:
         points = {"row": positions, "residual": projection.linear.residuals(block)}
-    points["observed"] = rounded(block.response).astype(float)
+    points["observed"] = block.observed
     points["fitted"] = points["observed"] - points["residual"]
     points["weight"] = block.row_weights()
     if category := projection.estimate.design.sole_category:

@@ -50,7 +50,7 @@ class Summary(NamedTuple):
         cells = _cells({name: coefficients[name][listed] for name in coefficients})
         by_position = {position: dict(zip(cells, row)) for position, *row in zip(listed.tolist(), *cells.values())}
         rows = _rows(estimate.design, by_position)
-        warnings = estimate.tally.loss_warning()
+        warnings = estimate.warnings
         notes = words.notes(estimate)[len(warnings) :]
         in_table = {term.label for term, below in pairwise(rows) if below.cells == _BASELINE}
         baselines = [
@@ -83,7 +83,7 @@ class Summary(NamedTuple):
             [line for warning in self.warnings for line in wrapped(warning)],
             [self.title, *_lines([self.formula])],
             _lines([self.equation]),
-            self._shortest_table() + _lines(self.unlisted),
+            (self._shortest_table() if self.rows else []) + _lines(self.unlisted),
             _lines(self.facts),
             [line for note in self.notes for line in wrapped(note, "* ", "  ")],
         ]
@@ -183,13 +183,13 @@ def _facts(estimate: Estimate) -> list[str]:
     statistics, covariance = estimate.statistics, estimate.covariance
     closeness = []
     if statistics.r_squared is not None:
-        name = "R²" if estimate.design.layout.intercept else "R² (uncentred: no intercept)"
+        name = "R²" if estimate.has_constant else "R² (uncentred: no intercept)"
         closeness.append(f"{name}{TIE}{_share(statistics.r_squared)}")
     if statistics.adj_r_squared is not None:
         closeness.append(f"adjusted R²{TIE}{_share(statistics.adj_r_squared)}")
     if statistics.sigma is not None:
         closeness.append(f"sigma{TIE}{number(statistics.sigma)}")
-    facts = [_rows_used(estimate), ", ".join(closeness)]
+    facts = [_rows_used(estimate), ", ".join(closeness), *estimate.estimator.facts(estimate)]
     if statistics.f_statistic is not None and covariance:
         df = f"{statistics.f_df:,} and {covariance.df:,.0f}"
         facts.append(f"F {number(statistics.f_statistic, 4)} on {df} df, p {p_value(statistics.f_p)}")

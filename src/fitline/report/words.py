@@ -38,6 +38,7 @@ def equation(estimate: Estimate) -> str:
     pieces = [f"(effect of {term.label})" for term in wide_terms[:_MOST_IN_EQUATION]]
     if left_out := len(positions) - len(parts) + len(wide_terms) - len(pieces):
         pieces.append(f"({left_out:,} more terms)")
+    pieces += [f"(effect of {':'.join(columns)})" for columns in design.absorbed]
     pieces = list(map(_tied, pieces))
     if parts or not pieces:
         pieces.insert(0, linear_text(parts, design.layout.intercept, space=TIE))
@@ -50,7 +51,9 @@ def _tied(text: str) -> str:
 
 
 def notes(estimate: Estimate) -> list[str]:
+    """They start with the estimate's `warnings`."""
     return [
+        *estimate.warnings,
         *notes_on_rows(estimate.tally, estimate.selection),
         *estimate.estimator.notes(estimate),
         *_on_aliases(estimate),

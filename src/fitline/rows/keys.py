@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,30 +14,40 @@ from ..sources import Batch, Categories, MemorySource, Source
 _BATCH_ROWS = 2**18
 
 
+@dataclass(frozen=True, eq=False)
 class Keys:
-    def __init__(self, source: Source, name: str, most: int | None = None) -> None:
+    name: str
+    labels: np.ndarray  # text in any order, or else in order; some may not occur
+
+    @classmethod
+    def of_each(cls, source: Source, names: Sequence[str], most: int | None = None) -> list[Keys]:
         """In memory the labels are already known. Any other source takes a pass. More than `most` are refused."""
-        self.name = name
-        limited = partial(_limited, name, most)
+
+        def merged(first: list[np.ndarray], second: list[np.ndarray]) -> list[np.ndarray]:
+            return [_limited(name, most, _union(*both)) for name, *both in zip(names, first, second)]
+
         if isinstance(source, MemorySource):
-            labels = source.whole.labels[name].labels
+            found = [source.whole.labels[name].labels for name in names]
         else:
-            occurring = partial(_occurring, name)
-            labels = source.reduce(occurring, lambda first, second: limited(_union(first, second)), _BATCH_ROWS)
-        self.labels = limited(labels)
+            found = source.reduce(lambda batch: [_occurring(name, batch) for name in names], merged, _BATCH_ROWS)
+        return [cls(name, _limited(name, most, labels)) for name, labels in zip(names, found)]
+
+    @classmethod
+    def of(cls, source: Source, name: str, most: int | None = None) -> Keys:
+        return cls.of_each(source, [name], most)[0]
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def codes(self, batch: Batch) -> np.ndarray:
-        """Each row's position among the labels, or -1 where its label is missing."""
+        """Each row's position among the labels, or -1 where its label is missing or is not among them."""
         column = batch.labels[self.name]
         if column.labels is self.labels:
             return column.codes
         if object in (self.labels.dtype, column.labels.dtype):
             lookup = np.array([self._code_of.get(text, -1) for text in column.texts()], np.int64)
         else:
-            lookup = self.labels.searchsorted(column.labels)
+            lookup = positions_in(self.labels, column.labels)
         return np.append(lookup, -1)[column.codes]
 
     def texts(self) -> list[str]:
@@ -44,6 +56,14 @@ class Keys:
     @cached_property
     def _code_of(self) -> dict[str, int]:
         return {text: code for code, text in enumerate(self.texts())}
+
+
+def positions_in(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each wanted number stands among the known ones, which are in order; or -1."""
+    if not len(known):
+        return np.full(len(wanted), -1)
+    positions = np.minimum(known.searchsorted(wanted), len(known) - 1)
+    return np.where(known[positions] == wanted, positions, -1)
 
 
 def _limited(name: str, most: int | None, labels: np.ndarray) -> np.ndarray:

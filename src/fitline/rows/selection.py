@@ -93,15 +93,16 @@ class RowSelection(NamedTuple):
 
 
 def notes_on_rows(tally: Tally, selection: RowSelection) -> list[str]:
-    """What became of the rows that are not used."""
-    found = tally.loss_warning()
-    is_counted = bool(found)
+    """What became of the rows that are not used, besides what the tally's `loss_warning` says."""
+    found, is_counted = [], bool(tally.loss_warning())
     if selection.where:
         note = f"{counted(tally.filtered, 'row')} left out by the filter ({printable(selection.where.label)})"
         found.append(f"{note}, which is undefined on {tally.undecided:,} of them." if tally.undecided else f"{note}.")
         found += tally.spelling_notes()
     if tally.incomplete and not is_counted:
         found.append(tally.missing_note())
+    if tally.singletons:
+        found.append(f"{counted(tally.singletons, 'row')} dropped as singletons: each is alone in an absorbed level.")
     if tally.weightless:
         found.append(f"{counted(tally.weightless, 'row')} of weight 0 not counted.")
     return found

@@ -20,6 +20,7 @@ class Tally(NamedTuple):
     filtered: int = 0  # rows that `where` left out, which are counted nowhere else
     undecided: int = 0  # those of them on which it was undefined
     unmatched: frozenset[str] = frozenset()  # its comparisons with text that no row has, in words
+    singletons: int = 0  # complete rows that were dropped for having a level of an absorbed factor to themselves
 
     def merge(self, other: Tally) -> Tally:
         return Tally(
@@ -32,6 +33,7 @@ class Tally(NamedTuple):
             filtered=self.filtered + other.filtered,
             undecided=self.undecided + other.undecided,
             unmatched=self.unmatched & other.unmatched,
+            singletons=self.singletons + other.singletons,
         )
 
     def loss_warning(self) -> list[str]:

@@ -74,10 +74,12 @@ def _nested_test(
     larger: Estimate, estimates: list[Estimate], observations: Observations, errors: RobustErrors | None
 ) -> _NestedTest:
     """The F test against the largest of the other models that this one contains, by the given kind of errors."""
-    if not larger.is_least_squares or not residual_variance(larger) > 0:
+    if not larger.is_least_squares or larger.effects or not residual_variance(larger) > 0:
         return _NestedTest()
     for number, smaller in sorted(enumerate(estimates, start=1), key=lambda pair: -pair[1].rank):
-        is_comparable = smaller.is_least_squares and smaller.design.response == larger.design.response
+        is_comparable = (
+            smaller.is_least_squares and not smaller.effects and smaller.design.response == larger.design.response
+        )
         if is_comparable and smaller.rank < larger.rank and _nests(smaller, larger, observations):
             df = larger.rank - smaller.rank
             if errors:

@@ -32,7 +32,7 @@ class Scheme(NamedTuple):
             return cls(seeded_folds(int(folds), int(seed), observations), np.arange(folds))
         if folds == "loo":
             return cls(None, np.concatenate(observations.reduce(lambda chunk: [chunk.used()[1]], operator.add)))
-        keys = Keys(observations.source, folds, limits.FOLDS)
+        keys = Keys.of(observations.source, folds, limits.FOLDS)
         if len(keys) < 2:
             raise DataError(f"Column {folds} must have at least two different values to give folds.")
         labels = sort_labels(keys.texts())

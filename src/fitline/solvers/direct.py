@@ -58,7 +58,7 @@ def _solve_float(problem: Problem) -> Solutions | None:
         factor=factor,
         variances=variances,
         sensitivity=Sensitivity(
-            roundoff=problem.roundoff + _input_rounding(problem),
+            roundoff=problem.roundoff + input_rounding(problem),
             amplification=amplification,
             gross_rss=problem.gross_rss(centred),
         ),
@@ -82,7 +82,7 @@ def _cholesky(gram: np.ndarray, cross: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T, effects
 
 
-def _input_rounding(problem: Problem) -> np.ndarray:
+def input_rounding(problem: Problem) -> np.ndarray:
     """For each target, how far rounding the values can move it or any column, relative to that one's spread."""
     layout, shift = problem.layout, problem.shift.tolist()
 

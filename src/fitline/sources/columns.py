@@ -63,9 +63,23 @@ def float_type_for(values: np.ndarray) -> Any:
 class Categories:
     codes: np.ndarray  # positions in `labels`; -1 is missing
     labels: np.ndarray  # distinct numbers, booleans or strings, some of which may not occur in these rows
+    is_complete: bool = False  # whether it is known that none is missing
 
     def __getitem__(self, rows: Any) -> Categories:
-        return Categories(self.codes[rows], self.labels)
+        return Categories(self.codes[rows], self.labels, self.is_complete)
+
+    @classmethod
+    def as_own_codes(cls, values: np.ndarray) -> Categories | None:
+        """Whole numbers as they are, if they start near 0 and most numbers up to the largest seem to occur."""
+        if values.dtype not in (np.int32, np.int64) or len(values) < 2**16:
+            return None
+        largest = int(values.view(f"u{values.itemsize}").max())  # a negative one is then huge
+        if largest > len(values) // 2:
+            return None
+        sample = np.unique(values[:: len(values) // 1000])
+        if largest > 8 * len(sample) and len(sample) < 900:  # a few numbers with wide gaps, such as years
+            return None
+        return cls(values, np.arange(largest + 1), is_complete=True)
 
     @classmethod
     def of(cls, values: np.ndarray) -> Categories:
@@ -154,7 +168,7 @@ class Batch:
         ]:
             lacks = self.nulls.get(name)
             if isinstance(column, Categories):
-                lacks = column.codes < 0
+                lacks = None if column.is_complete else column.codes < 0
             elif isinstance(column, Times):
                 lacks = np.isnat(column.moments)
             elif column.dtype.kind == "f":

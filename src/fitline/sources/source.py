@@ -26,6 +26,7 @@ class Request(NamedTuple):
     labels: Sequence[str] = ()  # wanted as categories, whatever they hold
     known: Mapping[str, Reading] = {}  # from the rows that a model was fitted to
     observations: bool = False  # whether these are rows to fit, the first of `values` being the response
+    keys: Sequence[str] = ()  # those of `labels` that only tell rows apart, and so may have labels that no row has
     incidental: Sequence[str] = ()  # those of `values` that only choose or weigh the rows
     passes: Callable[[Batch], np.ndarray] | None = None  # which rows a filter lets through
 

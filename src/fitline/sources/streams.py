@@ -39,7 +39,10 @@ class Converter(NamedTuple):
     def batch(self, columns: RawColumns, start: int, locate: Places) -> Batch:
         raw = dict(zip(self.readings, columns))
         values = {name: to_values(name, raw[name], self.readings[name], self.options) for name in self.request.values}
-        labels = {name: to_labels(name, raw[name], self.readings[name], self.options) for name in self.request.labels}
+        labels = {
+            name: to_labels(name, raw[name], self.readings[name], self.options, is_key=name in self.request.keys)
+            for name in self.request.labels
+        }
         return Batch(len(columns[0]), values, labels, start, self.compiled, locate)
 
 

@@ -27,6 +27,7 @@ from ..solvers.precision import SummedRows, solve_accurately
 from ..solvers.solution import Solution
 from ..sources import File
 from ..sources.opening import INHERITED
+from .effects import effects_fields, effects_from
 from .values import array, decoded, encoded, numbers
 
 Contents: TypeAlias = dict[str, Any]
@@ -53,6 +54,7 @@ def contents_of(estimate: Estimate) -> Contents:
         "trace": fit.trace and encoded(fit.trace._asdict()),
         "path": encoded(fit.path),
         "details": encoded(fit.details),
+        "effects": fit.effects and effects_fields(fit.effects),
         "sandwich": sandwich and encoded(sandwich._asdict()),
     }
 
@@ -69,6 +71,9 @@ def estimate_from(contents: Contents) -> Estimate:
         path=array(path, None, 3 + len(layout.columns)) if path else None,
         details=decoded(contents["details"]),
     )
+    if design.absorbed:
+        aliased = int(np.count_nonzero(fit.solution.aliased))
+        fit = fit._replace(effects=effects_from(contents["effects"], design.absorbed, layout.dense, aliased))
     estimate = Estimate(
         estimator=_estimator(contents["estimator"]),
         design=design,

@@ -12,13 +12,14 @@ def _from_version_1(old: Contents) -> Contents:
     new |= {
         "weights": None,
         "where": None,
-        "tally": old["tally"] | {"filtered": 0, "undecided": 0, "unmatched": []},
+        "tally": old["tally"] | {"filtered": 0, "undecided": 0, "unmatched": [], "singletons": 0},
         "estimator": {"name": "LeastSquares", "settings": {}},
         "solution": old["solution"] | {"error": old["error"], "factor": None, "variances": None, "dependencies": None},
         "converged": True,
         "trace": None,
         "path": None,
         "details": {},
+        "effects": None,
         "sandwich": None,
     }
     if "columns" in old["design"]:

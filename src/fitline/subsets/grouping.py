@@ -52,7 +52,7 @@ class _SortedColumn:
     """One column's labels, sorted and in the column's own type. A missing label ranks last."""
 
     def __init__(self, source: Source, name: str) -> None:
-        self.name, self._keys = name, Keys(source, name, limits.GROUPS)
+        self.name, self._keys = name, Keys.of(source, name, limits.GROUPS)
         reading = source.readings[name]
         labels = _in_own_type(self._keys.labels, reading)
         if labels.dtype == object:

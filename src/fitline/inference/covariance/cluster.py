@@ -10,6 +10,7 @@ import numpy as np
 
 from ...advice import spelt
 from ...display import listing
+from ...effects.nesting import nested_parameters
 from ...errors import DataError, OptionError
 from ...estimate import Estimate, Sandwich
 from ...extended import rounded
@@ -90,7 +91,7 @@ class Cluster(RobustErrors):
         object.__setattr__(self, "columns", columns)
 
     def sandwich(self, projection: Projection, observations: Observations, scale: float) -> tuple[Sandwich, list[str]]:
-        estimate, keys = projection.estimate, [Keys(observations.source, name) for name in self.columns]
+        estimate, keys = projection.estimate, Keys.of_each(observations.source, self.columns)
         found, confinements = projection.reduce(
             observations, partial(_ByCluster.of, projection, keys, scale), _ByCluster.merge
         )
@@ -101,7 +102,8 @@ class Cluster(RobustErrors):
                     f"Column {name} has one cluster among the rows used, and clustered errors need several. "
                     "Choose another."
                 )
-        adjustment = (estimate.tally.n - 1) / max(estimate.df_resid, 1)
+        nested = nested_parameters(estimate.effects, observations, keys) if estimate.effects else 0
+        adjustment = (estimate.tally.n - 1) / max(estimate.df_resid + nested, 1)
         factor = projection.factor
         meats = [factor.T @ scores.meat(projection.layout.sparse) @ factor * adjustment for scores in found]
         undefined = [_undefined(estimate, confinement, meat) for confinement, meat in zip(confinements, meats)]

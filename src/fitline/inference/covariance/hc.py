@@ -31,6 +31,10 @@ class ScoreMoments(NamedTuple):
 class Heteroskedastic(RobustErrors):
     name: str  # "HC0" to "HC3"
 
+    @property
+    def uses_leverage(self) -> bool:
+        return self.name in ("HC2", "HC3")
+
     def sandwich(self, projection: Projection, observations: Observations, scale: float) -> tuple[Sandwich, list[str]]:
         estimate, summarise = projection.estimate, partial(self._score_moments, projection, scale)
         found = projection.reduce(observations, summarise, ScoreMoments.merge)
@@ -52,7 +56,7 @@ class Heteroskedastic(RobustErrors):
         return sandwich, found.fixed.notes(estimate, observations.source, self.name)
 
     def _score_moments(self, projection: Projection, scale: float, chunk: Chunk) -> ScoreMoments:
-        frequencies, uses_leverage = projection.estimate.selection.has_frequencies, self.name in ("HC2", "HC3")
+        frequencies, uses_leverage = projection.estimate.selection.has_frequencies, self.uses_leverage
         rows = projection.project(chunk.block.kept(), variances=uses_leverage)
         squares = np.square(rows.residuals * scale)
         if rows.block.weights is not None:  # a repeated row adds its square each time; a precise one is squared whole

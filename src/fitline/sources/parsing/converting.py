@@ -27,6 +27,8 @@ from ..file import File
 _DECIMAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
 _CODE = re.compile(rf"{_DECIMAL.pattern}(?:[eE][-+]?\d+)?")
 _KINDS = {NUMBER: "numbers", DATE: "dates", TEXT: "text", BOOLEAN: "booleans"}
+# Among so many labels, it pays to see first whether any needs tidying: as text, and as a number.
+_MANY_LABELS, _TIDY = 1000, (r"[0-9A-Za-z](?:[ -~]*[!-~])?", r"\d+")
 _TIMES = {"datetime": "dates", "timedelta": "durations"}
 
 
@@ -92,7 +94,12 @@ def _of_same_kind(name: str, column: Column, reading: Reading) -> Column:
     )
 
 
-def to_labels(name: str, raw: Any, reading: Reading, options: File) -> Categories:
+def to_labels(name: str, raw: Any, reading: Reading, options: File, *, is_key: bool = False) -> Categories:
+    """A key may be given labels that no row has."""
+    if is_key and (reading.stored_as == "int64" or str(getattr(raw, "dtype", "")) == "int32"):
+        whole = raw if isinstance(raw, np.ndarray) else declared_reading(name, raw) and _native(raw)
+        if isinstance(whole, np.ndarray) and (found := Categories.as_own_codes(whole)):
+            return found
     if reading.kind in (DATE, BOOLEAN):
         column = to_values(name, raw, reading, options)
         return column.categories() if isinstance(column, Times) else boolean_categories(column)
@@ -126,6 +133,12 @@ def _categories(name: str, raw: Any, reading: Reading, missing_words: tuple[str,
         declared_reading(name, distinct)
         texts = (inner := _categories(name, _native(distinct), reading, ())).texts()
         return _merged(codes, [texts[code] if code >= 0 else None for code in inner.codes])
+    if (
+        len(distinct) > _MANY_LABELS
+        and not (missing_words or distinct.null_count)
+        and arrow.matches(distinct, _TIDY[reading.kind == NUMBER]).all()
+    ):
+        return Categories(codes, np.array(distinct.to_pylist(), dtype=object))
     labels = [normalize("NFC", label or "").strip() for label in distinct.to_pylist()]
     absent = {"", "#N/A", *missing_words}
     if reading.kind == NUMBER:

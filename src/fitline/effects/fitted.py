@@ -1,0 +1,180 @@
+"""The effects of a fitted model: what it keeps of its factors, and how they enter a prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..advice import option
+from ..block import Block
+from ..display import listing, quote
+from ..errors import DataError
+from ..extended import Extended, Numbers, rounded
+from ..formula.levels import sort_labels
+from ..solvers.solution import Solution
+from ..sources import Batch
+from ..table import Table, joined
+from .factors import Factor
+
+if TYPE_CHECKING:
+    from .within import Absorption
+
+_UNDETERMINED = 1e-5  # the null vector's entries are about 1, and are known far more closely than this
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effects:
+    """Each list is by factor, as they were written, and each array in one is by level."""
+
+    factors: Sequence[Factor]
+    shift: np.ndarray  # by slot; the effects are for the columns less it
+    values: Sequence[np.ndarray]  # NaN for a level that no row used has
+    of_identities: Sequence[np.ndarray]  # (levels, aliased terms): the effects that each one's identity comes to
+    null_vector: Sequence[np.ndarray] | None  # its sum is 0 for the combinations of levels that the rows determine
+    rank: int  # of the dummies, which is the degrees of freedom that they take
+    has_exact_rank: bool
+    components: int | None  # with two factors
+
+    @classmethod
+    def of(cls, absorption: Absorption, solution: Solution) -> Effects:
+        """The solution's coefficients are those of the first slots after the ones."""
+        system, count = absorption.system, len(solution.estimates)
+        dependencies = np.empty((count, 0)) if solution.dependencies is None else solution.dependencies
+        width, slots = absorption.effects[0].shape[1], len(absorption.shift)
+        weights = np.zeros((width, 1 + dependencies.shape[1]))
+        weights[1 : count + 1] = np.column_stack([-rounded(solution.centred), rounded(dependencies)])
+        weights[slots - 1, 0] = 1
+        combined = [rounded(effects) @ weights for effects in absorption.effects]
+        values = [np.where(each > 0, table[:, 0], np.nan) for each, table in zip(system.weights, combined)]
+
+        # In each component, a later factor's first level is put at 0, and the first factor makes up for it.
+        leading = absorption.order.index(0)
+        for factor in (each for each in range(len(values)) if each != leading):
+            of_leading, own = system.component_labels(leading, factor)
+            used = _in_order(absorption.factors[factor], np.flatnonzero(system.weights[factor]))[::-1]
+            moves = np.zeros(max(own.max(), of_leading.max()) + 1)
+            moves[own[used]] = values[factor][used]
+            values[factor] -= moves[own]
+            values[leading] += moves[of_leading]
+
+        def as_written(by_size: Sequence[np.ndarray]) -> list[np.ndarray]:
+            return [by_size[index] for index in written]
+
+        written = np.argsort(absorption.order).tolist()
+        return cls(
+            factors=[absorption.factors[index] for index in written],
+            shift=np.append(absorption.shift[: count + 1], absorption.shift[-1]),
+            values=as_written(values),
+            of_identities=as_written([table[:, 1:] for table in combined]),
+            null_vector=absorption.null_vector and as_written(absorption.null_vector),
+            rank=system.rank,
+            has_exact_rank=system.has_exact_rank,
+            components=system.components[0, 1].number if len(values) == 2 else None,
+        )
+
+    @property
+    def are_used(self) -> list[np.ndarray]:
+        return [~np.isnan(values) for values in self.values]
+
+    @property
+    def levels(self) -> list[int]:
+        """How many each factor has among the rows used."""
+        return [int(np.count_nonzero(is_used)) for is_used in self.are_used]
+
+    def without_spare_levels(self) -> Effects:
+        """It then holds no label of a row that was not used."""
+        used = list(map(np.flatnonzero, self.are_used))
+
+        def only_used(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+            return [array[levels] for array, levels in zip(arrays, used)]
+
+        return replace(
+            self,
+            factors=[factor.only(levels) for factor, levels in zip(self.factors, used)],
+            values=only_used(self.values),
+            of_identities=only_used(self.of_identities),
+            null_vector=self.null_vector and only_used(self.null_vector),
+        )
+
+    def table(self, solution: Solution) -> Table:
+        """The first factor's effects hold the constant."""
+        constant = (
+            self.shift[-1] - float(rounded(solution.centred @ self.shift[1:-1]))
+            if len(self.shift) > 2
+            else self.shift[-1]
+        )
+        parts = []
+        for index, (factor, values, is_used) in enumerate(zip(self.factors, self.values, self.are_used)):
+            levels = _in_order(factor, np.flatnonzero(is_used))
+            parts.append(
+                {
+                    "factor": np.full(len(levels), factor.label, object),
+                    "level": factor.texts(levels),
+                    "estimate": values[levels] + (0 if index else constant),
+                }
+            )
+        notes = []
+        if len(parts) > 1:
+            notes.append(
+                "Only sums of one effect from each factor are determined. The first level of each later factor is put "
+                "at 0" + (", in each connected set of levels." if self.components != 1 else ".")
+            )
+        return Table(joined(parts), notes)
+
+    def applied(self, block: Block, batch: Batch, aliased: np.ndarray, *, skip_unseen: bool, precise: bool) -> Block:
+        """The block less the shift, with each row's effects as its offset and taken from its response.
+
+        An aliased column loses the effects of its identity, which then comes to 0 on a row that keeps it.
+        """
+        codes = [factor.codes(batch) for factor in self.factors]
+        offset = self._sum(self.values, codes)
+        undetermined = np.isnan(offset) | np.any([each < 0 for each in codes], axis=0)
+        if self.null_vector:
+            undetermined |= np.abs(self._sum(self.null_vector, codes)) > _UNDETERMINED
+        kept = np.ones(block.size, bool) if block.keep is None else block.keep
+        if not skip_unseen and (undetermined & kept).any():
+            raise self._refusal(batch, codes, int(np.argmax(undetermined & kept)))
+
+        precise = precise or any(isinstance(piece, Extended) for piece in block.pieces)
+        with np.errstate(all="ignore"):
+            values = block.stacked(precise).T - self.shift[: block.height]
+            predictors, responses = (
+                values[:, 1 : len(self.shift) - 1],
+                [values[:, -1] - offset] if block.responses else [],
+            )
+            if aliased.any():
+                predictors[:, aliased] = predictors[:, aliased] - self._sum(self.of_identities, codes)
+        keep = kept & ~undetermined if undetermined.any() else block.keep
+        return replace(block, predictors=[predictors], responses=responses, keep=keep, offset=offset + self.shift[-1])
+
+    @staticmethod
+    def _sum(tables: Sequence[np.ndarray], codes: Sequence[np.ndarray]) -> Numbers:
+        return sum(table[its_codes] for table, its_codes in zip(tables, codes))
+
+    def _refusal(self, batch: Batch, codes: Sequence[np.ndarray], row: int) -> DataError:
+        def level(factor: Factor) -> str:
+            columns = [batch.labels[key.name] for key in factor.keys]
+            return quote(":".join(column.texts(column.codes[[row]])[0] for column in columns))
+
+        place = batch.places([row])[0]
+        remedy = f"To leave such rows without a prediction, pass {option('unseen', 'missing')}."
+        for factor, values, its_codes in zip(self.factors, self.values, codes):
+            if its_codes[row] < 0 or np.isnan(values[its_codes[row]]):
+                return DataError(
+                    f"{factor.label} has the level {level(factor)} at {place}, which the model has not seen, or "
+                    f"dropped as a singleton. {remedy}"
+                )
+        levels = listing(f"{factor.label} {level(factor)}" for factor in self.factors)
+        return DataError(f"No fitted rows connect {levels}, at {place}, so their effects have no known sum. {remedy}")
+
+
+def _in_order(factor: Factor, levels: np.ndarray) -> np.ndarray:
+    """As a category's would be. Numbers are in order already."""
+    if all(key.labels.dtype != object for key in factor.keys):
+        return levels
+    texts = factor.texts(levels).tolist()
+    place = {text: index for index, text in enumerate(sort_labels(texts))}
+    return levels[np.argsort([place[text] for text in texts])]

@@ -1,0 +1,40 @@
+"""The effects that lie within clusters. They do not count against clustered errors, as in fixest."""
+
+from collections.abc import Sequence
+
+from ..rows.keys import Keys
+from ..rows.observations import Observations
+from ..rows.recipe import Chunk
+from .factors import Factor
+from .fitted import Effects
+from .pairs import Pairs
+
+
+def nested_parameters(effects: Effects, observations: Observations, clusters: Sequence[Keys]) -> int:
+    """How many of the effects' degrees of freedom those are. One always counts, for the constant."""
+    nested = [
+        levels - 1
+        for factor, levels in zip(effects.factors, effects.levels)
+        if any(_is_nested(factor, levels, cluster, observations) for cluster in clusters)
+    ]
+    return min(sum(nested), effects.rank - 1)
+
+
+def _is_nested(factor: Factor, levels: int, cluster: Keys, observations: Observations) -> bool:
+    """Whether each level lies within one cluster. It takes a pass, unless the names or the first rows settle it."""
+    if cluster.name in (key.name for key in factor.keys):
+        return True
+    if levels < 2:
+        return False
+
+    def pairs_in(chunk: Chunk) -> Pairs:
+        used = slice(None) if chunk.keep is None else chunk.keep
+        codes = factor.codes(chunk.batch)[used], cluster.codes(chunk.batch)[used]
+        return Pairs.of((len(factor), len(cluster)), *codes, weights=None)
+
+    plain = Observations(observations.source, observations.recipe._replace(maps=()))
+    first = next(plain.source.batches(2**62))
+    ((own, clusters, _),) = pairs_in(plain.recipe.chunk(first.slice(0, 4096))).runs
+    if len(set(zip(own.tolist(), clusters.tolist()))) > len(set(own.tolist())):
+        return False
+    return bool(plain.reduce(pairs_in, Pairs.merge).sparse().nnz == levels)

@@ -1,0 +1,90 @@
+"""The pass that gives the moments, the sums by level and the pairs of levels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from ..moments import KeyedSums, Moments, moments_of
+from ..moments.levels import LevelSums
+from ..rows.observations import Observations
+from ..rows.recipe import Chunk, Recipe, Sums
+from ..sources import Batch, Categories
+from ..threads import merge_in_order
+from .factors import Factor
+from .pairs import Pairs
+
+_LEAST_BATCH = 2**20
+
+
+class PanelSums(NamedTuple):
+    sums: Sums
+    by_level: list[KeyedSums]  # by factor
+    pairs: list[Pairs]  # of every two factors in order, if they were asked for
+    heaviest: float  # the greatest weight in one running sum
+
+    @classmethod
+    def of(
+        cls, recipe: Recipe, factors: Sequence[Factor], shift: np.ndarray, with_pairs: bool, batch: Batch
+    ) -> PanelSums:
+        codes = [factor.codes(batch) for factor in factors]
+        # A batch with few of a factor's levels has a row for only those.
+        own = [Categories.of(each) if len(factor) > 4 * batch.size else None for factor, each in zip(factors, codes)]
+        keys = [np.arange(len(factor)) if found is None else found.labels for factor, found in zip(factors, own)]
+        places = [each if found is None else found.codes for each, found in zip(codes, own)]
+        level_sums = LevelSums(list(map(len, keys)), shift, min(batch.size, recipe.batch_rows))
+        couples = list(combinations(range(len(factors)), 2)) if with_pairs else []
+
+        def of_run(run: Batch) -> tuple[Sums, list[Pairs]]:
+            chunk, moments = recipe.summed(run, _with_moments, lambda found: [found[1]])
+            rows, block = slice(run.start - batch.start, run.start - batch.start + run.size), chunk.block
+            level_sums.add(block, [each[rows] for each in places])
+            used = slice(None) if block.keep is None else block.keep
+            kept = [each[rows][used] for each in codes] if couples else []
+            weights = None if block.weights is None else block.weights[used]
+            pairs = [Pairs.of((len(factors[i]), len(factors[j])), kept[i], kept[j], weights) for i, j in couples]
+            return Sums(moments, chunk.tally), pairs
+
+        sums, pairs = merge_in_order(
+            map(of_run, batch.runs(recipe.batch_rows)),
+            lambda first, second: (first[0].merge(second[0]), list(map(Pairs.merge, first[1], second[1]))),
+        )
+        by_level = []
+        for its_keys, table in zip(keys, level_sums.tables()):
+            first = int(its_keys.searchsorted(0))  # past the code of a missing label
+            by_level.append(KeyedSums(its_keys[first:], table[first:]))
+        return cls(sums, by_level, pairs, level_sums.heaviest())
+
+    def merge(self, other: PanelSums) -> PanelSums:
+        return PanelSums(
+            sums=self.sums.merge(other.sums),
+            by_level=list(map(KeyedSums.merge, self.by_level, other.by_level)),
+            pairs=list(map(Pairs.merge, self.pairs, other.pairs)),
+            heaviest=max(self.heaviest, other.heaviest),
+        )
+
+    def tables(self, factors: Sequence[Factor]) -> list[np.ndarray]:
+        """The sums, with a row for every level."""
+        tables = []
+        for factor, (keys, sums) in zip(factors, self.by_level):
+            tables.append(sums if len(keys) == len(factor) else np.zeros((len(factor), sums.shape[1])))
+            if len(keys) < len(factor):
+                tables[-1][keys] = sums
+        return tables
+
+
+def sum_by_level(
+    observations: Observations, factors: Sequence[Factor], shift: np.ndarray, *, with_pairs: bool = False
+) -> PanelSums:
+    """One pass. The observations' blocks must have all their batches' rows, whether they are kept or not."""
+    on_batch = partial(PanelSums.of, observations.recipe, factors, shift, with_pairs)
+    # Each batch has its own tables, so it should have many rows for each level.
+    return observations.source.reduce(on_batch, PanelSums.merge, max(_LEAST_BATCH, 16 * sum(map(len, factors))))
+
+
+def _with_moments(chunk: Chunk) -> tuple[Chunk, Moments]:
+    return chunk, moments_of(chunk.block)

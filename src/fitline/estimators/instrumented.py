@@ -1,0 +1,220 @@
+"""Two-stage least squares, with or without absorbed effects."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..block import Block
+from ..display import TIE, counted, listing, number, p_value
+from ..effects.fitted import Effects
+from ..effects.within import Absorption
+from ..errors import DataError, FormulaError
+from ..estimate import Covariance, Estimate, Fit, FitStatistics
+from ..extended import Extended, Numbers, like
+from ..formula.matrix import MatrixDesign
+from ..formula.panel import PanelDesign
+from ..inference import goodness
+from ..inference.contrasts import Contrast
+from ..inference.covariance import RobustErrors
+from ..inference.instruments import instrument_tests
+from ..moments.products import times
+from ..rows.observations import Observations
+from ..rows.recipe import Chunk
+from ..rows.summed import summed
+from ..solvers.precision import SummedRows, solve_accurately
+from ..solvers.two_stage import TwoStages
+from .absorbed import AbsorbedLeastSquares, WithEffects
+
+_WEAK = 10  # Staiger and Stock's rule of thumb for the first-stage F
+
+
+@dataclass(frozen=True)
+class TwoStageLeastSquares(WithEffects):
+    """Its moments are the second stage's, and its residual sum the model's own."""
+
+    method = "two-stage least squares"
+    why_not_from_moments = "A fit with instruments keeps only its second stage"
+
+    def fit(self, rows: Observations) -> Fit:
+        design = rows.design
+        assert isinstance(design, PanelDesign)
+        _require_enough(
+            len(design.instruments), [design.names[position] for position in design.endogenous], FormulaError
+        )
+        whole = Observations(rows.source, rows.recipe._replace(design=design.with_instruments))
+        absorption = Absorption(whole) if design.absorbed else None
+        sums: SummedRows = absorption.summed() if absorption else summed(whole)
+        rows.known_tally = absorption.tally if absorption else whole.tally
+        sums.n -= absorption.system.rank if absorption else 0
+
+        stages = TwoStages(sums, design.layout, design.endogenous)
+        moments, solutions = stages.second
+        solution = solutions.for_target(0)
+        _require_identified(design, sums, stages)
+        details = self._details(absorption, design.names, stages.first_moments) if absorption else {}
+        details |= _test_statistics(stages, df=sums.n - np.count_nonzero(~solution.aliased), n=rows.tally.n)
+        effects = Effects.of(absorption, solution) if absorption else None
+        staged = _Staged(absorption.rows() if absorption else whole, stages)
+        return Fit(moments, solution, details=details, effects=effects, rows=staged)
+
+    def with_errors(self, estimate: Estimate, rows: Any, errors: RobustErrors | None) -> Estimate:
+        """Robust errors take a pass for the model, and one for each first stage."""
+        first_stage_f = {
+            name: rows.first_stage_f(estimate, index, errors) for index, name in enumerate(_endogenous_names(estimate))
+        }
+        details = {**estimate.fit.details, "first_stage_f": first_stage_f}
+        estimate = replace(estimate, fit=estimate.fit._replace(details=details))
+        return self.with_robust_errors(estimate, rows.second_stage(estimate), errors) if errors else estimate
+
+    def is_least_squares(self, estimate: Estimate) -> bool:
+        return False
+
+    def has_own_moments(self) -> bool:
+        return False
+
+    def limitation(self, estimate: Estimate) -> str:
+        return "that rests on least squares, and a fit with instruments does not minimise the residuals"
+
+    def covariance(self, estimate: Estimate) -> Covariance:
+        df = estimate.sandwich.df if estimate.sandwich else estimate.df_resid
+        return Covariance(scale=goodness.residual_variance(estimate), df=df, sandwich=estimate.sandwich)
+
+    def error_variance(self, estimate: Estimate) -> float:
+        return goodness.residual_variance(estimate)
+
+    def statistics(self, estimate: Estimate) -> FitStatistics:
+        normal = goodness.with_normal_theory(super().statistics(estimate), estimate)
+        return normal._replace(log_likelihood=None, aic=None, bic=None)
+
+    def facts(self, estimate: Estimate) -> list[str]:
+        design, tests = estimate.design, instrument_tests(estimate)
+        assert isinstance(design, PanelDesign) and tests
+        strengths = listing((f"{number(value, 4)} for {name}" for name, value in tests.first_stage_f.items()), 20)
+        facts = [f"Instruments: {listing(design.instruments, 20)}", f"First-stage F {strengths}"]
+        for name, test in {"Wu-Hausman F": tests.wu_hausman, "Sargan χ²": tests.sargan}.items():
+            if test:
+                classical = ", by classical errors" if estimate.sandwich else ""
+                facts.append(f"{name} {number(test.statistic, 4)} on {test.df} df, p{TIE}{p_value(test.p)}{classical}")
+        return [*super().facts(estimate), *facts]
+
+    def warnings(self, estimate: Estimate) -> list[str]:
+        strengths: Mapping[str, float | None] = estimate.fit.details["first_stage_f"]
+        weak = [
+            f"{number(value, 3)} for {name}" for name, value in strengths.items() if value is not None and value < _WEAK
+        ]
+        if not weak:
+            return []
+        return [
+            f"The instruments are weak: the first-stage F is {listing(weak)}, where at least {_WEAK} is needed. The "
+            "estimates may be as biased as those of least squares, and their errors and tests cannot be trusted."
+        ]
+
+
+class _Staged:
+    """The rows, with their instruments and without any effects, as each stage sees them."""
+
+    def __init__(self, rows: Observations, stages: TwoStages) -> None:
+        self._rows, self._stages = rows, stages
+
+    def second_stage(self, estimate: Estimate) -> Observations:
+        """The endogenous columns are their fitted values, and the response is moved so that the residuals stay."""
+        stages = self._stages
+        layout, first = stages.first_layout, stages.first
+        slopes = estimate.design.layout.by_slot(estimate.solution.centred)[stages.endogenous]
+        to_residuals = -layout.by_slot(first.centred.T)
+        to_residuals[stages.endogenous, np.arange(len(stages.endogenous))] = 1.0
+        function = partial(
+            _second_stage, first.shift, to_residuals, stages.endogenous, slopes, stages.regressors.target
+        )
+        return self._rows.mapped(function, stages.regressors, precise=isinstance(first.centred, Extended))
+
+    def first_stage_f(self, estimate: Estimate, index: int, errors: RobustErrors | None) -> float | None:
+        """The test that the instruments add nothing to the exogenous columns."""
+        stages = self._stages
+        layout, solution = stages.first_layout, stages.first.for_target(index)
+        slots = np.concatenate([[0], layout.columns[layout.intercept :], [stages.endogenous[index]]])
+        design = MatrixDesign.of(len(slots) - 2, layout.intercept, sparse=False)
+        moments, solution = stages.first_moments.select(slots), solution._replace(shift=solution.shift[slots])
+        estimator = AbsorbedLeastSquares()
+        first = replace(
+            estimate, estimator=estimator, design=design, fit=Fit(moments, solution, effects=estimate.effects)
+        )
+        if not solution.rss:  # the instruments give the column exactly, or nothing is left of it
+            return None
+        if errors:
+            first = estimator.with_robust_errors(first, self._rows.mapped(partial(_only, slots), design.layout), errors)
+        statistic = Contrast.of_effects(first)[-stages.instrument_count :].f_test().statistic
+        return statistic if math.isfinite(statistic) else None
+
+
+def _stacked(block: Block) -> Numbers:
+    with np.errstate(all="ignore"):
+        return block.stacked(any(isinstance(piece, Extended) for piece in block.pieces))
+
+
+def _only(slots: np.ndarray, chunk: Chunk) -> Block:
+    """Those slots, the last as the response."""
+    columns = _stacked(chunk.block)
+    return replace(chunk.block, predictors=[columns[slot] for slot in slots[1:-1]], responses=[columns[slots[-1]]])
+
+
+def _second_stage(
+    shift: np.ndarray, to_residuals: Numbers, endogenous: list[int], slopes: Numbers, regressors: int, chunk: Chunk
+) -> Block:
+    with np.errstate(all="ignore"):
+        residuals = times(chunk.block, shift, to_residuals)  # of the first stages: (rows, endogenous)
+        columns = like(residuals, _stacked(chunk.block))
+        columns[endogenous] = columns[endogenous] - residuals.T
+        response = columns[-1] - residuals @ like(residuals, slopes)
+    return replace(chunk.block, predictors=[columns[1:regressors].T], responses=[response])
+
+
+def _endogenous_names(estimate: Estimate) -> list[str]:
+    assert isinstance(estimate.design, PanelDesign)
+    return [estimate.design.names[position] for position in estimate.design.endogenous]
+
+
+def _test_statistics(stages: TwoStages, df: float, n: int) -> dict[str, Any]:
+    """Wu-Hausman's F and Sargan's χ², each with its degrees of freedom; or None where there is nothing to test."""
+    (rss,), aliased = stages.second[1].rss, stages.second[1].aliased
+    added, remaining, count = stages.control_function()
+    estimated = np.count_nonzero(np.isin(stages.regressors.columns[~aliased], stages.endogenous))
+    spare = stages.instrument_count - int(estimated)
+    has_hausman, df = count > 0 and df > count and remaining > 0, float(df)
+    return {
+        "wu_hausman": [added / count / (remaining / (df - count)), count, df - count] if has_hausman else None,
+        "sargan": [n * stages.explained_residuals() / float(rss), spare] if spare > 0 and rss > 0 else None,
+    }
+
+
+def _require_enough(instruments: int, endogenous: list[str], kind: type[Exception], cause: str = "") -> None:
+    if instruments < len(endogenous):
+        raise kind(
+            f"There are too few instruments: {counted(instruments, 'instrument')} for "
+            f"{counted(len(endogenous), 'instrumented column')}, {listing(endogenous)}.{cause} "
+            "Give at least one for each."
+        )
+
+
+def _require_identified(design: PanelDesign, sums: SummedRows, stages: TwoStages) -> None:
+    """A column that has no estimate must be one that least squares would have had none for."""
+    aliased = stages.second[1].aliased
+    if not aliased.any():
+        return
+    own = sums.layout._replace(columns=design.layout.columns)
+    _, plain = solve_accurately(replace(sums, layout=own, moments=stages.first_moments), estimates_only=True)
+    if np.count_nonzero(aliased) <= np.count_nonzero(plain.aliased):
+        return
+    names = [design.names[position] for position in design.endogenous if not plain.aliased[position]]
+    others = "the other terms or the absorbed effects" if design.absorbed else "the other terms"
+    _require_enough(stages.instrument_count, names, DataError, f" One that {others} determine does not count.")
+    raise DataError(
+        f"The instruments do not move {listing(names)} apart from the other terms, so the model is not identified. "
+        "Use other instruments."
+    )
