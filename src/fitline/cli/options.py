@@ -79,17 +79,30 @@ class Stepping:
             "--standardize/--no-standardize", help="Step, or penalise, on standardised columns.", show_default=False
         ),
     ] = None
+    start: Annotated[list[str] | None, flag("TERM=VALUE", "Start descent here, not at 0. May be repeated.")] = None
 
     def solver(self, name: str | None) -> Any:
         kinds = {"gd": fitline.GradientDescent, "sgd": fitline.StochasticGradientDescent}
         if name not in (None, "direct", *kinds):
             raise OptionError(f"--solver must be direct, gd or sgd, not {name!r}.")
-        stepped = self.learning_rate is not None or self.steps is not None
+        stepped = self.learning_rate is not None or self.steps is not None or bool(self.start)
         if name == "direct" and stepped:
-            raise OptionError("--learning-rate and --steps are for descent. Use --solver gd.")
+            raise OptionError("--learning-rate, --steps and --start are for descent. Use --solver gd.")
         if name is None and stepped:
             name = "gd"
-        return kinds[name](**asdict(self)) if name in kinds else None
+        return kinds[name](**asdict(self) | {"start": self._starting_values()}) if name in kinds else None
+
+    def _starting_values(self) -> dict[str, float] | None:
+        values = {}
+        for pair in self.start or []:
+            term, _, value = pair.rpartition("=")  # a term may have "=" in it, and a number cannot
+            try:
+                values[term] = float(value)
+            except ValueError:
+                term = ""
+            if not term:
+                raise OptionError(f"--start takes a term and a number, such as area=100, not {pair!r}.")
+        return values or None
 
 
 @dataclass

@@ -49,8 +49,8 @@ class Bowl:
         self.hessian = self.to_centred.T @ rounded(self.problem.gram) @ self.to_centred / n
         self.greatest_curvature = float(np.linalg.eigvalsh(self.hessian)[-1])
         # The least curvature comes from the inverse, where it is the greatest and so is accurate.
-        inverse_root = np.linalg.solve(self.to_centred, rounded(direct.factor)[self.kept][:, self.kept])
-        least = 1 / (n * float(np.linalg.eigvalsh(inverse_root @ inverse_root.T)[-1]))
+        self.inverse_root = np.linalg.solve(self.to_centred, rounded(direct.factor)[self.kept][:, self.kept])
+        least = 1 / (n * float(np.linalg.eigvalsh(self.inverse_root @ self.inverse_root.T)[-1]))
         self.least_curvature = min(least, self.greatest_curvature)
 
     @property
@@ -178,10 +178,7 @@ class _Pace(NamedTuple):
 
         limit, advice = bowl.largest_stable_rate, _advice(settings, bowl)
         if rate >= limit:
-            raise ConvergenceError(
-                f"Gradient descent diverges at learning rate {rate:g}: each step overshoots by more than the last. The "
-                f"largest stable rate is {limit:.4g}. Use less than that, or leave the rate out.{advice}"
-            )
+            raise ConvergenceError(divergence(settings, bowl))
         if settings.steps is not None or pace.steps_needed <= MOST_STEPS:
             return pace
         if settings.learning_rate:
@@ -200,6 +197,15 @@ class _Pace(NamedTuple):
     def steps_text(self) -> str:
         count = float(f"{math.ceil(self.steps_needed):.2g}")
         return f"{count:,.0f}" if count < 1e12 else number(count)
+
+
+def divergence(settings: DescentSettings, bowl: Bowl) -> str:
+    """The refusal of a rate that is too large."""
+    return (
+        f"Gradient descent diverges at learning rate {settings.learning_rate:g}: each step overshoots by more than the "
+        f"last. The largest stable rate is {bowl.largest_stable_rate:.4g}. Use less than that, or leave the rate "
+        f"out.{_advice(settings, bowl)}"
+    )
 
 
 def _advice(settings: DescentSettings, bowl: Bowl) -> str:
