@@ -342,7 +342,8 @@ def explain(
     Print the result, or write it as a page with `.save(path)`.
 
     Args:
-        solver: the descent to show. Left out, one is chosen that takes a few steps.
+        solver: the descent to show, always in plain steps. A rate, and whether to standardise, are chosen if it leaves
+            them out. With `steps`, even a rate that diverges is shown.
         formula, data, where, weights, frequencies: as in `fit`.
 
     Example:
@@ -351,12 +352,14 @@ def explain(
         ...
     """
     from .report.explanation import explained
+    from .report.explanation.repeating import Call
 
     if solver is not None and not isinstance(solver, GradientDescent):
         raise OptionError(f"explain shows gradient descent, so solver must be GradientDescent(...), not {solver!r}.")
     (specification,), source = specify([formula], data, where=where, weights=weights, frequencies=frequencies)
     observations = specification.observations(source)
-    return explained(specification.fit(observations), observations, solver)
+    call = Call(formula, data, {"where": where, "weights": weights, "frequencies": frequencies})
+    return explained(specification.fit(observations), observations, solver or GradientDescent(), call)
 
 
 @with_serial_blas

@@ -90,7 +90,8 @@ class Stepping:
             raise OptionError("--learning-rate, --steps and --start are for descent. Use --solver gd.")
         if name is None and stepped:
             name = "gd"
-        return kinds[name](**asdict(self) | {"start": self._starting_values()}) if name in kinds else None
+        settings: dict[str, Any] = asdict(self) | {"start": self._starting_values()}
+        return kinds[name](**settings) if name in kinds else None
 
     def _starting_values(self) -> dict[str, float] | None:
         values = {}

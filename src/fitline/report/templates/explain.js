@@ -1,127 +1,120 @@
-const BLUE = "#2f6690", RED = "#d1495b", FRAME = {left: 72, right: 448, top: 10, bottom: 294};
-const [rate, step, play] = ["rate", "step", "play"].map(id => document.getElementById(id));
-const show = value => String(Number(value.toPrecision(5))).replace(/^(-?\d)(\d{9,})$/, () => value.toExponential(2));
-const say = (id, text) => { document.getElementById(id).textContent = text; };
+// The controls, and the words that go with the pictures. All that is shown follows from the rate, the step and the start.
 
-function add(parent, tag, attributes, text) {
-  const element = document.createElementNS(parent.namespaceURI, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  if (text !== undefined) element.textContent = text;
-  return parent.appendChild(element);
+const [rate, step, next, play, reset] = ["rate", "step", "next", "play", "reset"].map(byId);
+let dragged = null, timer = null;
+
+function restart(own, slack) {
+  pause();
+  dragged = tidied(own, slack);
+  step.value = 0;
+  update();
 }
 
-function span(values, margin = 0.08) {
-  const low = Math.min(...values), high = Math.max(...values), pad = (high - low || Math.abs(low) || 1) * margin;
-  return [low - pad, high + pad];
+const drawFit = data.isLine ? linePicture(restart) : fittedPicture();
+const drawBowl = bowlPicture("bowl", data.bowl, restart);
+const drawValley = data.valley && bowlPicture("valley", data.valley, restart);
+
+function readout(state, at) {
+  const {bowl} = data, digits = digitsFor(bowl, state), more = data.hidden ? `, and ${data.hidden} more` : "";
+  const lines = [`Step ${at}: ${listed(data.symbols, state.own, digits.own, data.finest)}${more}`];
+  if (bowl.standardized) lines.push(`Standardised: ${listed(bowl.symbols, state.point, digits.point, bowl.finest)}${more}`);
+  lines.push(`Cost J = ${show(state.cost, 5, data.finestCost)} (the least is ${show(data.least)})`);
+  return lines.join("\n");
 }
 
-function ticks([low, high]) {
-  const rough = (high - low) / 5, unit = 10 ** Math.floor(Math.log10(rough));
-  const gap = unit * [1, 2, 5, 10].find(multiple => multiple * unit >= rough), first = Math.ceil(low / gap);
-  return Array.from({length: Math.floor(high / gap) - first + 1}, (_, index) => Number(((first + index) * gap).toPrecision(14)));
+// A predictor's mean and scale, in enough digits to convert any step with.
+function standardUnits(j) {
+  const digits = 10 + clamp(Math.round(Math.log10(Math.abs(data.centres[j]) / data.scales[j])), 0, 7);
+  const scale = `s = ${show(data.scales[j], digits)}`;
+  return data.intercept ? `x̄ = ${show(data.centres[j], digits)} and ${scale}` : scale;
 }
 
-// Draws the axes, and returns functions that draw in the data's units, clipped to the frame.
-function canvas(id, across, up, xTitle, yTitle) {
-  const svg = document.getElementById(id), {left, right, top, bottom} = FRAME;
-  const limited = pixels => Math.max(-1e6, Math.min(1e6, pixels));
-  const x = value => limited(left + (value - across[0]) / (across[1] - across[0]) * (right - left));
-  const y = value => limited(bottom - (value - up[0]) / (up[1] - up[0]) * (bottom - top));
-  const compact = new Intl.NumberFormat("en", {notation: "compact", maximumSignificantDigits: 12});
-  const label = value => Math.abs(value) >= 1e15 ? value.toExponential() : Math.abs(value) >= 1e4 ? compact.format(value) : String(value);
-  svg.replaceChildren();
-  for (const value of ticks(across)) {
-    add(svg, "line", {x1: x(value), x2: x(value), y1: top, y2: bottom, stroke: "#eceff3"});
-    add(svg, "text", {x: x(value), y: bottom + 17, "text-anchor": "middle"}, label(value));
+// How the bowl's coordinates turn into the data's own units.
+function conversion() {
+  const z = data.intercept ? "z = (x − x̄) / s" : "z = x / s";
+  if (!data.isLine) return `The steps are on ${z}. So each slope b is b′ / s${data.intercept ? ", and b0 = b0′ − Σ b x̄" : ""}.`;
+  if (!hasSlope) return "";
+  return `The steps are on ${z}, with ${standardUnits(data.symbols.length - 1)}. So m = m′ / s${data.intercept ? " and c = c′ − m x̄" : ""}.`;
+}
+
+// The command, if there is one, and the Python call.
+function showCode(lead, bowl, chosen, steps) {
+  const {mark} = bowl.code, values = {rate: chosen.text, steps, ...dragged};
+  add(byId("repeat"), "p", {}, lead);
+  for (const template of bowl.code[dragged ? "dragged" : "first"]) {
+    const text = template.split(mark).map((piece, index) => index % 2 ? values[piece] : piece).join("");
+    add(add(byId("repeat"), "pre"), "code", {}, text);
   }
-  for (const value of ticks(up)) {
-    add(svg, "line", {x1: left, x2: right, y1: y(value), y2: y(value), stroke: "#eceff3"});
-    add(svg, "text", {x: left - 5, y: y(value) + 4, "text-anchor": "end"}, label(value));
-  }
-  add(svg, "text", {x: (left + right) / 2, y: 334, "text-anchor": "middle"}, xTitle);
-  add(svg, "text", {transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)`, "text-anchor": "middle"}, yTitle);
-  const box = {x: left, y: top, width: right - left, height: bottom - top};
-  add(add(svg, "clipPath", {id: `${id}-clip`}), "rect", box);
-  add(svg, "rect", {...box, fill: "none", stroke: "#cbd2dc"});
-  const area = add(svg, "g", {"clip-path": `url(#${id}-clip)`});
-  return {
-    dot: ([a, b], r, fill, opacity = 1) => add(area, "circle", {cx: x(a), cy: y(b), r, fill, opacity}),
-    path: (points, stroke, width, opacity = 1) => add(area, "polyline", {
-      points: points.map(([a, b]) => `${x(a)},${y(b)}`).join(" "), fill: "none", stroke, "stroke-width": width, opacity,
-    }),
-  };
-}
-
-function drawFit(run, at) {
-  const few = data.y.length < 40, [c, m] = data.intercept ? run.estimates[at] : [0, run.estimates[at][0]];
-  const xs = data.simple ? data.x : run.fitted[at], up = span([...data.y, 0]), across = data.simple ? span(data.x) : up;
-  const line = data.simple ? value => c + m * value : value => value;
-  const draw = canvas("fit", across, up, data.simple ? data.xName : `Fitted ${data.yName}`, data.yName);
-  xs.forEach((value, row) => draw.path([[value, data.y[row]], [value, line(value)]], RED, 1, few ? 0.6 : 0.18));
-  xs.forEach((value, row) => draw.dot([value, data.y[row]], few ? 5 : 2.5, BLUE, few ? 1 : 0.6));
-  draw.path(across.map(value => [value, line(value)]), RED, 2.5);
-  say("fit-title", data.simple ? "The line and its residuals" : "Observed against fitted, with the residuals");
-}
-
-function drawBowl(run, at) {
-  const {hessian, bottom, least} = data, start = run.points[0];
-  const names = data.symbols.map(name => data.standardized ? `${name}, on standardised columns` : name);
-  let draw, path;
-  if (!hessian) {
-    path = run.costs.map((cost, index) => [index, cost]);
-    draw = canvas("bowl", span([0, run.costs.length - 1], 0.02), span([0, 1.3 * run.costs[0]], 0.02), "Step", "Cost J");
-    draw.path([[0, least], [run.costs.length, least]], BLUE, 1);
-    say("bowl-title", "The cost by step, above its least value");
-  } else if (hessian.length === 1) {
-    const reach = 1.5 * Math.abs(start[0] - bottom[0]) || 1, cost = move => least + hessian[0][0] * move * move / 2;
-    path = run.costs.map((value, index) => [run.points[index][0], value]);
-    draw = canvas("bowl", [bottom[0] - reach, bottom[0] + reach], span([0, cost(reach)], 0.04), names[0], "Cost J");
-    draw.path(Array.from({length: 101}, (_, i) => (i / 50 - 1) * reach).map(move => [bottom[0] + move, cost(move)]), BLUE, 2);
-    say("bowl-title", "The cost bowl");
-  } else {
-    const [[a, b], [, d]] = hessian, height = Math.max(run.costs[0] - least, 1e-300);
-    const reach = [a, d].map((curvature, i) => 1.25 * Math.max(Math.abs(start[i] - bottom[i]), Math.sqrt(2 * height / curvature)));
-    path = run.points;
-    draw = canvas("bowl", ...bottom.map((centre, i) => [centre - reach[i], centre + reach[i]]), names[0], names[1]);
-    for (const share of [0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5]) {
-      const radius = share * Math.sqrt(2 * height);
-      draw.path(Array.from({length: 361}, (_, degrees) => {
-        const up = radius * Math.sin(degrees * Math.PI / 180) / Math.sqrt(Math.max(d - b * b / a, 1e-12 * d));
-        return [bottom[0] + radius * Math.cos(degrees * Math.PI / 180) / Math.sqrt(a) - up * b / a, bottom[1] + up];
-      }), BLUE, 1, 0.5);
-    }
-    draw.dot(bottom, 3, BLUE);
-    say("bowl-title", "The cost bowl from above: each ring is one cost");
-  }
-  draw.path(path, RED, 1, 0.15);
-  draw.path(path.slice(0, at + 1), RED, 1.5);
-  path.slice(0, at).forEach(point => draw.dot(point, 2.5, RED));
-  draw.dot(path[at], 6, RED);
 }
 
 function update() {
-  const run = data.runs[rate.selectedIndex];
-  step.max = run.costs.length - 1;
-  const at = Number(step.value), values = data.symbols.map((name, i) => `${name} = ${show(run.estimates[at][i])}`);
-  say("readout", `Step ${at}: ${values.join(", ")}\nCost J = ${show(run.costs[at])} (the least is ${show(data.least)})`);
-  drawFit(run, at);
-  drawBowl(run, at);
+  const chosen = data.rates[rate.selectedIndex], start = dragged ?? data.start, path = walk(data.bowl, chosen, start);
+  step.max = path.length - 1;
+  const at = Number(step.value), steps = at || path.length - 1, extent = at ? `as far as step ${at}` : `for ${steps} steps`;
+  next.disabled = step.value === step.max;
+  drawFit(path, at, chosen);
+  drawBowl(path, at);
+  say("readout", readout(path[at], at));
+  byId("readout").style.minHeight = getComputedStyle(byId("readout")).height;  // or the pictures would jump under a drag
+  say("effect", `α = ${chosen.text} (${chosen.label}). ${chosen.effect} Rates above ${show(data.bowl.limit)} diverge.`);
+  byId("repeat").replaceChildren();
+  showCode(`To repeat this run ${extent}${data.proviso}:`, data.bowl, chosen, steps);
+  if (!drawValley) return;
+
+  const {valley} = data, rawPath = walk(valley, valley.rate, start), rawAt = Math.min(at, rawPath.length - 1), state = rawPath[rawAt];
+  drawValley(rawPath, rawAt);
+  const values = listed(data.symbols, state.own, digitsFor(valley, state).own, data.finest);
+  note("valley", `A second run from the same start, without standardising, at α = ${valley.rate.text}. ` +
+    `Rates above ${show(valley.limit)} diverge here. After ${rawAt} of its steps, ${values} and ` +
+    `J = ${show(state.cost, 5, data.finestCost)}.\n${data.isDrawable ? drawValley.note ?? "" : ""}`);
+  showCode("And the run without standardising:", valley, valley.rate, steps);
 }
 
-let timer = null;
-function toggle() {
-  if (!timer && step.value === step.max) step.value = 0;
-  timer = timer ? clearInterval(timer) : setInterval(() => {
-    step.stepUp();
-    update();
-    if (step.value === step.max) toggle();
-  }, 160);
-  play.textContent = timer ? "Pause" : "Play";
+function advance() {
+  step.stepUp();
+  update();
+  if (step.value === step.max) pause();
 }
 
-for (const run of data.runs) rate.add(new Option(run.label, run.label, run.chosen, run.chosen));
-const sample = data.y.length < data.rows ? ` The picture shows ${data.y.length} of the ${data.rows.toLocaleString("en")} rows; the cost is that of them all.` : "";
-say("footnote", `These are plain steps, without momentum. Rates above ${show(data.limit)} diverge.${sample}`);
-rate.oninput = step.oninput = update;
-play.onclick = toggle;
+function pause() {
+  clearInterval(timer);
+  timer = null;
+  play.textContent = "Play";
+  byId("readout").setAttribute("aria-live", "polite");
+}
+
+play.onclick = () => {
+  if (timer) return pause();
+  if (step.value === step.max) step.value = 0;
+  update();
+  timer = setInterval(advance, data.steps > 100 ? 50 : 200);
+  play.textContent = "Pause";
+  byId("readout").setAttribute("aria-live", "off");
+};
+next.onclick = advance;
+reset.onclick = () => {
+  pause();
+  dragged = null;
+  step.value = 0;
+  update();
+};
+rate.oninput = rate.onchange = step.oninput = update;
+addEventListener("pageshow", () => setTimeout(update));  // after Back, a browser may put old values into the controls
+
+data.rates.forEach(({text, label}, index) => {
+  const name = `α = ${text} (${label})`;
+  rate.add(new Option(name, name, index === data.chosen, index === data.chosen));
+});
+const bowlName = data.isDrawable ? "The cost bowl" : "The cost by step";
+say("bowl-title", data.bowl.standardized ? `${bowlName}, standardised` : bowlName);
+note("bowl", `${data.bowl.standardized ? conversion() : "The steps are in the data's own units."}\n${drawBowl.note ?? ""}`);
+if (drawValley) say("valley-title", data.isDrawable && data.valley.elongation > 3 ? "The valley in raw units" : "The same in raw units");
+const footnotes = data.isLine ? [] : data.symbols.map((symbol, j) => {
+  if (data.intercept && !j) return `${symbol} is the intercept.`;
+  return `${symbol} is for ${data.names[j]}${data.bowl.standardized ? `, with ${standardUnits(j)}` : ""}.`;
+});
+if (data.y.values.length < data.rows) {
+  footnotes.push(`The picture shows ${data.y.values.length} of the ${data.rows.toLocaleString("en")} rows. The cost is that of them all.`);
+}
+say("footnote", footnotes.join(" "));
 update();
