@@ -82,3 +82,22 @@ def test_checks_and_tables(case):
     same_table(model.anova(), expected["anova_type2"])
     if expected["vif"]:
         same_table(model.vif(), expected["vif"])
+
+
+@pytest.mark.parametrize("index", range(5))
+@pytest.mark.parametrize("errors", ["classical", "hc1", "cluster"])
+def test_absorbed_effects_and_instruments(index, errors):
+    case = [each for each in reference_json("r-models/cases.json") if each["kind"] in ("absorbed", "instruments")][
+        index
+    ]
+    se, expected = fitline.Cluster(case["cluster"]) if errors == "cluster" else errors, case["expected"]
+    model = fitline.fit(case["formula"], REFERENCE / "r-models" / case["file"], weights=case["weights"], se=se)
+    names = [name.replace("Intercept", "(Intercept)") for name in model.names]
+    assert model.n == expected["n"] and set(names) == set(expected["estimates"])
+    close(model.estimates, [expected["estimates"][name] for name in names])
+    close(model.std_errors, [expected["std_errors"][errors][name] for name in names])
+    if case["kind"] == "absorbed":
+        close([model.r_squared, model.within_r_squared], [expected["r_squared"], expected["within_r_squared"]])
+    elif errors == "classical":
+        close(list(model.first_stage_f.values()), expected["first_stage_f"])
+        close([model.wu_hausman.statistic, model.sargan.statistic], [expected["wu_hausman"], expected["sargan"]])

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..block import Block, Layout
 from ..errors import DataError
-from ..extended import Extended, Numbers, extend, rounded, running_roundoff
+from ..extended import ALL_SLICES, ROUNDOFF, Extended, Numbers, extend, rounded, running_roundoff
 from ..moments import Moments, moments_of
 from ..moments.levels import less_levels
 from ..rows.observations import Observations
@@ -62,10 +62,9 @@ class Absorption:
         products[0, 1:] = products[1:, 0] = 0
         products[0, 0] = self.raw.weight
         longest_sum = found.heaviest / self.raw.weight * self.tally.rows
+        self._unsolved, self._input_rounding = projected.errors, input_rounding(self._raw_problem).max()
         unsolved = np.max(projected.errors[1:] / np.maximum(self.raw.gross_squares[1:], 1e-300))
-        roundoff = (
-            self.raw.roundoff + running_roundoff(longest_sum) + unsolved + input_rounding(self._raw_problem).max()
-        )
+        roundoff = self.raw.roundoff + running_roundoff(longest_sum) + unsolved + self._input_rounding
         # The squares that cancelled stay as the gross ones, so that the ladder of precision sees what was lost.
         self.moments = self.raw._replace(
             shift=np.zeros(len(self.shift)), dense_products=products, roundoff=min(roundoff, 1)
@@ -74,8 +73,8 @@ class Absorption:
     def rows(self, *, with_offset: bool = False) -> Observations:
         """The within rows. The offset of each is what was taken from its response."""
         function = partial(_less_effects, self.factors, self.shift, self.effects, with_offset)
-        precise, most_rows = isinstance(self.effects[0], Extended), max(_RUN_VALUES // len(self.shift), 1024)
-        return self.observations.mapped(function, precise=precise, most_rows=most_rows)
+        most_rows = max(_RUN_VALUES // len(self.shift), 1024)
+        return self.observations.mapped(function, precise=self._is_refined, most_rows=most_rows)
 
     def summed(self) -> WithinRows:
         return WithinRows(
@@ -84,7 +83,7 @@ class Absorption:
 
     def refine(self) -> None:
         """Absorb what is left of the effects in the within rows, a pass at a time, until that is only rounding."""
-        if isinstance(self.effects[0], Extended):
+        if self._is_refined:
             return
         self.effects = list(map(extend, self.effects))
         zeros, raw_squares = np.zeros(len(self.shift)), self.raw.gross_squares
@@ -99,10 +98,16 @@ class Absorption:
                 return
 
     def precise_moments(self, slices: int) -> Moments:
-        """A column of which no more than rounding is left is made exactly 0."""
-        self.refine()
+        """Those of the within rows themselves. A column of which no more than rounding is left is made exactly 0."""
+        if slices == ALL_SLICES:
+            self.refine()
         moments = self.rows().reduce(lambda chunk: moments_of(chunk.block, slices), Moments.merge)
         moments = moments.about(np.zeros(len(self.shift)))
+        if not self._is_refined:  # each value was then rounded at its size before the effects were taken out
+            with np.errstate(all="ignore"):
+                squares = rounded(moments.squares())
+                lost = ROUNDOFF * np.sqrt(self.raw.gross_squares / squares) + self._unsolved / squares
+            return moments._replace(roundoff=float(np.fmin(lost[1:].max() + self._input_rounding, 1)))
         gone = np.flatnonzero(rounded(moments.squares()) <= self.uncertainty() ** 2)
         products, gross = moments.dense_products.copy(), moments.gross_squares.copy()
         products[gone] = products[:, gone] = 0.0
@@ -121,6 +126,10 @@ class Absorption:
             if between >= (1 - 1e-10) * self.raw.squares()[slot]:
                 return [factor.label]
         return [factor.label for _, factor, _ in in_order]
+
+    @property
+    def _is_refined(self) -> bool:
+        return isinstance(self.effects[0], Extended)
 
     def _sum(self, observations: Observations) -> PanelSums:
         found = sum_by_level(observations, self.factors, self.shift, with_pairs=True)

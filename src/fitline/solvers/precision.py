@@ -121,18 +121,19 @@ def solve_accurately(
 
 def accurate_rss(rows: SummedRows, shift: np.ndarray, centred: Numbers) -> float:
     """The weighted sum of squared errors on the rows, at coefficients that were found elsewhere, about `shift`."""
-
-    def attempt(moments: Moments) -> tuple[float, float]:
-        problem = Problem.of(moments.about(shift), rows.layout)
-        rss = float(problem.rss(centred[None])[0])
-        noise = problem.roundoff * float(problem.gross_rss(rounded(centred))[0])
-        return rss, noise / rss if rss else math.inf
-
-    rss, error = attempt(rows.moments)
+    rss, error = rss_at(rows.moments, rows.layout, shift, centred)
     for slices in _slices_to_try(rows, error):
         if error > rows.goal:
-            rss, error = attempt(rows.resummed(slices))
+            rss, error = rss_at(rows.resummed(slices), rows.layout, shift, centred)
     return rss
+
+
+def rss_at(moments: Moments, layout: Layout, shift: np.ndarray, centred: Numbers) -> tuple[float, float]:
+    """The same from these moments alone, and its relative error."""
+    problem = Problem.of(moments.about(shift), layout)
+    rss = float(problem.rss(centred[None])[0])
+    noise = problem.roundoff * float(problem.gross_rss(rounded(centred))[0])
+    return rss, noise / rss if rss else math.inf
 
 
 def worst_errors(solutions: Solutions, n: float, rss_errors: Numbers | None = None) -> np.ndarray:

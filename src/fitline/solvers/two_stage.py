@@ -8,11 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from ..block import Layout
-from ..extended import Numbers, like, rounded
+from ..extended import ALL_SLICES, Numbers, like, rounded
 from ..moments import Moments
 from .aliases import solve_choosing_aliases
-from .precision import PROMISE, SummedRows, accurate_rss, solve_accurately
+from .precision import PROMISE, SummedRows, rss_at, solve_accurately
 from .solution import Solutions
+
+_EXACT = 0.25  # a residual sum that is this much in doubt, in the greatest precision, is 0
 
 
 class TwoStages:
@@ -40,14 +42,22 @@ class TwoStages:
     @cached_property
     def second(self) -> tuple[Moments, Solutions]:
         """In the regressors' layout, with fitted values for the endogenous. The residual sum is the model's own."""
+        moments, solutions, rss_error = self._second_stage()
+        if rss_error > PROMISE:  # the residual sum is not at a minimum, so the estimates' own last digits count too
+            self.resummed(ALL_SLICES)
+            moments, solutions, rss_error = self._second_stage()
+        return moments, solutions._replace(rss=np.zeros(1)) if rss_error > _EXACT else solutions
+
+    def _second_stage(self) -> tuple[Moments, Solutions, float]:
+        """With the relative error of the residual sum."""
         slots = np.append(np.arange(self.regressors.target), self.response)
         slots[self.endogenous] = self.response + 1 + np.arange(len(self.endogenous))
         moments, solutions = solve_choosing_aliases(self._with_fitted(slots, self.regressors), estimates_only=True)
         own = self._rows.layout._replace(columns=self.regressors.columns)
         shift = self.first.shift.copy()
         shift[[*range(self.regressors.target), self.response]] = solutions.shift
-        rss = accurate_rss(replace(self._rows, layout=own, moments=self.first_moments), shift, solutions.centred[0])
-        return moments, solutions._replace(rss=np.array([rss]))
+        rss, error = rss_at(self.first_moments, own, shift, solutions.centred[0])
+        return moments, solutions._replace(rss=np.array([rss])), error
 
     def control_function(self) -> tuple[float, float, int]:
         """Least squares with the fitted values as more regressors: what they add, the residual sum, and their df."""

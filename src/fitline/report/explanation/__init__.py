@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ...display import wrapped
-from ...errors import DataError
+from ...errors import DataError, FormulaError
 from ...estimate import Estimate
+from ...formula.panel import PanelDesign
 from ...rows.observations import Observations
 from ...solvers.iteration import DescentSettings
 from ...threads import with_serial_blas
@@ -67,9 +68,14 @@ class Explanation:
 
 def explained(direct: Estimate, observations: Observations, settings: DescentSettings, call: Call) -> Explanation:
     """`direct` is the least-squares fit to the observations."""
+    if isinstance(direct.design, PanelDesign):
+        raise FormulaError(
+            "explain works through least squares on the terms as written, and not absorbed effects or instruments. "
+            "Remove the parts after |, and write a small factor as C(...)."
+        )
     if not direct.rank:
         raise DataError("Every term is 0 on every row, so there is nothing to derive.")
-    warnings = direct.tally.loss_warning()
+    warnings = direct.warnings
     sentences = [*meanings(direct), *words.notes(direct)[len(warnings) :]]
     notation = Notation(direct, observations.source.readings)
     with localcontext(ARITHMETIC), np.errstate(all="ignore"):  # a run may be asked to diverge
