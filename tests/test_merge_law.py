@@ -17,10 +17,14 @@ from hypothesis import strategies as st
 
 import fitline
 from fitline.diagnostics import check, correlation, influential, normality
+from fitline.effects.factors import factors_of
+from fitline.effects.pairs import Pairs
+from fitline.effects.summing import PanelSums
 from fitline.extended import ALL_SLICES, rounded
 from fitline.formula import Formula
 from fitline.formula.learning import PassSummary, first_draft
-from fitline.inference.covariance import cluster, confined, fixed_rows, hac, hc
+from fitline.inference.covariance import confined, fixed_rows, hac, hc
+from fitline.inference.covariance.cluster_scores import ByCluster, ClusterScores, ScorePass
 from fitline.inference.fingerprint import Fingerprint
 from fitline.inference.projection import Projection
 from fitline.moments import KeyedSums, Moments, moments_of
@@ -53,6 +57,12 @@ PROJECTION = Projection(SPECIFICATION.fit(OBSERVATIONS))
 FOLDS = folds.seeded_folds(3, 0, OBSERVATIONS)
 (SEVERAL,), SEVERAL_SOURCE = specify(["y + f + z ~ x"], FRAME, several_responses=True)
 SEVERAL_DESIGNS = responses.designs_by_pattern(SEVERAL.template, SEVERAL_SOURCE, SEVERAL.selection, 100)
+(PANEL,), PANEL_SOURCE = specify(["y ~ x | firm + year"], FRAME, weights="w")
+PANEL_RECIPE, FACTORS = PANEL.observations(PANEL_SOURCE).recipe, factors_of(PANEL_SOURCE, [["firm"], ["year"]])
+
+
+def panel_sums(start, stop):
+    return PanelSums.of(PANEL_RECIPE, FACTORS, np.zeros(3), True, PANEL_SOURCE.whole.slice(start, stop))
 
 
 def of_chunk(function):
@@ -66,7 +76,7 @@ def held_out_scores(chunk):
 
 
 def by_cluster(chunk):
-    return cluster._ByCluster.of(PROJECTION, [Keys.of(SOURCE, "firm")], 1.0, chunk)
+    return ScorePass(PROJECTION, RECIPE, [Keys.of(SOURCE, "firm")], 1.0).of_batch(chunk.batch)
 
 
 def cluster_scores(chunk):
@@ -92,10 +102,12 @@ SUMMARIES = {
     PassSummary: of_chunk(lambda chunk: DRAFT.summarise(chunk.batch, chunk.keep, None)),
     learning.Seen: of_chunk(lambda chunk: learning.look(SELECTION, DRAFT, chunk.batch)),
     folds.FoldSums: of_chunk(partial(folds._sum_chunk, FOLDS, 0, False)),
+    PanelSums: panel_sums,
+    Pairs: lambda start, stop: panel_sums(start, stop).pairs[0],
     responses.ByPattern: by_pattern,
     hc.ScoreMoments: of_chunk(partial(hc.Heteroskedastic("HC3")._score_moments, PROJECTION, 1.0)),
-    cluster.ClusterScores: of_chunk(cluster_scores),
-    cluster._ByCluster: of_chunk(by_cluster),
+    ClusterScores: of_chunk(cluster_scores),
+    ByCluster: of_chunk(by_cluster),
     confined.Confinement: of_chunk(lambda chunk: by_cluster(chunk).confinements[0]),
     hac.LaggedProducts: of_chunk(lambda chunk: hac.NeweyWest(4)._summaries(PROJECTION, 1.0, chunk)[0]),
     fixed_rows.FixedRows: of_chunk(lambda chunk: hac.NeweyWest(4)._summaries(PROJECTION, 1.0, chunk)[1]),
@@ -118,6 +130,10 @@ def contents(summary):
     if isinstance(summary, Moments):
         slots = np.arange(summary.dense_products.shape[1])
         return rounded(summary.extended().about(np.zeros(len(summary.shift))).gram(slots))
+    if isinstance(summary, Pairs):
+        return summary.sparse().toarray()
+    if isinstance(summary, PanelSums):  # its longest running sum depends on the runs
+        summary = summary._replace(heaviest=None)
     if isinstance(summary, learning.SeenAndSummed):
         summary = {"seen": summary.seen, "names": summary.design.names, "moments": summary.moments}
     if dataclasses.is_dataclass(summary):

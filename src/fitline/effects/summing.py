@@ -11,9 +11,10 @@ import numpy as np
 
 from ..moments import KeyedSums, Moments, moments_of
 from ..moments.levels import LevelSums
+from ..rows.keys import own_levels
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk, Recipe, Sums
-from ..sources import Batch, Categories
+from ..sources import Batch
 from ..threads import merge_in_order
 from .factors import Factor
 from .pairs import Pairs
@@ -32,17 +33,13 @@ class PanelSums(NamedTuple):
         cls, recipe: Recipe, factors: Sequence[Factor], shift: np.ndarray, with_pairs: bool, batch: Batch
     ) -> PanelSums:
         codes = [factor.codes(batch) for factor in factors]
-        # A batch with few of a factor's levels has a row for only those.
-        own = [Categories.of(each) if len(factor) > 4 * batch.size else None for factor, each in zip(factors, codes)]
-        keys = [np.arange(len(factor)) if found is None else found.labels for factor, found in zip(factors, own)]
-        places = [each if found is None else found.codes for each, found in zip(codes, own)]
-        level_sums = LevelSums(list(map(len, keys)), shift, min(batch.size, recipe.batch_rows))
+        level_sums = LevelSums(map(own_levels, codes, map(len, factors)), shift, recipe.batch_rows)
         couples = list(combinations(range(len(factors)), 2)) if with_pairs else []
 
         def of_run(run: Batch) -> tuple[Sums, list[Pairs]]:
             chunk, moments = recipe.summed(run, _with_moments, lambda found: [found[1]])
             rows, block = slice(run.start - batch.start, run.start - batch.start + run.size), chunk.block
-            level_sums.add(block, [each[rows] for each in places])
+            level_sums.add(block, rows)
             used = slice(None) if block.keep is None else block.keep
             kept = [each[rows][used] for each in codes] if couples else []
             weights = None if block.weights is None else block.weights[used]
@@ -53,11 +50,7 @@ class PanelSums(NamedTuple):
             map(of_run, batch.runs(recipe.batch_rows)),
             lambda first, second: (first[0].merge(second[0]), list(map(Pairs.merge, first[1], second[1]))),
         )
-        by_level = []
-        for its_keys, table in zip(keys, level_sums.tables()):
-            first = int(its_keys.searchsorted(0))  # past the code of a missing label
-            by_level.append(KeyedSums(its_keys[first:], table[first:]))
-        return cls(sums, by_level, pairs, level_sums.heaviest())
+        return cls(sums, level_sums.keyed(), pairs, level_sums.heaviest())
 
     def merge(self, other: PanelSums) -> PanelSums:
         return PanelSums(

@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from ..block import Block, Layout
+from ..block import Layout
 from ..errors import DataError
 from ..extended import ALL_SLICES, ROUNDOFF, Extended, Numbers, extend, rounded, running_roundoff
 from ..moments import Moments, moments_of
-from ..moments.levels import less_levels
 from ..rows.observations import Observations
-from ..rows.recipe import Chunk
 from ..rows.summed import SummedObservations, require_range
 from ..solvers.direct import alias_noise, input_rounding
 from ..solvers.precision import ResidualSums
 from ..solvers.problem import Problem
 from ..solvers.solution import Solutions
 from ..threads import ordered_map
-from .factors import Factor, factors_of
+from .factors import factors_of
+from .linear_map import LinearMap
 from .pairs import Pairs
 from .singletons import without_singletons
 from .summing import PanelSums, sum_by_level
 from .system import EffectsSystem
 
 _MOST_REFINEMENTS = 5
-_RUN_VALUES = 2**18  # of rows with their effects taken out, so that they stay in the cache
 
 
 class Absorption:
@@ -55,6 +51,8 @@ class Absorption:
         self.system = EffectsSystem([table[:, 0].copy() for table in self._sums], pairs)
         projected = self.system.project(self._sums, self.raw.squares())
         self.null_vector = self.system.null_vector(projected)
+        for effects in projected.effects:
+            effects[:, 0] = 0  # so that the ones stay as they are
         self.effects: list[Numbers] = list(projected.effects)  # in extended precision, once they are refined
         self._raw_problem = Problem.of(self.raw, _everything(observations.layout))
 
@@ -72,9 +70,11 @@ class Absorption:
 
     def rows(self, *, with_offset: bool = False) -> Observations:
         """The within rows. The offset of each is what was taken from its response."""
-        function = partial(_less_effects, self.factors, self.shift, self.effects, with_offset)
-        most_rows = max(_RUN_VALUES // len(self.shift), 1024)
-        return self.observations.mapped(function, precise=self._is_refined, most_rows=most_rows)
+        return replace(self.map, with_offset=with_offset).of(self.observations)
+
+    @property
+    def map(self) -> LinearMap:
+        return LinearMap(self.shift, self.factors, self.effects)
 
     def summed(self) -> WithinRows:
         return WithinRows(
@@ -91,6 +91,8 @@ class Absorption:
             found = sum_by_level(self.rows(), self.factors, zeros)
             squares = found.sums.moments.about(zeros).squares()
             left = self.system.project(found.tables(self.factors), squares)
+            for effects in left.effects:
+                effects[:, 0] = 0
             self.effects = list(map(Extended.__add__, self.effects, left.effects))
             # The correction is itself right to ten digits of its own size, or to its estimated error.
             doubt = np.maximum(left.errors, 1e-20 * left.explained.diagonal())
@@ -183,11 +185,3 @@ def _first_means(observations: Observations) -> np.ndarray:
     some = batch.take(np.arange(0, batch.size, batch.size // 256 + 1))
     shift = moments_of(observations.recipe.chunk(some).block).shift
     return np.where(np.isfinite(shift), shift, 0.0)
-
-
-def _less_effects(
-    factors: Sequence[Factor], shift: np.ndarray, effects: Sequence[Numbers], with_offset: bool, chunk: Chunk
-) -> Block:
-    values = less_levels(chunk.block, shift, [factor.codes(chunk.batch) for factor in factors], effects)
-    offset = rounded(chunk.block.response) - rounded(values[:, -1]) if with_offset else None
-    return replace(chunk.block, predictors=[values[:, 1:-1]], responses=[values[:, -1]], offset=offset)

@@ -5,33 +5,32 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..block import Block
+from ..block import Layout
 from ..display import TIE, counted, listing, number, p_value
 from ..effects.fitted import Effects
+from ..effects.linear_map import LinearMap
 from ..effects.within import Absorption
 from ..errors import DataError, FormulaError
 from ..estimate import Covariance, Estimate, Fit, FitStatistics
-from ..extended import Extended, Numbers, like
+from ..extended import Numbers, extend, like
 from ..formula.matrix import MatrixDesign
 from ..formula.panel import PanelDesign
 from ..inference import goodness
 from ..inference.contrasts import Contrast
 from ..inference.covariance import RobustErrors
 from ..inference.instruments import instrument_tests
-from ..moments.products import times
 from ..rows.observations import Observations
-from ..rows.recipe import Chunk
 from ..rows.summed import summed
 from ..solvers.precision import SummedRows, solve_accurately
 from ..solvers.two_stage import TwoStages
 from .absorbed import AbsorbedLeastSquares, WithEffects
 
 _WEAK = 10  # Staiger and Stock's rule of thumb for the first-stage F
+_LARGE_OFFSET = 1e4  # times a column's spread: beyond it, float64 would round the fitted values too much
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class TwoStageLeastSquares(WithEffects):
         details = self._details(absorption, design.names, stages.first_moments) if absorption else {}
         details |= _test_statistics(stages, df=sums.n - np.count_nonzero(~solution.aliased), n=rows.tally.n)
         effects = Effects.of(absorption, solution) if absorption else None
-        staged = _Staged(absorption.rows() if absorption else whole, stages)
+        staged = _Staged(absorption.observations if absorption else whole, absorption, stages)
         return Fit(moments, solution, details=details, effects=effects, rows=staged)
 
     def with_errors(self, estimate: Estimate, rows: Any, errors: RobustErrors | None) -> Estimate:
@@ -119,20 +118,21 @@ class TwoStageLeastSquares(WithEffects):
 class _Staged:
     """The rows, with their instruments and without any effects, as each stage sees them."""
 
-    def __init__(self, rows: Observations, stages: TwoStages) -> None:
-        self._rows, self._stages = rows, stages
+    def __init__(self, rows: Observations, absorption: Absorption | None, stages: TwoStages) -> None:
+        self._rows, self._absorption, self._stages = rows, absorption, stages
 
     def second_stage(self, estimate: Estimate) -> Observations:
         """The endogenous columns are their fitted values, and the response is moved so that the residuals stay."""
-        stages = self._stages
-        layout, first = stages.first_layout, stages.first
+        stages, first = self._stages, self._stages.first
         slopes = estimate.design.layout.by_slot(estimate.solution.centred)[stages.endogenous]
-        to_residuals = -layout.by_slot(first.centred.T)
+        to_residuals = -stages.first_layout.by_slot(first.centred.T)  # of the first stages
         to_residuals[stages.endogenous, np.arange(len(stages.endogenous))] = 1.0
-        function = partial(
-            _second_stage, first.shift, to_residuals, stages.endogenous, slopes, stages.regressors.target
+        matrix = like(to_residuals, np.eye(stages.response + 1))
+        matrix[:, stages.endogenous] = matrix[:, stages.endogenous] - to_residuals
+        matrix[:, -1] = matrix[:, -1] - to_residuals @ like(to_residuals, slopes)
+        return self._combined(
+            matrix, np.append(np.arange(stages.regressors.target), stages.response), stages.regressors
         )
-        return self._rows.mapped(function, stages.regressors, precise=isinstance(first.centred, Extended))
 
     def first_stage_f(self, estimate: Estimate, index: int, errors: RobustErrors | None) -> float | None:
         """The test that the instruments add nothing to the exogenous columns."""
@@ -148,31 +148,21 @@ class _Staged:
         if not solution.rss:  # the instruments give the column exactly, or nothing is left of it
             return None
         if errors:
-            first = estimator.with_robust_errors(first, self._rows.mapped(partial(_only, slots), design.layout), errors)
+            first = estimator.with_robust_errors(
+                first, self._combined(np.eye(stages.response + 1), slots, design.layout), errors
+            )
         statistic = Contrast.of_effects(first)[-stages.instrument_count :].f_test().statistic
         return statistic if math.isfinite(statistic) else None
 
-
-def _stacked(block: Block) -> Numbers:
-    with np.errstate(all="ignore"):
-        return block.stacked(any(isinstance(piece, Extended) for piece in block.pieces))
-
-
-def _only(slots: np.ndarray, chunk: Chunk) -> Block:
-    """Those slots, the last as the response."""
-    columns = _stacked(chunk.block)
-    return replace(chunk.block, predictors=[columns[slot] for slot in slots[1:-1]], responses=[columns[slots[-1]]])
-
-
-def _second_stage(
-    shift: np.ndarray, to_residuals: Numbers, endogenous: list[int], slopes: Numbers, regressors: int, chunk: Chunk
-) -> Block:
-    with np.errstate(all="ignore"):
-        residuals = times(chunk.block, shift, to_residuals)  # of the first stages: (rows, endogenous)
-        columns = like(residuals, _stacked(chunk.block))
-        columns[endogenous] = columns[endogenous] - residuals.T
-        response = columns[-1] - residuals @ like(residuals, slopes)
-    return replace(chunk.block, predictors=[columns[1:regressors].T], responses=[response])
+    def _combined(self, matrix: Numbers, slots: np.ndarray, layout: Layout) -> Observations:
+        """Those slots of the rows times the matrix, which applies to them less the first stage's shift."""
+        if self._absorption:  # that shift is then 0
+            return replace(self._absorption.map, matrix=matrix[:, slots]).of(self._rows, layout)
+        moments, shift = self._stages.first_moments, self._stages.first.shift
+        if (np.abs(shift) > _LARGE_OFFSET * np.sqrt(moments.gross_squares / moments.weight)).any():
+            matrix = extend(matrix)
+        matrix[0] = matrix[0] + shift
+        return LinearMap(shift, matrix=matrix[:, slots]).of(self._rows, layout)
 
 
 def _endogenous_names(estimate: Estimate) -> list[str]:

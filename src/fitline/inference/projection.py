@@ -57,7 +57,7 @@ class Projection:
     @property
     def most_rows(self) -> int:
         design = self.estimate.design
-        return max(2**20 // design.layout.slots, 256) if self._is_orthonormal else min(design.batch_rows, 2**17)
+        return max(2**20 // design.layout.slots, 256) if self.is_orthonormal else min(design.batch_rows, 2**17)
 
     def reduce(
         self, observations: Observations, function: Callable[[Chunk], Result], merge: Callable[[Result, Result], Result]
@@ -69,7 +69,7 @@ class Projection:
     def layout(self) -> Layout:
         """Of the working coordinates, without the aliased terms."""
         own = self.estimate.design.layout
-        if not self._is_orthonormal:
+        if not self.is_orthonormal:
             return Layout(
                 own.dense, own.sparse, columns=own.columns[~self.estimate.solution.aliased], targets=own.targets
             )
@@ -79,12 +79,12 @@ class Projection:
     @cached_property
     def shift(self) -> np.ndarray:
         """Of the working coordinates."""
-        return np.zeros(self.layout.dense) if self._is_orthonormal else self.estimate.solution.shift
+        return np.zeros(self.layout.dense) if self.is_orthonormal else self.estimate.solution.shift
 
     @cached_property
     def factor(self) -> np.ndarray:
         """From working slots to effects: (slots, rank)."""
-        if not self._is_orthonormal:
+        if not self.is_orthonormal:
             return rounded(self._own_factor)
         factor = self.layout.by_slot(np.eye(self.estimate.rank))
         if self.layout.intercept:  # the ones stay as they are, and so still need scaling
@@ -93,7 +93,7 @@ class Projection:
 
     def working(self, block: Block) -> Block:
         """The block in working coordinates."""
-        if not self._is_orthonormal:
+        if not self.is_orthonormal:
             return block
         factor = extend(self._own_factor) if self._exceeds_float64 else rounded(self._own_factor)
         columns = times(block, self.estimate.solution.shift, factor[:, int(self.layout.intercept) :])
@@ -103,7 +103,7 @@ class Projection:
         working = self.working(block)
         if not variances:
             return ProjectedRows(working, self.linear.residuals(block), None)
-        if self._is_orthonormal or self.linear.precise_residuals or block.sparse:
+        if self.is_orthonormal or self.linear.precise_residuals or block.sparse:
             return ProjectedRows(working, self.linear.residuals(block), self.unit_variances(working))
         residuals, unit_variances = times_and_squares(block, self.shift, self.linear.residual_weights, self.factor)
         return ProjectedRows(block, residuals, unit_variances)
@@ -150,7 +150,7 @@ class Projection:
         return self.estimate.design.layout.by_slot(solution.factor[:, ~solution.aliased])
 
     @cached_property
-    def _is_orthonormal(self) -> bool:
+    def is_orthonormal(self) -> bool:
         most = _MOST_INFLATION_WITH_LEVELS if self.estimate.design.layout.sparse > 48 else _MOST_INFLATION
         return self._inflation(self.linear.sizes) > most or self._exceeds_float64
 

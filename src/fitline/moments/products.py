@@ -5,7 +5,7 @@ Below, z is a row less the shift. A block without responses is treated as if the
 
 import numpy as np
 
-from ..block import Block, Sparse
+from ..block import Block
 from ..extended import Extended, Numbers, extend, like, rearranged, rounded
 from ..jit import Loop, can_compile
 from ..threads import ordered_map
@@ -55,18 +55,6 @@ def quadratic(block: Block, shift: np.ndarray, matrix: np.ndarray) -> np.ndarray
         steps = len(indices) ** 2 / max(block.size, 1)
         _add_sparse_forms(steps, forms, starts, indices, rounded(values), matrix[dense:, dense:])
     return forms
-
-
-def sums_by_code(block: Block, shift: np.ndarray, codes: np.ndarray, count: int, multipliers: np.ndarray) -> np.ndarray:
-    """For each of `count` codes, the sum of its rows' dense z times their multipliers: shape (count, dense slots)."""
-    if block.compiled and block.size and can_compile():
-        from .kernels import Tiles
-
-        # These sums are the products of the dense columns with a dummy for each code.
-        dummies = Sparse(np.arange(block.size + 1), codes.astype(np.int32), multipliers, count)
-        return Tiles(block).scatter(shift, dummies, True)[0].T
-    columns = block.stacked(less=shift) * multipliers
-    return np.column_stack([np.bincount(codes, column, count) for column in columns])
 
 
 def _dense_times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:

@@ -58,6 +58,14 @@ class Keys:
         return {text: code for code, text in enumerate(self.texts())}
 
 
+def own_levels(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which of `count` levels a batch needs a sum for, and each code's place among them. Some may have no rows."""
+    if count <= max(len(codes) // 2, 256):
+        return np.arange(max(count, 1)), codes
+    found = Categories.of(codes) if len(codes) else Categories(codes, np.array([-1]))
+    return found.labels.astype(np.int64), found.codes
+
+
 def positions_in(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Where each wanted number stands among the known ones, which are in order; or -1."""
     if not len(known):

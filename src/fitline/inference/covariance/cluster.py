@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,60 +12,15 @@ from ...display import listing
 from ...effects.nesting import nested_parameters
 from ...errors import DataError, OptionError
 from ...estimate import Estimate, Sandwich
-from ...extended import rounded
-from ...moments import KeyedSums
-from ...moments.products import sums_by_code
 from ...rows.keys import Keys
 from ...rows.observations import Observations
-from ...rows.recipe import Chunk
-from ...sources import Categories
 from ..contrasts import VANISHING
-from ..projection import ProjectedRows, Projection
+from ..projection import Projection
+from .cluster_scores import ScorePass
 from .confined import Confinement
 from .sandwich import RobustErrors, lacking_errors
 
 _FEW_CLUSTERS = 30
-
-
-class ClusterScores(NamedTuple):
-    """Each cluster's summed scores, in working coordinates."""
-
-    dense: KeyedSums  # a row for each cluster
-    sparse: KeyedSums | None  # keyed by cluster * width + column
-
-    @classmethod
-    def of(cls, rows: ProjectedRows, shift: np.ndarray, codes: np.ndarray, scale: float) -> ClusterScores:
-        clusters, scores, sparse = Categories.of(codes), rows.scores(scale), rows.block.sparse
-        sums = sums_by_code(rows.block, shift, clusters.codes, len(clusters.labels), scores)
-        dense = KeyedSums(clusters.labels.astype(np.int64), sums)
-        if not sparse:
-            return cls(dense, None)
-        row_of_entry = sparse.row_of_entry()
-        cells = Categories.of(codes[row_of_entry].astype(np.int64) * sparse.width + sparse.indices)
-        totals = np.bincount(cells.codes, rounded(sparse.values) * scores[row_of_entry], len(cells.labels))
-        return cls(dense, KeyedSums(cells.labels, totals))
-
-    def merge(self, other: ClusterScores) -> ClusterScores:
-        sparse = self.sparse.merge(other.sparse) if self.sparse and other.sparse else None
-        return ClusterScores(self.dense.merge(other.dense), sparse)
-
-    @property
-    def clusters(self) -> int:
-        return len(self.dense.keys)
-
-    def meat(self, sparse_width: int) -> np.ndarray:
-        """G/(G − 1) Σ ss' over the G clusters' sums s, by slot."""
-        dense = self.dense.sums
-        products = dense.T @ dense
-        if self.sparse:
-            from scipy.sparse import csr_array
-
-            clusters, columns = np.divmod(self.sparse.keys, sparse_width)
-            places = self.dense.keys.searchsorted(clusters), columns
-            sparse = csr_array((self.sparse.sums, places), (self.clusters, sparse_width))
-            across = sparse.T @ dense
-            products = np.block([[products, across.T], [across, (sparse.T @ sparse).toarray()]])
-        return self.clusters / (self.clusters - 1) * products
 
 
 @dataclass(frozen=True, init=False)
@@ -92,9 +46,8 @@ class Cluster(RobustErrors):
 
     def sandwich(self, projection: Projection, observations: Observations, scale: float) -> tuple[Sandwich, list[str]]:
         estimate, keys = projection.estimate, Keys.of_each(observations.source, self.columns)
-        found, confinements = projection.reduce(
-            observations, partial(_ByCluster.of, projection, keys, scale), _ByCluster.merge
-        )
+        score_pass = ScorePass(projection, observations.recipe, keys, scale)
+        found, confinements = score_pass.over(observations)
         counts = [scores.clusters for scores in found[: len(keys)]]
         for name, count in zip(self.columns, counts):
             if count < 2:
@@ -104,8 +57,7 @@ class Cluster(RobustErrors):
                 )
         nested = nested_parameters(estimate.effects, observations, keys) if estimate.effects else 0
         adjustment = (estimate.tally.n - 1) / max(estimate.df_resid + nested, 1)
-        factor = projection.factor
-        meats = [factor.T @ scores.meat(projection.layout.sparse) @ factor * adjustment for scores in found]
+        meats = [score_pass.meat(scores) * adjustment for scores in found]
         undefined = [_undefined(estimate, confinement, meat) for confinement, meat in zip(confinements, meats)]
         described = listing(f"{name} ({count:,} clusters)" for name, count in zip(self.columns, counts))
         sandwich = Sandwich(
@@ -135,27 +87,6 @@ class Cluster(RobustErrors):
                 f"cluster of {columns}, where the residuals sum to 0, so its error would be far too small."
             )
         return sandwich, notes
-
-
-class _ByCluster(NamedTuple):
-    scores: list[ClusterScores]  # by each column, and then if there are two by their intersection
-    confinements: list[Confinement]  # by each column
-
-    @classmethod
-    def of(cls, projection: Projection, keys: list[Keys], scale: float, chunk: Chunk) -> _ByCluster:
-        block, codes = chunk.block.kept(), [key.codes(chunk.batch) for key in keys]
-        if chunk.keep is not None:
-            codes = [each[chunk.keep] for each in codes]
-        rows, confinements = projection.project(block, variances=False), [Confinement.of(block, each) for each in codes]
-        if len(keys) == 2:
-            codes.append(codes[0].astype(np.int64) * len(keys[1]) + codes[1])
-        return cls([ClusterScores.of(rows, projection.shift, each, scale) for each in codes], confinements)
-
-    def merge(self, other: _ByCluster) -> _ByCluster:
-        return _ByCluster(
-            scores=list(map(ClusterScores.merge, self.scores, other.scores)),
-            confinements=list(map(Confinement.merge, self.confinements, other.confinements)),
-        )
 
 
 def _undefined(estimate: Estimate, confinement: Confinement, meat: np.ndarray) -> np.ndarray:

@@ -24,8 +24,11 @@ class Confinement(NamedTuple):
     @classmethod
     def of(cls, block: Block, codes: np.ndarray) -> Confinement:
         sample = np.arange(0, block.size, block.size // _SAMPLE + 1)
+        sample = sample if block.keep is None else sample[block.keep[sample]]
         dense = _of_dense(block.take(sample).stacked(), codes[sample])
         undecided = np.flatnonzero(dense[: -len(block.responses)] != _SEVERAL)  # a few rows settle most columns
+        if block.keep is not None and (len(undecided) or block.sparse):
+            block, codes = block.kept(), codes[block.keep]
         if len(undecided) and len(sample) < block.size:
             dense[undecided] = _of_dense(block.stacked()[undecided], codes)
         if not block.sparse:
@@ -41,6 +44,10 @@ class Confinement(NamedTuple):
         first, second = self.clusters, other.clusters
         agreed = np.where((second == _NONE) | (second == first), first, _SEVERAL)
         return Confinement(np.where(first == _NONE, second, agreed))
+
+    def at(self, slots: np.ndarray) -> Confinement:
+        """For rows whose dense slots are these ones. The ones stand for a slot that is never confined."""
+        return Confinement(np.where(slots > 0, self.clusters[slots], _SEVERAL))
 
     def directions(self, estimate: Estimate) -> np.ndarray:
         """Where each confined column lies among the effects: (any number, rank), with rows of length 1."""
