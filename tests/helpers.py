@@ -86,6 +86,15 @@ def panel(rows=400, seed=0):
     return frame
 
 
+def firm_years(seed=0):
+    """A panel in no order, with gaps in the years and a few missing values of x."""
+    rng = np.random.default_rng(seed)
+    frame = panel(240, seed)[["x", "z", "g", "y"]]
+    frame["firm"], frame["year"] = np.repeat([f"f{firm}" for firm in range(20)], 12), np.tile(range(2000, 2012), 20)
+    frame["x"] = frame.x.mask(rng.random(240) < 0.03)
+    return frame.sample(frac=0.85, random_state=seed).reset_index(drop=True)
+
+
 def conditioned(condition, seed, columns=6):
     """X and y, where X has about this condition number before it is given wild units and offsets."""
     rng = np.random.default_rng(seed)

@@ -61,7 +61,8 @@ def test_a_shifted_logarithm_is_undone_to_the_response_itself(left, offset):
 @pytest.mark.parametrize(
     ("right", "offered"),
     [
-        ("lag(x)", None),
+        ("sign(x)", None),
+        ("shift(x)", '"lag"'),
         ("bs(x, 3)", None),
         ("sinh(x)", None),
         ("x2", None),

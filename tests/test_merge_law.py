@@ -45,7 +45,7 @@ FRAME.loc[5::400, "y"] += 60  # outliers
 FRAME.loc[[9, 3001], ["g", "z"]] = [["one", 2.0], ["two", 3.0]]  # rows of leverage 1
 FRAME.loc[7::90, "firm"] = -999
 FRAME.loc[8::40, "firm"] = -8
-OPTIONS = {"where": "z < 8 & h != 'none' & log(firm - 3) > 0 | z < 4", "weights": "w", "labels": ["firm"]}
+OPTIONS = {"where": "z < 8 & h != 'none' & log(firm - 3) > 0 | z < 4", "weights": "w", "by": ["firm"]}
 
 (SPECIFICATION,), SOURCE = specify(["y ~ x + scale(z) + g"], FRAME, **OPTIONS)
 OBSERVATIONS = SPECIFICATION.observations(SOURCE)
@@ -109,8 +109,8 @@ SUMMARIES = {
     ClusterScores: of_chunk(cluster_scores),
     ByCluster: of_chunk(by_cluster),
     confined.Confinement: of_chunk(lambda chunk: by_cluster(chunk).confinements[0]),
-    hac.LaggedProducts: of_chunk(lambda chunk: hac.NeweyWest(4)._summaries(PROJECTION, 1.0, chunk)[0]),
-    fixed_rows.FixedRows: of_chunk(lambda chunk: hac.NeweyWest(4)._summaries(PROJECTION, 1.0, chunk)[1]),
+    hac.LaggedProducts: of_chunk(lambda chunk: hac._summaries(PROJECTION, 1.0, 4, chunk)[0]),
+    fixed_rows.FixedRows: of_chunk(lambda chunk: hac._summaries(PROJECTION, 1.0, 4, chunk)[1]),
     Fingerprint: of_chunk(lambda chunk: evidence(chunk).fingerprint),
     check.Evidence: of_chunk(evidence),
     normality.PowerSums: of_chunk(lambda chunk: evidence(chunk).powers),

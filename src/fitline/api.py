@@ -30,6 +30,8 @@ def fit(
     data: Any,
     *,
     where: str | None = None,
+    unit: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     se: str | Cluster | NeweyWest = "classical",
@@ -43,6 +45,9 @@ def fit(
         data: a path, glob, list of paths or `File`; a pandas, Polars, PyArrow or Dask table; a DuckDB relation;
             a dict of columns; or a list of rows.
         where: use only the rows on which this is true, such as "area < 4000 & type != 'Duplex'".
+        unit: the column that tells a panel's series apart. `lag`, `diff` and `NeweyWest` stay within each.
+        time: the column that they follow, in any order of rows. Whole numbers step by 1, and dates by the data's
+            distinct dates. Left out, each series is in the order of its rows.
         weights: each row's precision, as a column or an expression such as "1/area".
         frequencies: how often each row occurred, given in the same way.
         se: the standard errors: "classical", "hc0" to "hc3", `Cluster(...)` or `NeweyWest(...)`.
@@ -55,7 +60,16 @@ def fit(
         (116.23, 2925)
     """
     (specification,), source = specify(
-        [formula], data, where=where, weights=weights, frequencies=frequencies, se=se, solver=solver, penalty=penalty
+        [formula],
+        data,
+        where=where,
+        unit=unit,
+        time=time,
+        weights=weights,
+        frequencies=frequencies,
+        se=se,
+        solver=solver,
+        penalty=penalty,
     )
     return Model(specification.fit_to(source))
 
@@ -102,6 +116,8 @@ def fit_responses(
     data: Any,
     *,
     where: str | None = None,
+    unit: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     se: str | Cluster | NeweyWest = "classical",
@@ -115,7 +131,7 @@ def fit_responses(
 
     Args:
         formula: with "+" between the responses, as in "y1 + log(y2) ~ x".
-        data, where, weights, frequencies, se, solver, penalty: as in `fit`.
+        data, where, unit, time, weights, frequencies, se, solver, penalty: as in `fit`.
 
     Example:
         >>> models = fitline.fit_responses("price + rooms ~ area", "examples/houses.csv")
@@ -132,6 +148,8 @@ def fit_responses(
         data,
         several_responses=True,
         where=where,
+        unit=unit,
+        time=time,
         weights=weights,
         frequencies=frequencies,
         se=se,
@@ -149,6 +167,8 @@ def fit_groups(
     by: str | Sequence[str],
     *,
     where: str | None = None,
+    unit: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     se: str | Cluster | NeweyWest = "classical",
@@ -158,8 +178,9 @@ def fit_groups(
     """One fit for each group. The table has a row for each group and term, with a `status` of "ok" or the reason.
 
     Args:
-        by: the column, or columns, whose values make the groups.
-        formula, data, where, weights, frequencies, se, solver, penalty: as in `fit`.
+        by: the column, or columns, whose values make the groups. Lags are taken before the rows are grouped, and
+            stay within each group unless `unit` is given.
+        formula, data, where, unit, time, weights, frequencies, se, solver, penalty: as in `fit`.
 
     Example:
         >>> fitline.fit_groups("price ~ area", "examples/houses.csv", by="type").columns
@@ -172,8 +193,10 @@ def fit_groups(
     (specification,), source = specify(
         [formula],
         data,
-        labels=columns,
+        by=columns,
         where=where,
+        unit=unit,
+        time=time,
         weights=weights,
         frequencies=frequencies,
         se=se,
@@ -192,6 +215,8 @@ def fit_rolling(
     by: str | Sequence[str] = (),
     min_rows: int | None = None,
     where: str | None = None,
+    unit: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     se: str | Cluster | NeweyWest = "classical",
@@ -208,6 +233,8 @@ def fit_rolling(
         by: the column, or columns, of groups that a window stays within.
         min_rows: the fewest usable rows that give estimates. By default half the window, or 1 if it expands.
         where: as in `fit`. A row that it leaves out is in no window, and has no row in the table.
+        unit, time: as in `fit`, for lags, with the groups as the units unless `unit` is given. A window is a run of
+            rows, so with `time` each group's rows must be in that order.
         se: only "classical", since no errors are given.
         formula, data, weights, frequencies, solver, penalty: as in `fit`.
 
@@ -230,8 +257,11 @@ def fit_rolling(
     (specification,), source = specify(
         [formula],
         data,
-        labels=columns,
+        by=columns,
+        reads_time=True,
         where=where,
+        unit=unit,
+        time=time,
         weights=weights,
         frequencies=frequencies,
         solver=solver,
@@ -248,6 +278,8 @@ def cross_validate(
     seed: int = 0,
     *,
     where: str | None = None,
+    unit: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     se: str | Cluster | NeweyWest = "classical",
@@ -259,7 +291,7 @@ def cross_validate(
     Args:
         folds: how many; or "loo" to hold out one row at a time; or a column whose values are the folds.
         seed: for dealing the rows into folds.
-        formula, data, where, weights, frequencies, se, solver, penalty: as in `fit`.
+        formula, data, where, unit, time, weights, frequencies, se, solver, penalty: as in `fit`.
 
     Example:
         >>> round(fitline.cross_validate("price ~ area", "examples/houses.csv", folds="loo").rmse)
@@ -273,6 +305,8 @@ def cross_validate(
         folds,
         seed,
         where=where,
+        unit=unit,
+        time=time,
         weights=weights,
         frequencies=frequencies,
         se=se,
@@ -290,6 +324,8 @@ def compare(
     seed: int = 0,
     *,
     where: str | None = None,
+    unit: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     se: str | Cluster | NeweyWest = "classical",
@@ -301,7 +337,7 @@ def compare(
     Args:
         formulas: they are all fitted to the rows that every one of them can use.
         folds, seed: as in `cross_validate`.
-        data, where, weights, frequencies, se, solver, penalty: as in `fit`.
+        data, where, unit, time, weights, frequencies, se, solver, penalty: as in `fit`.
 
     Example:
         >>> fitline.compare(["price ~ area", "price ~ area + built"], "examples/houses.csv")["rank"].tolist()
@@ -318,6 +354,8 @@ def compare(
         folds,
         seed,
         where=where,
+        unit=unit,
+        time=time,
         weights=weights,
         frequencies=frequencies,
         se=se,
@@ -334,6 +372,8 @@ def explain(
     *,
     solver: GradientDescent | None = None,
     where: str | None = None,
+    unit: str | None = None,
+    time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
 ) -> Explanation:
@@ -344,7 +384,7 @@ def explain(
     Args:
         solver: the descent to show, always in plain steps. A rate, and whether to standardise, are chosen if it leaves
             them out. With `steps`, even a rate that diverges is shown.
-        formula, data, where, weights, frequencies: as in `fit`.
+        formula, data, where, unit, time, weights, frequencies: as in `fit`.
 
     Example:
         >>> print(fitline.explain("y ~ x", {"x": [1, 2, 3], "y": [1, 2, 2]}))
@@ -356,9 +396,13 @@ def explain(
 
     if solver is not None and not isinstance(solver, GradientDescent):
         raise OptionError(f"explain shows gradient descent, so solver must be GradientDescent(...), not {solver!r}.")
-    (specification,), source = specify([formula], data, where=where, weights=weights, frequencies=frequencies)
+    (specification,), source = specify(
+        [formula], data, where=where, unit=unit, time=time, weights=weights, frequencies=frequencies
+    )
     observations = specification.observations(source)
-    call = Call(formula, data, {"where": where, "weights": weights, "frequencies": frequencies})
+    call = Call(
+        formula, data, {"where": where, "unit": unit, "time": time, "weights": weights, "frequencies": frequencies}
+    )
     return explained(specification.fit(observations), observations, solver or GradientDescent(), call)
 
 

@@ -12,6 +12,7 @@ from .errors import DataError
 from .inference.prediction import Predictor
 from .output import as_text, is_replaceable, write_batches
 from .sources import Batch, open_table
+from .sources.lagging import as_stored, beside, follows_time, lagged_columns
 from .sources.parsing.arrow import from_floats, whole
 from .sources.part import Part, RawColumns
 from .sources.streams import StreamSource
@@ -21,19 +22,22 @@ from .table import joined, unused_name
 def write_predictions(predictor: Predictor, data: Any, destination: Any) -> list[str]:
     """It returns the notes on any lines that were left out."""
     estimate = predictor.estimate
-    request = estimate.design.request(response=False, values=predictor.weight_columns)
+    wanted = estimate.design.request(response=False, values=predictor.weight_columns)
+    wanted = wanted._replace(timeline=predictor.timeline)
+    request = as_stored(wanted)
     table = open_table(data, [*request.values, *request.labels], estimate.options)
     first, names = table.parts[0], table.parts[0].names
     source = StreamSource(
         table.parts, request, table.options, extras=[_in_order_of(first, part) for part in table.parts]
     )
     source.shows_progress = not (hasattr(destination, "isatty") and destination.isatty())
+    lagged = lagged_columns(source, wanted) if follows_time(wanted) else None
     mixed_formats = len({type(part) for part in table.parts}) > 1
     # A cell of a delimited file is passed on as it was. Text from any other format was never a formula, and stays text.
     verbatim = len(names) if all(part.separator for part in table.parts) else 0
 
     def with_predictions(batch: Batch, raw: RawColumns) -> pa.RecordBatch:
-        runs = batch.runs(predictor.most_rows)
+        runs = (batch if lagged is None else beside(lagged, batch)).runs(predictor.most_rows)
         predicted = joined([predictor.columns(estimate.design.from_table(run)) for run in runs])
         columns = [_as_arrow(column, mixed_formats) for column in raw]
         if verbatim:  # the only null is a bare NA

@@ -19,7 +19,7 @@ from .inference.instruments import SpecificationTest, instrument_tests
 from .inference.prediction import Predictor
 from .inference.projection import Projection
 from .rows.observations import Observations
-from .specification import fitted_rows
+from .specification import fitted_rows, rows_to_check
 from .table import Names, Table, unused_name
 from .threads import with_serial_blas
 
@@ -282,6 +282,8 @@ class Model:
     def predict(self, data: Any, *, unseen: str = "error", back_transform: bool = False) -> np.ndarray:
         """A value for each row of `data`, on the scale of the formula's left side. It is NaN where an input is missing.
 
+        Lags are taken within `data`, so it must hold the earlier periods too.
+
         Args:
             unseen: for a row that the model cannot score, such as one with a new level: "error", or "missing" for NaN.
             back_transform: for a logged response, whether to give the mean of the response itself.
@@ -419,7 +421,7 @@ class Model:
         from .diagnostics.check import check
 
         self._estimate.require_least_squares("checks")
-        return check(self._projection, self._rows(data, y, within=True))
+        return check(self._projection, rows_to_check(self._estimate, _paired(data, y)))
 
     @with_serial_blas
     def update(self, data: Any, y: Any = None) -> Model:
@@ -451,9 +453,8 @@ class Model:
         """
         from .report.document import write_report
 
-        write_report(
-            self._projection, self._rows(data, within=self._estimate.is_least_squares), self.coefficients(), path
-        )
+        rows = rows_to_check(self._estimate, data) if self._estimate.is_least_squares else self._rows(data)
+        write_report(self._projection, rows, self.coefficients(), path)
 
     def save(self, path: Any) -> None:
         """Write the model to `path` as JSON, for `load`. It holds no rows.
@@ -468,8 +469,8 @@ class Model:
     def _projection(self) -> Projection:
         return Projection(self._estimate)
 
-    def _rows(self, data: Any, y: Any = None, *, within: bool = False) -> Observations:
-        return fitted_rows(self._estimate, _paired(data, y), within=within)
+    def _rows(self, data: Any, y: Any = None) -> Observations:
+        return fitted_rows(self._estimate, _paired(data, y))
 
     @with_serial_blas
     def _summary(self) -> Summary:

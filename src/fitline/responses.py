@@ -75,7 +75,7 @@ def without_other_responses(estimate: Estimate, source: Source) -> Estimate:
     """Without what its tally and its notes say of the columns that only the other responses use."""
     selection = estimate.selection
     request = estimate.design.request(response=True, values=selection.value_columns, labels=selection.label_columns)
-    own = {*request.values, *request.labels}
+    own = {*request.values, *request.labels, *selection.timeline.in_data(request.values), *selection.timeline.columns}
     missing = Counter({name: count for name, count in estimate.tally.missing.items() if name in own})
     notes = estimate.notes
     if notes:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .advice import option, spelt
+from .display import quote
 from .errors import DataError, FormulaError, OptionError
 from .estimate import Estimate, Fit
 from .estimators import registered
@@ -30,6 +32,7 @@ from .sources import MemorySource, Request, Source, open_table
 from .sources.arrays import array_source, as_matrix, column_types, frame_names, is_sparse, with_columns
 from .sources.frames import require_same_order
 from .sources.opening import OpenTable
+from .sources.timeline import Lag, Timeline
 
 _EXAMPLES = {
     "solver": "GradientDescent() or StochasticGradientDescent()",
@@ -111,10 +114,13 @@ def specify(
     texts: Sequence[str],
     data: Any,
     *,
-    labels: Sequence[str] = (),
-    require_labels: bool = False,
+    folds: Sequence[str] = (),
     several_responses: bool = False,
+    by: Sequence[str] = (),
+    reads_time: bool = False,
     where: Any = None,
+    unit: Any = None,
+    time: Any = None,
     weights: Any = None,
     frequencies: Any = None,
     se: Any = "classical",
@@ -123,11 +129,13 @@ def specify(
 ) -> tuple[list[Specification], Source]:
     """A specification for each formula, all on the same rows of one source.
 
-    `labels` are group or fold columns, and with `require_labels` a row that lacks one is dropped. From `where` on, the
+    `folds` and `by` are the columns of folds and of groups. A row that has no fold is dropped, and the groups are the
+    units unless `unit` is given. With `reads_time`, the time is read even if nothing follows it. From `where` on, the
     arguments are `fit`'s.
     """
     errors, estimator = robust_errors(se), chosen_estimator(solver=solver, penalty=penalty)
     weight_text, clusters = _one_kind_of_weights(weights, frequencies), errors.columns if errors else ()
+    labels = [*folds, *by]
     roles = [*clusters, *labels]  # the columns that "." leaves out
     given_columns = roles if weight_text is None else [weight_text, *roles]
     for name in given_columns:
@@ -143,36 +151,50 @@ def specify(
             f"each, use {call}."
         )
     condition = None if where is None else _condition(where)
-    named = _distinct(*(each.columns for each in mentions), given_columns, condition.columns if condition else ())
-    table = open_table(data, named)
+    timeline = _timeline(unit, time, by, errors)
+    timeline = _with_lags(timeline, *(each.lags for each in mentions), condition.lags if condition else {})
+    in_condition = timeline.in_data(condition.columns) if condition else ()
+    table = open_table(
+        data, _distinct(*(each.columns for each in mentions), given_columns, in_condition, timeline.columns)
+    )
 
     described = None
     if weight_text is not None:
         described = Weights(_column_or_expression(weight_text, table), frequencies=frequencies is not None)
-        if described.expression.is_column:  # one that weights are only computed from may be a predictor too
+        timeline = _with_lags(timeline, described.expression.lags)
+        # A column that weights are only computed from may be a predictor too.
+        if described.expression.is_column and not described.expression.lags:
             roles = [*described.columns, *roles]
     if condition:
-        _require_columns(condition, table)
+        _require_columns(condition, in_condition, table)
+    _require_timeline(timeline, table)
+    if timeline.is_followed:
+        roles += timeline.columns
     formulas = [_expanded(text, roles, table) for text in texts]
 
     values = _distinct(*(formula.columns(response=True).values for formula in formulas))
     categories = _distinct(*(formula.inputs.labels for formula in formulas))
     absorbed = _distinct(*(columns for formula in formulas for columns in formula.absorbed))
     instruments = _distinct(*(factor.columns() for each in formulas for term in each.instruments for factor in term))
-    required = _distinct(clusters, absorbed, instruments)
-    if require_labels:
-        required += labels
+    if absorbed and errors and errors.follows_time and not timeline.has_clock:
+        raise OptionError(
+            f"Newey-West errors would run from one absorbed level into the next. For a panel give {option('unit')} "
+            f"and {option('time')}, and for one series {option('time')} alone."
+        )
+    required = _distinct(clusters, absorbed, instruments, folds, timeline.columns if timeline.has_clock else ())
     if len(formulas) > 1:
         required += _distinct(values, categories)
-    selection = RowSelection(weights=described, required=tuple(required), where=condition)
+    selection = RowSelection(weights=described, required=tuple(required), where=condition, timeline=timeline)
     named_levels = _distinct(categories, labels, condition.label_columns if condition else ())
+    other_values = _distinct(selection.value_columns, [time] if reads_time and time is not None else ())
     request = Request(
-        values=_distinct(values, selection.value_columns),
+        values=_distinct(values, other_values),
         labels=_distinct(named_levels, clusters, absorbed),
         keys=[name for name in (*clusters, *absorbed) if name not in named_levels],
         observations=True,
-        incidental=[name for name in selection.value_columns if name not in values],
-        passes=condition.holds if condition else None,
+        incidental=[name for name in other_values if name not in values],
+        passes=selection.stored_filter,
+        timeline=timeline,
     )
     specifications = [Specification(each, selection, _estimator_for(each, estimator), errors) for each in formulas]
     return specifications, table.select(request)
@@ -220,6 +242,8 @@ def specify_arrays(
             vectors[keyword] = given
             return RowExpression.of_column(keyword)
         expression = RowExpression.parse(given)
+        if expression.lags:
+            raise OptionError(f"In {keyword}, lag and diff need a table. Use fit with a formula.")
         if expression.label_columns:
             raise OptionError(
                 f"In {keyword}, {expression.label_columns[0]} does not hold text. Compare it with a number."
@@ -241,19 +265,22 @@ def specify_arrays(
     return Specification(design, selection, estimator, errors), array_source(matrix, vectors, labels, responses)
 
 
-def fitted_rows(estimate: Estimate, data: Any, *, within: bool = False) -> Observations:
+def fitted_rows(estimate: Estimate, data: Any, *, within: bool = False, with_clock: bool = False) -> Observations:
     """The data, read and selected as the fitted rows were.
 
     Any absorbed effects are each row's offset. `within` takes them from the predictors too, by absorbing them afresh.
+    `with_clock` gives each row its place in time.
     """
     design, selection = estimate.design, estimate.selection
+    selection = selection._replace(timeline=selection.timeline._replace(has_clock=with_clock))
     source = design.open(
         data,
         estimate.options,
         response=True,
         values=selection.value_columns,
         labels=selection.label_columns,
-        passes=selection.where.holds if selection.where else None,
+        passes=selection.stored_filter,
+        timeline=selection.timeline,
     )
     observations = Observations(source, Recipe(design, selection))
     if estimate.effects is None:
@@ -263,6 +290,14 @@ def fitted_rows(estimate: Estimate, data: Any, *, within: bool = False) -> Obser
     return with_effects(
         observations, estimate.effects, estimate.solution, within=within, precise=estimate.moments.precise
     )
+
+
+def rows_to_check(estimate: Estimate, data: Any) -> Observations:
+    """The fitted rows, within any effects, and with their places in time where they have those."""
+    if estimate.selection.timeline.columns:
+        with suppress(DataError):  # a fit that never followed its unit and time has not vouched for them
+            return fitted_rows(estimate, data, within=True, with_clock=True)
+    return fitted_rows(estimate, data, within=True)
 
 
 def _condition(where: Any) -> RowExpression:
@@ -281,8 +316,33 @@ def _column_or_expression(text: str, table: OpenTable) -> RowExpression:
     return RowExpression.parse(text)
 
 
-def _require_columns(condition: RowExpression, table: OpenTable) -> None:
-    for name in condition.columns:
+def _timeline(unit: Any, time: Any, by: Sequence[str], errors: RobustErrors | None) -> Timeline:
+    for keyword, name in {"unit": unit, "time": time}.items():
+        if name is not None and not isinstance(name, str):
+            raise OptionError(f"{keyword} is the name of one column, not a {type(name).__name__}.")
+    has_clock = errors is not None and errors.follows_time and (unit, time) != (None, None)
+    return Timeline(unit=tuple(by) if unit is None else (unit,), time=time, has_clock=has_clock)
+
+
+def _with_lags(timeline: Timeline, *more: Mapping[str, Lag]) -> Timeline:
+    return timeline._replace(lags={name: lag for lags in (timeline.lags, *more) for name, lag in lags.items()})
+
+
+def _require_timeline(timeline: Timeline, table: OpenTable) -> None:
+    """Its columns must exist even if nothing follows them."""
+    part = table.parts[0]
+    for name in timeline.columns:
+        part.position(name)
+    for name in timeline.lags:
+        if name in part.names:
+            raise DataError(
+                f"{quote(name)} is both a lag to be taken and a column of {part.label}. To use the column, write "
+                f"`{name}` in backticks. Otherwise rename it."
+            )
+
+
+def _require_columns(condition: RowExpression, names: Sequence[str], table: OpenTable) -> None:
+    for name in names:
         try:
             table.parts[0].position(name)
         except DataError as error:

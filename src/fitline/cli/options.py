@@ -45,6 +45,8 @@ class Reading:
 @dataclass
 class Selection:
     where: Annotated[list[str] | None, flag("CONDITION", 'Use only these rows: "area < 4000". May be repeated.')] = None
+    unit: Annotated[str | None, flag("COL", "A panel's unit: lag, diff and Newey-West stay within it.")] = None
+    time: Annotated[str | None, flag("COL", "The periods or dates that they follow; else row order.")] = None
     weights: Annotated[str | None, flag("COL|EXPR", 'Precision weights, as in "1/area".')] = None
     frequencies: Annotated[str | None, flag("COL|EXPR", "How often each row occurred.")] = None
 
@@ -58,14 +60,16 @@ class Selection:
 class Errors:
     se: Annotated[str | None, flag("KIND", "Robust errors: hc0, hc1, hc2 or hc3.")] = None
     cluster: Annotated[list[str] | None, flag("COL", "Cluster the errors. Twice for two-way.")] = None
-    newey_west: Annotated[int | None, flag("LAGS", "Errors for rows in time order.")] = None
+    newey_west: Annotated[str | None, flag("LAGS|auto", "Errors that are correlated over time.")] = None
 
     def value(self) -> "str | fitline.Cluster | fitline.NeweyWest":
         at_most_one({"--se": self.se, "--cluster": self.cluster or None, "--newey-west": self.newey_west})
         if self.cluster:
             return fitline.Cluster(*self.cluster)
         if self.newey_west is not None:
-            return fitline.NeweyWest(self.newey_west)
+            if self.newey_west != "auto" and not self.newey_west.removeprefix("-").isdecimal():
+                raise OptionError(f'--newey-west takes a number of lags or "auto", not {self.newey_west!r}.')
+            return fitline.NeweyWest(None if self.newey_west == "auto" else int(self.newey_west))
         return self.se or "classical"
 
 

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..advice import spelt
 from ..estimate import Estimate
+from ..rows.observations import Observations
+from ..rows.recipe import Chunk
+from ..sources.clock import NOWHERE
 from .finding import SIGNIFICANT, Finding, judged, p_text, skipped
 
 NAME = "serial_correlation"
@@ -45,26 +50,56 @@ class Differences(NamedTuple):
         return Differences(squares, first=self.first, last=other.last)
 
 
-def finding(estimate: Estimate, differences: Differences, squares: float) -> Finding:
-    """`squares` is the sum of the scaled residuals' own."""
+def finding(
+    estimate: Estimate,
+    observations: Observations,
+    scaled_residuals: Callable[[Chunk], np.ndarray],
+    differences: Differences,
+    squares: float,
+) -> Finding:
+    """`differences` are in row order, and `squares` is the sum of the scaled residuals' own.
+
+    With a unit or a time, the neighbours are a unit's consecutive periods, which takes another pass.
+    """
     if estimate.selection.has_frequencies:
         return skipped(NAME, "frequencies give the observations no order", durbin_watson=None)
     if estimate.effects:
         return skipped(NAME, "taking out the effects makes a level's residuals related in any case", durbin_watson=None)
-    statistic = float(differences.squares / squares)
-    if estimate.df_resid < 8:
+    timeline, neighbours = estimate.selection.timeline, "rows"
+    statistic, df = float(differences.squares / squares), estimate.df_resid
+    if timeline.columns:
+        if not observations.selection.timeline.has_clock:
+            reason = f"the rows do not each have a period of their own along {timeline.description}"
+            return skipped(NAME, reason, durbin_watson=None)
+        steps, neighbours = _steps_in_time(observations, scaled_residuals), "periods"
+        if not len(steps):
+            return skipped(NAME, f"no two rows are consecutive along {timeline.description}", durbin_watson=None)
+        unbroken = estimate.tally.rows - 1  # the steps that one series with no gaps would have
+        statistic, df = float(np.mean(steps**2) * unbroken / squares), df - (unbroken - len(steps))
+    if df < 8:
         return skipped(NAME, "there are too few rows", durbin_watson=statistic)
     correlation = 1 - statistic / 2
-    p = math.erfc(abs(correlation) * math.sqrt(estimate.df_resid / 2))  # it is about normal, with variance 1/df
+    p = math.erfc(abs(correlation) * math.sqrt(df / 2))  # it is about normal, with variance 1/df
+    harm = _HARMS[_errors(estimate)]
     return judged(
         NAME,
         warns=p < SIGNIFICANT and abs(correlation) > _LEAST_CORRELATION,
-        bad=f"Neighbouring rows have related residuals, so they are not independent{_HARMS[_errors(estimate)]}.",
-        good="Any dependence between neighbouring rows is too slight, or too uncertain, to act on.",
+        bad=f"Neighbouring {neighbours} have related residuals, so they are not independent{harm}.",
+        good=f"Any dependence between neighbouring {neighbours} is too slight, or too uncertain, to act on.",
         evidence=f"Their correlation is about {correlation:.2f} (Durbin-Watson {statistic:.2f}, roughly {p_text(p)}).",
         advice=_advice(estimate),
         durbin_watson=statistic,
     )
+
+
+def _steps_in_time(observations: Observations, scaled_residuals: Callable[[Chunk], np.ndarray]) -> np.ndarray:
+    """eₜ − eₜ₋₁, wherever a unit has both periods."""
+    by_chunk = observations.reduce(
+        lambda chunk: [(chunk.ticks(), scaled_residuals(chunk))], operator.add, precise=True, most_rows=2**14
+    )
+    ticks, scaled = map(np.concatenate, zip(*by_chunk))
+    order = np.argsort(ticks)[np.count_nonzero(ticks == NOWHERE) :]
+    return np.diff(scaled[order])[np.diff(ticks[order]) == 1]
 
 
 def _errors(estimate: Estimate) -> str:
@@ -77,4 +112,5 @@ def _advice(estimate: Estimate) -> str:
         return terms
     serial = spelt(python="se=NeweyWest(lags)", command="--newey-west LAGS")
     clustered = spelt(python="se=Cluster(column)", command="--cluster")
-    return f"{serial} if the rows are in time order, {clustered} if they come in groups, or {terms}"
+    in_order = "" if estimate.selection.timeline.columns else " if the rows are in time order"
+    return f"{serial}{in_order}, {clustered} if they come in groups, or {terms}"

@@ -14,6 +14,7 @@ from ..block import Block, Layout
 from ..errors import DataError
 from ..limits import COLUMNS, STOCHASTIC_COLUMNS
 from ..sources import Batch, File, Request, Source
+from ..sources.timeline import NO_TIMELINE, Timeline
 from .transforms import Logarithm
 
 
@@ -114,6 +115,7 @@ class Design(ABC):
         values: Sequence[str] = (),
         labels: Sequence[str] = (),
         passes: Callable[[Batch], np.ndarray] | None = None,
+        timeline: Timeline = NO_TIMELINE,
     ) -> Source:
         """More rows, given in the form that the fitted ones were and read in the same way. See `Request`."""
 

@@ -38,6 +38,9 @@ EQUALITIES = ("==", "!=")
 _SYNONYMS = {
     "ln": '"log"',
     "lg": '"log", "log2" or "log10"',
+    "lead": "lag(x, -1)",
+    **dict.fromkeys(["lag", "l", "shift"], '"lag"'),
+    **dict.fromkeys(["diff", "d"], '"diff"'),
     "relevel": 'C(column, ref="level")',
     **dict.fromkeys(["factor", "as.factor", "category", "categorical"], '"C"'),
     **dict.fromkeys(["standardize", "standardise", "zscore"], '"scale"'),
@@ -75,7 +78,7 @@ def _check_call(text: str, call: Node, *, may_stand_alone: bool) -> None:
 
 
 def _in_place_of(name: str) -> str:
-    """Functions a letter apart, such as lag and log, are unrelated. So only a synonym or a jumble is offered."""
+    """Functions a letter apart, such as sin and sign, are unrelated. So only a synonym or a jumble is offered."""
     typed = re.sub(r"^(np|numpy|math)\.", "", name.casefold())
     for known in TRANSFORMS:
         if typed == known.casefold() or (len(typed) > 2 and set(typed) == set(known)):

@@ -16,6 +16,7 @@ from ..sources import Batch, File, Reading, Request, Source
 from ..sources.arrays import array_source, as_matrix, frame_names, is_sparse, with_columns
 from ..sources.columns import NUMBER
 from ..sources.frames import is_a, require_same_order
+from ..sources.timeline import NO_TIMELINE, Timeline
 from ..table import Names
 from .design import Design, SolePredictor, Term, rows_per_batch
 from .expressions import require_finite
@@ -114,6 +115,7 @@ class MatrixDesign(Design):
         values: Sequence[str] = (),
         labels: Sequence[str] = (),
         passes: Callable[[Batch], np.ndarray] | None = None,
+        timeline: Timeline = NO_TIMELINE,
     ) -> Source:
         """The data are X, or a tuple of X and the other arrays in order. The `labels` at its end may be left off."""
         wanted = list(dict.fromkeys(["y", *values] if response else values))

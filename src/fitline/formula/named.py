@@ -18,6 +18,8 @@ from ..extended import Numbers, extend, rearranged, rounded
 from ..limits import STOCHASTIC_COLUMNS
 from ..sources import Batch, File, Reading, Request, Source, Times, open_table
 from ..sources.columns import BOOLEAN, DATE, NUMBER
+from ..sources.lagging import as_stored
+from ..sources.timeline import NO_TIMELINE, Timeline
 from .columns import ColumnGroup, column_groups
 from .design import (
     Design,
@@ -121,9 +123,13 @@ class NamedDesign(Design):
         values: Sequence[str] = (),
         labels: Sequence[str] = (),
         passes: Callable[[Batch], np.ndarray] | None = None,
+        timeline: Timeline = NO_TIMELINE,
     ) -> Source:
-        request = self.request(response=response, values=values, labels=labels)._replace(passes=passes)
-        return open_table(data, [*request.values, *request.labels], options).select(request)
+        request = self.request(response=response, values=values, labels=labels)._replace(
+            passes=passes, timeline=timeline
+        )
+        stored = as_stored(request)
+        return open_table(data, [*stored.values, *stored.labels], options).select(request)
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         return self.formula.missing(batch, response=response)

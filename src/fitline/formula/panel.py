@@ -11,6 +11,7 @@ import numpy as np
 
 from ..block import Block, Layout, Storage
 from ..sources import Batch, File, Request, Source
+from ..sources.timeline import NO_TIMELINE, Timeline
 from .design import Design, LevelRows, ResponseScale, SolePredictor, Step, Term, rows_per_batch
 from .named import NamedDesign
 
@@ -77,9 +78,12 @@ class PanelDesign(Design):
         values: Sequence[str] = (),
         labels: Sequence[str] = (),
         passes: Callable[[Batch], np.ndarray] | None = None,
+        timeline: Timeline = NO_TIMELINE,
     ) -> Source:
         labels = [*self._labels, *labels]
-        return self._inner.open(data, options, response=response, values=values, labels=labels, passes=passes)
+        return self._inner.open(
+            data, options, response=response, values=values, labels=labels, passes=passes, timeline=timeline
+        )
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         return self._inner.missing(batch, response) | batch.missing((), self._labels)

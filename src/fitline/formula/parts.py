@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from ..sources.timeline import Lag
+from .lags import lags_in, with_lagged_columns
 from .syntax import Node, fault, parse_formula
 
 _FORM = 'Write "y ~ x | firm + year" for absorbed effects, and end with "| d ~ z" for d instrumented by z.'
@@ -13,6 +15,7 @@ class Parts(NamedTuple):
     absorbed: tuple[tuple[str, ...], ...]  # each factor's columns: several, for their combinations
     endogenous: Node | None
     instruments: Node | None
+    lags: dict[str, Lag]  # those of the columns named that are lags of the data's own
 
     @property
     def other_columns(self) -> list[str]:
@@ -22,7 +25,8 @@ class Parts(NamedTuple):
 
 
 def parts_of(text: str) -> Parts:
-    responses, right, *instruments = parse_formula(text)
+    sides = [with_lagged_columns(text, side) for side in parse_formula(text)]
+    responses, right, *instruments = sides
     predictors, *others = right.parts if "|" in right.operators else (right,)
     if instruments and not others:
         raise fault(text, instruments[0].position, f'A second "~" needs a "|" before it. {_FORM}')
@@ -30,7 +34,7 @@ def parts_of(text: str) -> Parts:
     if len(others) > 1:
         raise fault(text, others[1].position, f'There is one "|" too many. {_FORM}')
     absorbed = _factors(text, others[0]) if others else ()
-    return Parts(responses, predictors, absorbed, endogenous, instruments[0] if instruments else None)
+    return Parts(responses, predictors, absorbed, endogenous, instruments[0] if instruments else None, lags_in(sides))
 
 
 def _factors(text: str, node: Node) -> tuple[tuple[str, ...], ...]:

@@ -18,7 +18,9 @@ from ..display import number, quote
 from ..errors import DataError
 from ..extended import Extended, Numbers, extend, rounded
 from ..sources import Batch, Categories, Times
+from ..sources.timeline import Lag
 from .expressions import EQUALITIES, OPERATORS, Evaluator, Value, check_expression, passes_needed
+from .lags import lags_in, with_lagged_columns
 from .levels import is_number
 from .syntax import COMPARISONS, Node, column, fault, parse_expression
 
@@ -47,7 +49,7 @@ class RowExpression:
 
     @classmethod
     def parse(cls, text: str) -> RowExpression:
-        root = parse_expression(text)
+        root = with_lagged_columns(text, parse_expression(text))
         check_expression(text, root, text_follows=COMPARISONS)
         if not root.columns():
             raise fault(text, 0, "This names no column, so it is the same on every row. A name takes no quotes.")
@@ -73,6 +75,11 @@ class RowExpression:
     @cached_property
     def columns(self) -> list[str]:
         return self.node.columns()
+
+    @property
+    def lags(self) -> dict[str, Lag]:
+        """Those of its columns that are lags of the data's own."""
+        return lags_in([self.node])
 
     @cached_property
     def label_columns(self) -> list[str]:

@@ -17,6 +17,8 @@ from ..errors import FormulaError
 if TYPE_CHECKING:
     from lark import Lark
 
+    from ..sources.timeline import Lag
+
 _NAME = r"\.?[^\W\d][\w.\u0300-\u036f\u0900-\u0dff]*"
 _QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 _GRAMMAR = rf"""
@@ -68,6 +70,7 @@ class Node:
     position: int = field(default=0, compare=False)  # in the text that it was parsed from
     precedence: int = field(default=_ATOM, compare=False)
     depth: int = field(default=0, compare=False)
+    lag: Lag | None = field(default=None, compare=False)  # for a name that stands for a lagged column
 
     @property
     def label(self) -> str:

@@ -13,6 +13,7 @@ from .. import limits
 from ..display import quote
 from ..errors import FormulaError
 from ..sources import Batch
+from ..sources.timeline import Lag, Timeline
 from . import ambiguity
 from .ambiguity import Ambiguity
 from .expressions import check_expression, passes_needed
@@ -40,6 +41,7 @@ class Mentions(NamedTuple):
     with_roles: list[str]  # those of the responses, the absorbed effects and the instruments, which "." leaves out
     has_dot: bool
     has_several_responses: bool
+    lags: dict[str, Lag]  # the lists above have the columns that these are taken from
 
 
 @dataclass(frozen=True)
@@ -174,11 +176,13 @@ class Formula:
 def _mentions(text: str) -> Mentions:
     parts = parts_of(text)
     left, right = parts.responses, parts.predictors
+    in_data = Timeline(lags=parts.lags).in_data
     return Mentions(
-        columns=list(dict.fromkeys(left.columns() + right.columns() + parts.other_columns)),
-        with_roles=left.columns() + parts.other_columns,
+        columns=in_data(left.columns() + right.columns() + parts.other_columns),
+        with_roles=in_data(left.columns() + parts.other_columns),
         has_dot=any(node.kind == "dot" for node in right.walk()),
         has_several_responses=set(left.operators) == {"+"} and all(part.columns() for part in left.parts),
+        lags=parts.lags,
     )
 
 

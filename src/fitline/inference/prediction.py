@@ -19,6 +19,7 @@ from ..limits import require_between, require_choice
 from ..rows.observations import reduce_batches
 from ..rows.selection import RowSelection, without_rows
 from ..sources import Batch, MemorySource
+from ..sources.timeline import Timeline
 from ..table import joined
 from .aliasing import Aliasing
 from .distributions import t_critical
@@ -62,6 +63,11 @@ class Predictor:
     @property
     def estimate(self) -> Estimate:
         return self.projection.estimate
+
+    @property
+    def timeline(self) -> Timeline:
+        """The fit's. Only its lags matter to a prediction."""
+        return self.estimate.selection.timeline._replace(has_clock=False)
 
     @property
     def weight_columns(self) -> list[str]:
@@ -115,7 +121,9 @@ class Predictor:
 
     def _over(self, data: Any, function: Callable[[Batch], Columns], *, response: bool) -> Columns:
         design, linear = self.estimate.design, self.projection.linear
-        source = design.open(data, self.estimate.options, response=response, values=self.weight_columns)
+        source = design.open(
+            data, self.estimate.options, response=response, values=self.weight_columns, timeline=self.timeline
+        )
         is_plain = not (response or self.interval or self.estimate.solution.dependencies is not None)
         if is_plain and isinstance(source, MemorySource) and linear.is_one_product(design.stored_matrix(source.whole)):
             return function(source.whole)  # the product shares out the rows itself, and batches would have to be joined

@@ -12,6 +12,7 @@ from ..block import Block, Layout
 from ..formula import Design
 from ..moments import Moments, moments_of
 from ..sources import Batch
+from ..sources.clock import CLOCK
 from .selection import RowSelection
 from .tally import Tally
 
@@ -30,6 +31,11 @@ class Chunk(NamedTuple):
         """The rows used, and their positions in the whole source."""
         within = np.arange(self.batch.size) if self.keep is None else np.flatnonzero(self.keep)
         return self.block.kept(), self.batch.start + within
+
+    def ticks(self) -> np.ndarray:
+        """The places in time of the rows used, if their timeline has a clock."""
+        ticks = self.batch.values[CLOCK]
+        return ticks if self.keep is None else ticks[self.keep]
 
 
 class Sums(NamedTuple):

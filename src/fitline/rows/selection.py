@@ -12,6 +12,7 @@ import numpy as np
 from ..display import counted, printable
 from ..formula.row_expressions import RowExpression
 from ..sources import Batch
+from ..sources.timeline import NO_TIMELINE, Timeline
 from .tally import Tally
 from .weights import Weights, sum_of_logs
 
@@ -31,6 +32,7 @@ class RowSelection(NamedTuple):
     required: tuple[str, ...] = ()  # other columns that must have a value if they were read, such as clusters
     where: RowExpression | None = None
     subset: Predicate | None = None  # the rows outside it, such as another fold's, are not there at all
+    timeline: Timeline = NO_TIMELINE  # its lags are taken from all the rows, before any is left out
 
     @property
     def has_frequencies(self) -> bool:
@@ -50,6 +52,13 @@ class RowSelection(NamedTuple):
     def label_columns(self) -> list[str]:
         """Those that it reads as labels."""
         return [*self.required, *(self.where.label_columns if self.where else ())]
+
+    @property
+    def stored_filter(self) -> Predicate | None:
+        """`where`, if it can be judged from a batch as that is read, before any lags are taken."""
+        if self.where is None or not self.timeline.lags.keys().isdisjoint(self.where.columns):
+            return None
+        return self.where.holds
 
     def filtered(self, predicate: Predicate) -> RowSelection:
         return self._replace(subset=partial(_both, self.subset, predicate) if self.subset else predicate)
@@ -95,6 +104,10 @@ class RowSelection(NamedTuple):
 def notes_on_rows(tally: Tally, selection: RowSelection) -> list[str]:
     """What became of the rows that are not used, besides what the tally's `loss_warning` says."""
     found, is_counted = [], bool(tally.loss_warning())
+    if selection.timeline.lags:
+        found.append(
+            f"Lags follow {printable(selection.timeline.description)}. One whose period has no row is missing."
+        )
     if selection.where:
         note = f"{counted(tally.filtered, 'row')} left out by the filter ({printable(selection.where.label)})"
         found.append(f"{note}, which is undefined on {tally.undecided:,} of them." if tally.undecided else f"{note}.")

@@ -81,7 +81,7 @@ class Candidates:
     @classmethod
     def of(cls, formulas: Sequence[str], data: Any, folds: int | str, seed: int, **options: Any) -> Candidates:
         """The options are `fit`'s."""
-        return cls(*specify(formulas, data, labels=fold_columns(folds, seed), require_labels=True, **options))
+        return cls(*specify(formulas, data, folds=fold_columns(folds, seed), **options))
 
     def cross_validate(self, folds: int | str, seed: int) -> list[CrossValidation]:
         """They are scored on the rows that every one of them can predict."""

@@ -11,6 +11,7 @@ from ..errors import DataError
 from .columns import NUMBER
 from .file import NO_OPTIONS, File, is_path
 from .frames import MemoryPart, frame_part
+from .lagging import as_stored, follows_time, with_lags
 from .parsing.converting import Unsettled
 from .parsing.settling import reading_notes, settle
 from .part import PEEK_ROWS, Part
@@ -57,6 +58,8 @@ class OpenTable:
         ]
 
     def select(self, request: Request) -> Source:
+        if follows_time(request):
+            return with_lags(self.select(as_stored(request)), request)
         if isinstance(self.parts[0], MemoryPart):
             return _in_memory(self.parts[0], request)
         if self.distributed:

@@ -12,6 +12,7 @@ import numpy as np
 from ..threads import merge_in_order, ordered_map
 from .columns import Batch, Reading, concatenate
 from .file import NO_OPTIONS, File
+from .timeline import NO_TIMELINE, Timeline
 
 Result = TypeVar("Result")
 
@@ -29,6 +30,7 @@ class Request(NamedTuple):
     keys: Sequence[str] = ()  # those of `labels` that only tell rows apart, and so may have labels that no row has
     incidental: Sequence[str] = ()  # those of `values` that only choose or weigh the rows
     passes: Callable[[Batch], np.ndarray] | None = None  # which rows a filter lets through
+    timeline: Timeline = NO_TIMELINE  # which of the columns are lags, and what those follow
 
 
 class Source:

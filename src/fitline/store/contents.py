@@ -27,6 +27,7 @@ from ..solvers.precision import SummedRows, solve_accurately
 from ..solvers.solution import Solution
 from ..sources import File
 from ..sources.opening import INHERITED
+from ..sources.timeline import Lag, Timeline
 from .effects import effects_fields, effects_from
 from .values import array, decoded, encoded, numbers
 
@@ -35,7 +36,7 @@ Contents: TypeAlias = dict[str, Any]
 
 def contents_of(estimate: Estimate) -> Contents:
     fit, selection, sandwich, options = estimate.fit, estimate.selection, estimate.sandwich, estimate.options
-    solution, weights, tally = fit.solution, selection.weights, estimate.tally
+    solution, weights, timeline, tally = fit.solution, selection.weights, selection.timeline, estimate.tally
     if estimate.estimator.factor_follows_from_moments:  # it is as large as the square of the columns
         solution = solution._replace(factor=None, variances=None, dependencies=None)
     return {
@@ -45,6 +46,7 @@ def contents_of(estimate: Estimate) -> Contents:
         "weights": weights and {"expression": _text_of(weights.expression), "frequencies": weights.frequencies},
         "where": selection.where and _text_of(selection.where),
         "required": selection.required,
+        "timeline": {"unit": timeline.unit, "time": timeline.time, "lags": dict(timeline.lags)},
         "tally": encoded(tally._asdict() | {"unmatched": sorted(tally.unmatched)}),
         "notes": estimate.notes,
         "estimator": _estimator_fields(estimate.estimator),
@@ -104,7 +106,17 @@ def _selection(contents: Contents) -> RowSelection:
         weights=Weights(_expression(weights["expression"]), bool(weights["frequencies"])) if weights else None,
         required=tuple(contents["required"]),
         where=_expression(where) if where else None,
+        timeline=_timeline(contents["timeline"]),
     )
+
+
+def _timeline(saved: Contents) -> Timeline:
+    lags = {}
+    for name, (column, periods) in saved["lags"].items():
+        limits.require_whole("A lag", periods, -limits.LAGS, limits.LAGS)
+        lags[name] = Lag(str(column), periods)
+    time = None if saved["time"] is None else str(saved["time"])
+    return Timeline(unit=tuple(map(str, saved["unit"])), time=time, lags=lags)
 
 
 def _tally(saved: Contents) -> Tally:

@@ -12,6 +12,7 @@ def _from_version_1(old: Contents) -> Contents:
     new |= {
         "weights": None,
         "where": None,
+        "timeline": {"unit": [], "time": None, "lags": {}},
         "tally": old["tally"] | {"filtered": 0, "undecided": 0, "unmatched": [], "singletons": 0},
         "estimator": {"name": "LeastSquares", "settings": {}},
         "solution": old["solution"] | {"error": old["error"], "factor": None, "variances": None, "dependencies": None},

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..advice import option
 from ..display import counted
 from ..errors import DataError
 from ..estimate import Estimate
@@ -23,6 +24,7 @@ from ..rows.tally import require_rows, warnings_on_rows
 from ..solvers.aliases import solve_choosing_aliases
 from ..solvers.precision import SummedRows
 from ..sources import Batch, MemorySource, Source
+from ..sources.clock import NOWHERE, periods_of
 from ..specification import Specification
 from ..table import Table, unused_name
 from ..threads import ordered_map
@@ -59,6 +61,8 @@ def fit_each_window(
         codes = Grouping(rows, by).codes(whole)
         order = np.argsort(codes, kind="stable")
         whole, group_starts = whole.take(order), codes[order].searchsorted(codes[order])
+    if (time := recipe.selection.timeline.time) is not None:
+        _require_time_order(whole, time, group_starts)
     spans = _Spans.of(group_starts, window)
     keep, _, tally = recipe.selection.apply(whole, design.missing(whole, response=True))
     n = spans.among(keep)
@@ -84,6 +88,18 @@ def fit_each_window(
     if filtered:
         tally = tally._replace(undecided=filtered.undecided, unmatched=filtered.unmatched)
     return Table(dict(zip(names, estimates)) | {unused_name("n", names): n}, warnings_on_rows(tally, source) + notes)
+
+
+def _require_time_order(whole: Batch, time: str, group_starts: np.ndarray) -> None:
+    periods = periods_of(whole, time)
+    rows = np.flatnonzero(periods != NOWHERE)
+    steps_back = np.flatnonzero((np.diff(periods[rows]) < 0) & (np.diff(group_starts[rows]) == 0))
+    if len(steps_back):
+        first, second = whole.places(rows[steps_back[0] :][:2])
+        raise DataError(
+            f"A window is a run of rows, and {time} goes back between {first} and {second}. Sort the rows by {time}, "
+            f"or if those belong to different series, name the column that says which with {option('by')}."
+        )
 
 
 class _Spans(NamedTuple):

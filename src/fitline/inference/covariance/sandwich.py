@@ -23,6 +23,7 @@ from ..projection import Projection
 
 class RobustErrors(ABC):
     columns: tuple[Any, ...] = ()  # the labels that it needs of each row
+    follows_time = False  # whether it needs each row's place in time, where a unit or a time is given
 
     @abstractmethod
     def sandwich(self, projection: Projection, observations: Observations, scale: float) -> tuple[Sandwich, list[str]]:
