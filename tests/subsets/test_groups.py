@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from exact import exact_fit, exact_r_squared
@@ -82,3 +83,12 @@ def test_rows_without_a_label_are_a_group():
     assert table["g"].tolist() == ["a", "b", None]
     assert table["status"][0] == "no complete rows"
     close_with_gaps(table["estimate"], [None, 2.5, 2])
+
+
+@pytest.mark.parametrize("kind", [float, int])
+def test_a_null_is_missing_in_a_group_that_is_fitted_by_itself(frame, kind):
+    frame["x"] = (10 * frame.x).round().mask(frame.index % 5 == 0)
+    with_nulls = pl.from_pandas(frame).with_columns(pl.Series("x", [None if x != x else kind(x) for x in frame.x]))
+    found, expected = (fitline.fit_groups("y ~ x", data, by="g", se="hc1") for data in (with_nulls, frame))
+    assert list(found["n"]) == list(expected["n"])
+    close(found["estimate"], expected["estimate"])

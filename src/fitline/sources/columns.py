@@ -202,7 +202,8 @@ def concatenate(batches: Sequence[Batch], locate: Places) -> Batch:
     first = batches[0]
     values = {name: _joined([batch.values[name] for batch in batches]) for name in first.values}
     labels = {name: _joined([batch.labels[name] for batch in batches]) for name in first.labels}
-    return Batch(sum(batch.size for batch in batches), values, labels, 0, first.compiled, locate)
+    nulls = {name: _joined([batch.nulls[name] for batch in batches]) for name in first.nulls}
+    return Batch(sum(batch.size for batch in batches), values, labels, 0, first.compiled, locate, nulls)
 
 
 def _joined(columns: list[Column]) -> Column:
