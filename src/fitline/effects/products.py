@@ -24,9 +24,9 @@ def add_product(pairs: PairTable, scales: np.ndarray, table: np.ndarray, out: np
             out[run] += (pairs[run] * scales[run, None]) @ table
 
     if isinstance(pairs, np.ndarray):
-        _shared(pairs, add_dense)
+        shared(pairs, add_dense)
     elif kernels := _kernels(pairs):
-        _shared(pairs, lambda first, stop: kernels.add_product(_compressed(pairs), first, stop, scales, table, out))
+        shared(pairs, lambda first, stop: kernels.add_product(_compressed(pairs), first, stop, scales, table, out))
     else:
         out += scales[:, None] * (pairs @ table)
 
@@ -55,9 +55,9 @@ def transposed_product(pairs: PairTable, table: np.ndarray, scales: np.ndarray |
         return out[:, :width]
 
     if isinstance(pairs, np.ndarray):
-        return reduce(np.add, _shared(pairs, of_dense))
+        return reduce(np.add, shared(pairs, of_dense))
     if kernels := _kernels(pairs):
-        return reduce(np.add, _shared(pairs, of_sparse))
+        return reduce(np.add, shared(pairs, of_sparse))
     return pairs.T @ (table if scales is None else table * scales[:, None])
 
 
@@ -70,11 +70,11 @@ def through(left: Any, right: Any, scales: np.ndarray, table: np.ndarray) -> np.
         return out
 
     if kernels := _kernels(left):
-        return reduce(np.add, _shared(left, of_rows))
+        return reduce(np.add, shared(left, of_rows))
     return left.T @ (scales[:, None] * (right @ table))
 
 
-def _shared(pairs: PairTable, work: Callable[[int, int], Any]) -> list[Any]:
+def shared(pairs: PairTable, work: Callable[[int, int], Any]) -> list[Any]:
     """The work on each share of the rows. The shares depend on the table alone, and not on the threads."""
     rows, size = pairs.shape[0], pairs.size
     count = 1 if size < 2 * _PAIRS_IN_SHARE else min(max(size // max(2**22, 64 * pairs.shape[1]), 1) * 2, 16)

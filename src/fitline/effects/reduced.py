@@ -6,7 +6,9 @@ is S = D'D − C'W⁻¹C. The block of each factor with itself is a graph's Lapl
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
@@ -14,7 +16,7 @@ import numpy as np
 
 from ..jit import Loop
 from .pairs import PairTable
-from .products import add_product, through, transposed_product
+from .products import add_product, shared, through, transposed_product
 
 _MOST_DIRECT = 1500  # levels, for a direct solution
 _CHEAP_PRODUCTS = 2**22
@@ -143,10 +145,13 @@ def _add_degrees(
 def _laplacian(table: Any, reciprocals: np.ndarray) -> Any:
     from scipy.sparse import diags_array
 
-    movers = np.flatnonzero(np.diff(table.indptr) > 1)
-    scaled = table[movers] if len(movers) < len(reciprocals) else table.copy()
-    scaled.data *= np.repeat(np.sqrt(reciprocals[movers]), np.diff(scaled.indptr))
-    crossed = scaled.T.tocsr() @ scaled
+    def of_rows(first: int, stop: int) -> Any:
+        movers = first + np.flatnonzero(np.diff(table.indptr[first : stop + 1]) > 1)
+        scaled = table[movers]
+        scaled.data *= np.repeat(np.sqrt(reciprocals[movers]), np.diff(scaled.indptr))
+        return scaled.T.tocsr() @ scaled
+
+    crossed = reduce(operator.add, shared(table, of_rows))
     crossed = crossed - diags_array(crossed.diagonal())
     return (diags_array(crossed.sum(axis=1)) - crossed).tocsr()
 

@@ -11,6 +11,7 @@ from ..block import Layout
 from ..errors import DataError
 from ..extended import ALL_SLICES, ROUNDOFF, Extended, Numbers, extend, rounded, running_roundoff
 from ..moments import Moments, moments_of
+from ..moments.summing import lacks_repeats
 from ..rows.observations import Observations
 from ..rows.summed import SummedObservations, require_range
 from ..solvers.direct import alias_noise, input_rounding
@@ -62,7 +63,8 @@ class Absorption:
         longest_sum = found.heaviest / self.raw.weight * self.tally.rows
         self._unsolved, self._input_rounding = projected.errors, input_rounding(self._raw_problem).max()
         unsolved = np.max(projected.errors[1:] / np.maximum(self.raw.gross_squares[1:], 1e-300))
-        roundoff = self.raw.roundoff + running_roundoff(longest_sum) + unsolved + self._input_rounding
+        of_sums = running_roundoff(4 * longest_sum**0.5 if lacks_repeats(self.raw) else longest_sum)
+        roundoff = self.raw.roundoff + of_sums + unsolved + self._input_rounding
         # The squares that cancelled stay as the gross ones, so that the ladder of precision sees what was lost.
         self.moments = self.raw._replace(
             shift=np.zeros(len(self.shift)), dense_products=products, roundoff=min(roundoff, 1)

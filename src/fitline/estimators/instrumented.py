@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..block import Layout
 from ..display import TIE, counted, listing, number, p_value
 from ..effects.fitted import Effects
 from ..effects.linear_map import LinearMap
 from ..effects.within import Absorption
 from ..errors import DataError, FormulaError
 from ..estimate import Covariance, Estimate, Fit, FitStatistics
-from ..extended import Numbers, extend, like
+from ..extended import Numbers, extend, like, rounded
 from ..formula.matrix import MatrixDesign
 from ..formula.panel import PanelDesign
 from ..inference import goodness
@@ -30,7 +29,7 @@ from ..solvers.two_stage import TwoStages
 from .absorbed import AbsorbedLeastSquares, WithEffects
 
 _WEAK = 10  # Staiger and Stock's rule of thumb for the first-stage F
-_LARGE_OFFSET = 1e4  # times a column's spread: beyond it, float64 would round the fitted values too much
+_MOST_CANCELLATION = 1e4  # how far a column's parts may exceed its spread, for float64 to be enough to make it
 
 
 @dataclass(frozen=True)
@@ -130,9 +129,7 @@ class _Staged:
         matrix = like(to_residuals, np.eye(stages.response + 1))
         matrix[:, stages.endogenous] = matrix[:, stages.endogenous] - to_residuals
         matrix[:, -1] = matrix[:, -1] - to_residuals @ like(to_residuals, slopes)
-        return self._combined(
-            matrix, np.append(np.arange(stages.regressors.target), stages.response), stages.regressors
-        )
+        return self._combined(matrix, np.append(np.arange(stages.regressors.target), stages.response), estimate)
 
     def first_stage_f(self, estimate: Estimate, index: int, errors: RobustErrors | None) -> float | None:
         """The test that the instruments add nothing to the exogenous columns."""
@@ -149,20 +146,21 @@ class _Staged:
             return None
         if errors:
             first = estimator.with_robust_errors(
-                first, self._combined(np.eye(stages.response + 1), slots, design.layout), errors
+                first, self._combined(np.eye(stages.response + 1), slots, first), errors
             )
         statistic = Contrast.of_effects(first)[-stages.instrument_count :].f_test().statistic
         return statistic if math.isfinite(statistic) else None
 
-    def _combined(self, matrix: Numbers, slots: np.ndarray, layout: Layout) -> Observations:
-        """Those slots of the rows times the matrix, which applies to them less the first stage's shift."""
-        if self._absorption:  # that shift is then 0
-            return replace(self._absorption.map, matrix=matrix[:, slots]).of(self._rows, layout)
-        moments, shift = self._stages.first_moments, self._stages.first.shift
-        if (np.abs(shift) > _LARGE_OFFSET * np.sqrt(moments.gross_squares / moments.weight)).any():
-            matrix = extend(matrix)
-        matrix[0] = matrix[0] + shift
-        return LinearMap(shift, matrix=matrix[:, slots]).of(self._rows, layout)
+    def _combined(self, matrix: Numbers, slots: np.ndarray, estimate: Estimate) -> Observations:
+        """The estimate's rows: those slots of the rows times the matrix, which applies to them less their shift."""
+        moments, shift = self._stages.first_moments, self._stages.first.shift  # with absorbed effects the shift is 0
+        matrix = extend(matrix[:, slots])
+        matrix[0] = matrix[0] + shift[slots]
+        parts = np.abs(rounded(matrix)).T @ np.sqrt(moments.gross_squares)
+        if (parts <= _MOST_CANCELLATION * np.sqrt(np.abs(rounded(estimate.moments.squares())))).all():
+            matrix = rounded(matrix)
+        within = self._absorption.map if self._absorption else LinearMap(shift)
+        return replace(within, matrix=matrix).of(self._rows, estimate.design.layout)
 
 
 def _endogenous_names(estimate: Estimate) -> list[str]:

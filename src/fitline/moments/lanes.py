@@ -172,6 +172,34 @@ def add_neighbours(typing: Context, left: Lanes, right: Lanes) -> _Definition:
     return _define(lanes(lanes, lanes), emit)
 
 
+@intrinsic
+def transpose(
+    typing: Context, source: types.Integer, step: types.Integer, target: types.Integer, target_step: types.Integer
+) -> _Definition:
+    """Copy a square of `WIDTH` vectors from one address to another, transposed. The steps are bytes between vectors."""
+
+    def emit(builder: ir.IRBuilder, source: ir.Value, step: ir.Value, target: ir.Value, target_step: ir.Value) -> None:
+        def pointer(start: ir.Value, step: ir.Value, index: int) -> ir.Value:
+            return builder.inttoptr(builder.add(start, builder.mul(step, step.type(index))), _VECTOR.as_pointer())
+
+        vectors = [builder.load(pointer(source, step, index), align=8) for index in range(WIDTH)]
+        distance = WIDTH // 2
+        while distance:  # swap the off-diagonal squares of this size
+            low = [lane - distance + WIDTH if lane & distance else lane for lane in range(WIDTH)]
+            high = [lane + WIDTH if lane & distance else lane + distance for lane in range(WIDTH)]
+            vectors = [
+                _shuffle(
+                    builder, vectors[index & ~distance], vectors[index | distance], high if index & distance else low
+                )
+                for index in range(WIDTH)
+            ]
+            distance //= 2
+        for index, vector in enumerate(vectors):
+            builder.store(vector, pointer(target, target_step, index), align=8)
+
+    return _define(types.void(types.intp, types.intp, types.intp, types.intp), emit)
+
+
 @inlined
 def add_compensated(sums: np.ndarray, at: int, term: Lanes) -> None:
     """Add to the vector of sums at `at`, and keep what the addition rounds away in the next vector (Kahan)."""

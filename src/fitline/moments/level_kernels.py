@@ -14,10 +14,29 @@ import numpy as np
 from ..block import Block
 from ..jit import aligned_zeros, compiled
 from .kernels import Tiles
-from .lanes import WIDTH, Lanes, add, broadcast, inlined, load, multiply_add, read, store, subtract, total, weigh, zeros
-from .tile import PITCH, ROWS, Dense, gather
+from .lanes import (
+    WIDTH,
+    Lanes,
+    add,
+    broadcast,
+    inlined,
+    load,
+    multiply_add,
+    prefetch,
+    read,
+    store,
+    subroutine,
+    subtract,
+    total,
+    transpose,
+    weigh,
+    zeros,
+)
+from .tile import ADDRESS, PITCH, ROWS, STRIDE, Dense, gather
 
 _FLOAT_BYTES = 8
+_FAR = 2**18  # bytes between the levels of nearby rows, beyond which they are unlikely to be in the cache
+_APART = 16  # rows are added in strides of this, so that an addition seldom waits for the one before
 
 
 class Coded(NamedTuple):
@@ -25,8 +44,8 @@ class Coded(NamedTuple):
 
     rows: Dense
     codes: Dense
-    places: np.ndarray  # (factors, ROWS): where each row's level lies
-    less: np.ndarray  # the rows less their levels, and then the scores
+    places: np.ndarray  # (factors, ROWS): the address of each row's level
+    by_row: np.ndarray  # (ROWS, width): the tile's transpose
 
 
 class CodedTiles:
@@ -34,8 +53,8 @@ class CodedTiles:
 
     def __init__(self, block: Block, codes: Sequence[np.ndarray], width: int) -> None:
         self._tiles = Tiles(block), Tiles(replace(block, predictors=list(codes), responses=[]))
-        places, less = np.empty((len(codes), ROWS), np.intp), aligned_zeros(ROWS * (width + 1))
-        self.coded = Coded(self._tiles[0].dense, self._tiles[1].dense, places, less)
+        places = np.empty((len(codes), ROWS), np.intp)
+        self.coded = Coded(self._tiles[0].dense, self._tiles[1].dense, places, aligned_zeros(ROWS, width))
 
 
 class Compressed(NamedTuple):
@@ -47,77 +66,47 @@ class Compressed(NamedTuple):
 
 
 @inlined
-def _slots_of_row(tile: np.ndarray, first_slot: int, row: int) -> Lanes:
-    return read(np.intp(tile.ctypes.data) + _FLOAT_BYTES * (first_slot * PITCH + row), _FLOAT_BYTES * PITCH, 0.0)
+def _fetch(dense: Dense, first_column: int, row: int) -> None:
+    """Start to read `_APART` rows of `WIDTH` columns, for the next tile."""
+    for column in range(np.uintp(first_column), np.uintp(min(first_column + WIDTH, len(dense.columns)))):
+        address, stride = dense.columns[column, ADDRESS], dense.columns[column, STRIDE]
+        prefetch(address + row * stride)
+        prefetch(address + (row + _APART // 2) * stride)
 
 
-@inlined
-def _gather_both(rows: Dense, shift: np.ndarray, codes: Dense, start: int) -> int:
-    """Returns the number of rows."""
-    count = min(ROWS, rows.size - start)
+@subroutine
+def _take(coded: Coded, shift: np.ndarray, start: int, runs: np.ndarray, tables: np.ndarray) -> int:
+    """Put a tile of rows into `by_row`, less the shift and their levels in `tables`. Returns the number of rows."""
+    (rows, codes, places, by_row), width = coded, coded.by_row.shape[1]
+    count, row_bytes = min(ROWS, rows.size - start), _FLOAT_BYTES * width
+    gather(codes, codes.tile[-len(places) - 1 :], start=start, step=np.intp(1), count=count)  # a shift of zeros
+    for factor in range(len(places)):
+        if factor < len(runs):
+            first = runs[factor, 0] + start // runs[factor, 2] * runs[factor, 1] * row_bytes
+        else:
+            first = tables[factor - len(runs)]
+        its_places, its_codes = places[factor], codes.tile[(factor + 1) * PITCH :]
+        for row in range(np.uintp(ROWS)):  # a row with no level has no weight, and is given the first
+            its_places[row] = first + row_bytes * np.intp(max(its_codes[row], 0.0))
+        if abs(its_places[count - 1] - its_places[0]) + abs(its_places[count // 2] - its_places[0]) > _FAR:
+            for row in range(np.uintp(count)):
+                prefetch(its_places[row])
+
     gather(rows, shift, start=start, step=np.intp(1), count=count)
-    gather(codes, codes.tile[-len(codes.columns) - 1 :], start=start, step=np.intp(1), count=count)  # a shift of zeros
+    for slot in range(0, width, WIDTH):
+        for row in range(0, count, WIDTH):
+            source = np.intp(rows.tile.ctypes.data) + _FLOAT_BYTES * (slot * PITCH + row)
+            target = np.intp(by_row.ctypes.data) + _FLOAT_BYTES * (row * width + slot)
+            transpose(source, _FLOAT_BYTES * PITCH, target, row_bytes)
+        for factor in range(len(runs), len(places)):
+            for row in range(count):
+                effects = read(places[np.uintp(factor), np.uintp(row)] + _FLOAT_BYTES * slot, None, 0.0)
+                store(by_row, row * width + slot, subtract(load(by_row, row * width + slot), effects))
     return count
 
 
-@inlined
-def _locate(codes: Dense, factor: int, first: int, scale: int, places: np.ndarray) -> None:
-    """`first + scale * level` for each row of the tile. A row with no level has no weight, and is given the first."""
-    for row in range(ROWS):
-        places[factor, row] = first + scale * np.intp(max(codes.tile[(factor + 1) * PITCH + row], 0.0))
-
-
-@inlined
-def _less(values: Lanes, places: np.ndarray, first_factor: int, row: int, slot: int) -> Lanes:
-    for factor in range(first_factor, len(places)):
-        values = subtract(values, read(places[factor, row] + _FLOAT_BYTES * slot, None, 0.0))
-    return values
-
-
-@inlined
-def _add(values: Lanes, places: np.ndarray, factors: int, row: int, slot: int, table: np.ndarray) -> None:
-    for factor in range(factors):
-        store(table, places[factor, row] + slot, add(load(table, places[factor, row] + slot), values))
-
-
 @compiled
-def add_by_level(coded: Coded, shift: np.ndarray, weights: np.ndarray, runs: np.ndarray, table: np.ndarray) -> None:
-    """Add each shifted row, times its weight if there are any, to its level's row for each factor.
-
-    `runs` has a row for each factor: where its levels start in the table, how many it has, and the length of a run of
-    data rows. Each run has its own copy of the levels, so that no sum is long.
-    """
-    (rows, codes, places, _), width = coded, table.shape[1]
-    for start in range(0, rows.size, ROWS):
-        count = _gather_both(rows, shift, codes, start)
-        for factor in range(len(runs)):
-            _locate(
-                codes, factor, (runs[factor, 0] + start // runs[factor, 2] * runs[factor, 1]) * width, width, places
-            )
-        for slot in range(0, width, WIDTH):
-            for row in range(count):
-                values = _slots_of_row(rows.tile, slot, row)
-                if len(weights):
-                    values = weigh(values, broadcast(weights[start + row]))
-                _add(values, places, len(runs), row, slot, table)
-
-
-@compiled
-def subtract_levels(coded: Coded, shift: np.ndarray, tables: np.ndarray, width: int, out: np.ndarray) -> None:
-    """Each shifted row less its level's row for each factor. `tables` has the address of each factor's table."""
-    rows, codes, places, _ = coded
-    for start in range(0, rows.size, ROWS):
-        count = _gather_both(rows, shift, codes, start)
-        for factor in range(len(tables)):
-            _locate(codes, factor, tables[factor], _FLOAT_BYTES * width, places)
-        for slot in range(0, width, WIDTH):
-            for row in range(count):
-                values = _less(_slots_of_row(rows.tile, slot, row), places, np.intp(0), row, slot)
-                store(out, (start + row) * width + slot, values)
-
-
-@compiled
-def add_scores(
+def add_by_level(
     coded: Coded,
     shift: np.ndarray,
     weights: np.ndarray,
@@ -126,33 +115,48 @@ def add_scores(
     tables: np.ndarray,
     residual: np.ndarray,
 ) -> None:
-    """`subtract_levels`, and then `add_by_level` with each row's weight times its product with `residual`.
+    """Add each shifted row to its level's row of `table`, for each factor in `runs`.
 
-    The codes of the levels to add to come first, and then those of the levels to subtract.
+    Args:
+        weights: what each row is multiplied by, unless it is empty.
+        runs: for each factor, the address of its levels in the table, how many it has, and the length of a stretch of
+            data rows. Each stretch has its own copy of the levels, so that no sum is long.
+        tables: the addresses of levels to subtract first, for the factors whose codes come after those.
+        residual: unless it is empty, each row is also multiplied by its product with this.
     """
-    (rows, codes, places, less), width = coded, table.shape[1]
-    scores = less[ROWS * width :]
+    (rows, codes, places, by_row), width, origin = coded, table.shape[1], np.intp(table.ctypes.data)
     for start in range(0, rows.size, ROWS):
-        count = _gather_both(rows, shift, codes, start)
+        count = _take(coded, shift, start, runs, tables)
+        for row in range(count if len(residual) or len(weights) else 0):
+            weight = weights[start + row] if len(weights) else 1.0
+            if len(residual) and weight:
+                products = zeros()
+                for slot in range(0, width, WIDTH):
+                    products = multiply_add(load(by_row, row * width + slot), load(residual, slot), products)
+                weight *= total(products)
+            for at in range(row * width, (row + 1) * width, WIDTH):
+                store(by_row, at, weigh(load(by_row, at), broadcast(weight)))
+        by_row[count:] = 0.0
         for factor in range(len(runs)):
-            _locate(
-                codes, factor, (runs[factor, 0] + start // runs[factor, 2] * runs[factor, 1]) * width, width, places
-            )
-        for factor in range(len(tables)):
-            _locate(codes, len(runs) + factor, tables[factor], _FLOAT_BYTES * width, places)
-        for row in range(count):
-            products = zeros()
+            its_places = places[factor]
             for slot in range(0, width, WIDTH):
-                values = _less(_slots_of_row(rows.tile, slot, row), places, len(runs), row, slot)
-                store(less, row * width + slot, values)
-                products = multiply_add(values, load(residual, slot), products)
-            scores[row] = total(products)
-        if len(weights):
-            for row in range(count):
-                scores[row] = scores[row] * weights[start + row] if weights[start + row] else 0.0
-        for slot in range(0, width, WIDTH):
-            for row in range(count):
-                _add(weigh(load(less, row * width + slot), broadcast(scores[row])), places, len(runs), row, slot, table)
+                for first in range(_APART):
+                    if factor == 0:
+                        _fetch(rows, slot, start + ROWS + first * _APART)
+                        _fetch(codes, slot, start + ROWS + first * _APART)
+                    for step in range(ROWS // _APART):
+                        row = first + step * _APART
+                        at = ((its_places[np.uintp(row)] - origin) >> 3) + slot
+                        store(table, at, add(load(table, at), load(by_row, row * width + slot)))
+
+
+@compiled
+def subtract_levels(coded: Coded, shift: np.ndarray, no_runs: np.ndarray, tables: np.ndarray, out: np.ndarray) -> None:
+    """Each shifted row less its level's row for each factor. `tables` has the address of each factor's table."""
+    width = out.shape[1]
+    for start in range(0, len(out), ROWS):
+        for at in range(0, _take(coded, shift, start, no_runs, tables) * width, WIDTH):
+            store(out, start * width + at, load(coded.by_row, at))
 
 
 @inlined

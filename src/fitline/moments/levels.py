@@ -4,7 +4,6 @@ A table's columns are a block's slots, with zeros after them up to `padded` widt
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,8 @@ from ..jit import aligned_zeros, can_compile
 from .keyed import KeyedSums
 
 _LANES = 8
-_SHORT_RUN = 4096
+_SHORT_RUN = 1024
+_NOTHING = np.empty(0)
 
 
 def padded(columns: int) -> int:
@@ -33,6 +33,9 @@ class Levels(NamedTuple):
         return np.array([table.ctypes.data for table in self.tables], np.intp)
 
 
+NO_LEVELS = Levels([], [])
+
+
 class LevelSums:
     """For each factor and level of one batch, the weighted sum of the rows less a shift. Runs are added in place."""
 
@@ -41,36 +44,38 @@ class LevelSums:
         self.keys, self.places = zip(*levels)
         # A factor with few levels has them again for each stretch of a run, so that no sum is long.
         counts, most_rows = list(map(len, self.keys)), max(min(most_rows, len(self.places[0])), 1)
-        lengths = [max(_SHORT_RUN, 256 * count) for count in counts]
+        lengths = [max(_SHORT_RUN, 64 * count) for count in counts]
         sizes = [count * -(-most_rows // length) for count, length in zip(counts, lengths)]
         self._shift, self._bounds = shift, np.cumsum([0, *sizes])
         self._runs = np.column_stack([self._bounds[:-1], counts, lengths])
         self._table = aligned_zeros(int(self._bounds[-1]), padded(len(shift)))
 
-    def add(self, block: Block, rows: slice | np.ndarray) -> None:
-        """The block is those rows of the batch."""
+    def add(
+        self, block: Block, rows: slice | np.ndarray, less: Levels = NO_LEVELS, residual: np.ndarray = _NOTHING
+    ) -> None:
+        """The block is those rows of the batch.
+
+        For sums of scores, each row first loses its levels, and is then multiplied by its product with `residual`.
+        """
+        codes, width = [places[rows] for places in self.places], self._table.shape[1]
         if _suits_kernels(block):
             from .level_kernels import CodedTiles, add_by_level
 
-            tiles = CodedTiles(block, [places[rows] for places in self.places], width=0)
-            add_by_level(tiles.coded, self._shift, _weights(block), self._runs, self._table)
-        else:
-            self._count(block, rows, self._shift)
-
-    def add_scores(self, block: Block, rows: slice, levels: Levels, residual: np.ndarray) -> None:
-        """As `add`, but each row first loses its levels, and is then multiplied by its product with `residual`."""
-        if _suits_kernels(block):
-            from .level_kernels import CodedTiles, add_scores
-
-            width = self._table.shape[1]
-            tiles = CodedTiles(block, [*(places[rows] for places in self.places), *levels.codes], width)
-            residual = np.append(residual, np.zeros(width - len(residual)))
-            add_scores(tiles.coded, self._shift, _weights(block), self._runs, self._table, levels.addresses, residual)
+            tiles, runs = CodedTiles(block, [*codes, *less.codes], width), self._runs.copy()
+            runs[:, 0] = self._table.ctypes.data + self._table.strides[0] * runs[:, 0]
+            residual = np.append(residual, np.zeros(-len(residual) % width))
+            add_by_level(tiles.coded, self._shift, _weights(block), runs, self._table, less.addresses, residual)
             return
-        less = less_levels(block, self._shift, levels, precise=False)
-        with np.errstate(all="ignore"):
-            scores = less @ residual * block.row_weights()
-        self._count(replace(block, predictors=[less[:, 1:]], responses=[], weights=scores), rows, shift=None)
+        kept = np.arange(block.size) if block.keep is None else np.flatnonzero(block.keep)
+        block = block.kept()
+        columns = block.stacked(less=self._shift)
+        for its_codes, table in zip(*less):
+            columns -= table[its_codes[kept], : len(columns)].T
+        columns *= block.row_weights() * (residual @ columns if len(residual) else 1.0)
+        for its_codes, (first, count, length), stop in zip(codes, self._runs, self._bounds[1:]):
+            places = its_codes[kept] + kept // length * count
+            for slot, column in enumerate(columns):
+                self._table[first:stop, slot] += np.bincount(places, column, stop - first)
 
     def keyed(self) -> list[KeyedSums]:
         """By factor. Some of the levels may have no rows."""
@@ -85,15 +90,6 @@ class LevelSums:
         """The greatest weight that went into one running sum."""
         return float(self._table[:, 0].max(initial=0))
 
-    def _count(self, block: Block, rows: slice | np.ndarray, shift: np.ndarray | None) -> None:
-        kept = np.arange(block.size) if block.keep is None else np.flatnonzero(block.keep)
-        block = block.kept()
-        columns = block.stacked(less=shift) * block.row_weights()
-        for its_places, (first, count, length), stop in zip(self.places, self._runs, self._bounds[1:]):
-            places = its_places[rows][kept] + kept // length * count
-            for slot, column in enumerate(columns):
-                self._table[first:stop, slot] += np.bincount(places, column, stop - first)
-
 
 def less_levels(block: Block, shift: np.ndarray, levels: Levels, precise: bool) -> Numbers:
     """Each row less the shift and its levels' rows, as (rows, slots). An extended block stays so."""
@@ -101,9 +97,9 @@ def less_levels(block: Block, shift: np.ndarray, levels: Levels, precise: bool) 
     if levels.codes and not precise and _suits_kernels(block):
         from .level_kernels import CodedTiles, subtract_levels
 
-        tiles, width = CodedTiles(block, levels.codes, width=0), levels.tables[0].shape[1]
-        out = np.empty((block.size, width))
-        subtract_levels(tiles.coded, shift, levels.addresses, width, out)
+        width = levels.tables[0].shape[1]
+        tiles, out = CodedTiles(block, levels.codes, width), np.empty((block.size, width))
+        subtract_levels(tiles.coded, shift, np.empty((0, 3), np.intp), levels.addresses, out)
         return out[:, : len(shift)]
     with np.errstate(all="ignore"):  # a row that is not kept may hold anything
         values = block.stacked(precise).T - shift

@@ -242,6 +242,11 @@ def _weighted_means(stacked: np.ndarray, weights: np.ndarray | None) -> np.ndarr
     return means
 
 
+def lacks_repeats(moments: Moments) -> bool:
+    """Whether the rows of these float64 moments showed no repeated values, so that the roundings of sums cancel."""
+    return bool(moments.roundoff <= max(_KERNEL_ROUNDOFF, _BLAS_ROUNDOFF))
+
+
 def _has_repeats(sample: np.ndarray) -> bool:
     """Whether any slot of the sample has a value twice, whose roundings would lean one way. A 0 adds no rounding."""
     ordered = sample.copy()

@@ -14,6 +14,7 @@ from .aliases import solve_choosing_aliases
 from .precision import PROMISE, SummedRows, rss_at, solve_accurately
 from .solution import Solutions
 
+_FOR_TESTS = 1e-8  # the error allowed in a fit that only gives a test statistic
 _EXACT = 0.25  # a residual sum that is this much in doubt, in the greatest precision, is 0
 
 
@@ -66,9 +67,8 @@ class TwoStages:
             [np.arange(self.regressors.target), self.response + 1 + np.arange(count), [self.response]]
         )
         columns = np.append(self.regressors.columns, self.regressors.target + np.arange(count))
-        moments, solutions = solve_accurately(
-            self._with_fitted(slots, Layout(len(slots), 0, columns, (len(slots) - 1,)))
-        )
+        rows = self._with_fitted(slots, Layout(len(slots), 0, columns, (len(slots) - 1,)))
+        moments, solutions = solve_accurately(replace(rows, goal=_FOR_TESTS))
         if not self.regressors.intercept:
             moments = moments.about(solutions.shift)
         effects = rounded(moments.dense_products[-1][columns] @ solutions.factor)[-count:]

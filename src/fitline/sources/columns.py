@@ -76,7 +76,7 @@ class Categories:
         largest = int(values.view(f"u{values.itemsize}").max())  # a negative one is then huge
         if largest > len(values) // 2:
             return None
-        sample = np.unique(values[:: len(values) // 1000])
+        sample = np.unique(values[:: len(values) // 1000 | 1])
         if largest > 8 * len(sample) and len(sample) < 900:  # a few numbers with wide gaps, such as years
             return None
         return cls(values, np.arange(largest + 1), is_complete=True)

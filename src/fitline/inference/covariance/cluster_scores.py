@@ -12,7 +12,7 @@ from ...block import Block
 from ...effects.linear_map import LinearMap
 from ...extended import rounded
 from ...moments import KeyedSums
-from ...moments.levels import Levels, LevelSums
+from ...moments.levels import NO_LEVELS, LevelSums
 from ...rows.keys import Keys, own_levels
 from ...rows.observations import Observations
 from ...rows.recipe import Recipe
@@ -115,9 +115,9 @@ class ScorePass:
                 its_occurs[places[rows][used]] = True
             confinements = [self._confinement(block, each[rows]) for each in codes[: len(self._keys)]]
             if self._is_fused:
-                levels = self._map.levels(run) if self._map else Levels([], [])
+                levels = self._map.levels(run) if self._map else NO_LEVELS
                 residual = self._scale * self.to_working @ self._projection.linear.residual_weights
-                sums.add_scores(block, rows, levels, residual)
+                sums.add(block, rows, levels, residual)
                 return [], confinements
             block = self._map(chunk) if self._map else block
             projected = self._projection.project(block.kept(), variances=False)

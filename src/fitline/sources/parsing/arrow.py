@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...threads import ordered_map
+from ...threads import ordered_map, thread_count
 from ..columns import float_type_for
 
-_SHARE = 2**18  # the rows that one thread encodes at a time
+_SHARE = 2**18  # the fewest rows that are worth a thread to encode
 
 
 def whole(array: Any) -> Any:
@@ -72,7 +72,8 @@ def encode(array: Any) -> tuple[np.ndarray, Any]:
         array = array.cast(array.type.value_type)
     encoded = array
     if not pa.types.is_dictionary(array.type):
-        pieces = [array[start : start + _SHARE] for start in range(0, len(array) or 1, _SHARE)]
+        share = max(_SHARE, -(-len(array) // thread_count()))  # joining the shares' dictionaries takes one thread
+        pieces = [array[start : start + share] for start in range(0, len(array) or 1, share)]
         encoded = pa.chunked_array(ordered_map(lambda piece: whole(piece.dictionary_encode()), pieces))
     if isinstance(encoded, pa.ChunkedArray):
         if encoded.num_chunks > 1:

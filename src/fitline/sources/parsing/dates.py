@@ -67,6 +67,8 @@ def _read(text: str, date_format: str | None) -> datetime | None:
         with suppress(ValueError, OverflowError, re.error):
             moment = datetime.strptime(text, date_format)
             return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    if text.isalnum() and not text[0].isdigit():  # an id such as w1234, which is quick to rule out
+        return None
     text = text.lower()
     for shorthand, spelled_out in _SHORTHANDS:
         text = shorthand.sub(spelled_out, text)
