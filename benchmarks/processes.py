@@ -37,6 +37,7 @@ class Process:
 
     def peak(self):
         done = subprocess.run([sys.executable, "-c", MEASURE, *self.line], capture_output=True, text=True, check=True)
+        self.answer = self.read(done.stdout)
         return f"{int(done.stderr.split()[-1]) * 1024 / 1e6:.0f} MB"
 
 

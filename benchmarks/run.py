@@ -11,10 +11,11 @@ SUITES = {
     "fits": ["core", "sweep", "small", "growth"],
     "features": ["descent", "inference", "subsets", "selection", "rows", "responses"],
     "processes": ["startup", "files", "mixed", "parquet", "cluster"],
+    "panels": ["panels", "long_panel"],
 }
 PACKAGES = (
     "numpy numba duckdb pyarrow pandas polars polars-ds polars-ols scikit-learn scikit-learn-intelex statsmodels "
-    "glum pyfixest dask"
+    "glum pyfixest fereg dask"
 )
 
 

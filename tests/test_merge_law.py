@@ -28,6 +28,7 @@ from fitline.inference.covariance.cluster_scores import ByCluster, ClusterScores
 from fitline.inference.fingerprint import Fingerprint
 from fitline.inference.projection import Projection
 from fitline.moments import KeyedSums, Moments, moments_of
+from fitline.moments.keyed import PendingSums
 from fitline.report import points
 from fitline.rows import folds, learning, responses
 from fitline.rows.keys import Keys
@@ -96,7 +97,8 @@ evidence = partial(check.gather, PROJECTION)
 # For each class, how to summarise the rows from `start` up to `stop`.
 SUMMARIES = {
     Moments: of_chunk(lambda chunk: moments_of(chunk.block, ALL_SLICES)),
-    KeyedSums: of_chunk(lambda chunk: cluster_scores(chunk).dense),
+    KeyedSums: of_chunk(lambda chunk: cluster_scores(chunk).dense.total()),
+    PendingSums: of_chunk(lambda chunk: cluster_scores(chunk).dense),
     Tally: of_chunk(lambda chunk: chunk.tally),
     Sums: of_chunk(lambda chunk: RECIPE.sums(chunk.batch)),
     PassSummary: of_chunk(lambda chunk: DRAFT.summarise(chunk.batch, chunk.keep, None)),
@@ -130,6 +132,8 @@ def contents(summary):
     if isinstance(summary, Moments):
         slots = np.arange(summary.dense_products.shape[1])
         return rounded(summary.extended().about(np.zeros(len(summary.shift))).gram(slots))
+    if isinstance(summary, PendingSums):
+        return summary.table().astype(float)
     if isinstance(summary, Pairs):
         return summary.sparse().toarray()
     if isinstance(summary, PanelSums):  # its longest running sum depends on the runs

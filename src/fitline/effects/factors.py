@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..limits import LEVELS
+from ..moments.keyed import sorted_union
 from ..rows.keys import Keys, positions_in
 from ..sources import Batch, Categories, Source
 
@@ -30,7 +31,7 @@ class Factor:
             return factor
         if math.prod(map(len, keys)) >= 2**53:
             raise DataError(f"The columns of {factor.label} have too many combinations. Combine fewer.")
-        cells = source.reduce(lambda batch: Categories.of(factor.codes(batch)).labels, np.union1d, 2**20)
+        cells = source.reduce(lambda batch: Categories.of(factor.codes(batch)).labels, sorted_union, 2**20)
         if len(cells) > LEVELS:
             raise DataError(f"{factor.label} has more levels than the limit of {LEVELS:,}. Choose a coarser factor.")
         return cls(keys, cells[cells >= 0])

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..rows.keys import Keys
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
@@ -35,6 +37,6 @@ def _is_nested(factor: Factor, levels: int, cluster: Keys, observations: Observa
     plain = Observations(observations.source, observations.recipe._replace(maps=()))
     first = next(plain.source.batches(2**62))
     ((own, clusters, _),) = pairs_in(plain.recipe.chunk(first.slice(0, 4096))).runs
-    if len(set(zip(own.tolist(), clusters.tolist()))) > len(set(own.tolist())):
+    if len(np.unique(own.astype(np.int64) * len(cluster) + clusters)) > len(np.unique(own)):
         return False
     return bool(plain.reduce(pairs_in, Pairs.merge).sparse().nnz == levels)

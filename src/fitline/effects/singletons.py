@@ -22,9 +22,7 @@ def without_singletons(observations: Observations, factors: Sequence[Factor]) ->
     slots, frequencies = len(factors) + 1, observations.selection.has_frequencies
     layout = Layout(dense=slots, sparse=0, columns=np.arange(slots), targets=())
     of_codes = observations.mapped(partial(_codes_as_columns, factors, frequencies), layout)
-    tables = [
-        table[:, :slots].astype(np.int64) for table in sum_by_level(of_codes, factors, np.zeros(slots)).tables(factors)
-    ]
+    tables = [table[:, :slots].astype(np.int64) for table in sum_by_level(of_codes, factors, np.zeros(slots)).tables()]
     alone = [table[table[:, 0] == 1] for table in tables]
     if not any(map(len, alone)):
         return None

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..moments import KeyedSums, Moments, moments_of
+from ..moments import Moments, moments_of
+from ..moments.keyed import PendingSums
 from ..moments.levels import LevelSums
 from ..rows.keys import own_levels
 from ..rows.observations import Observations
@@ -24,7 +25,7 @@ _LEAST_BATCH = 2**20
 
 class PanelSums(NamedTuple):
     sums: Sums
-    by_level: list[KeyedSums]  # by factor
+    by_level: list[PendingSums]  # by factor
     pairs: list[Pairs]  # of every two factors in order, if they were asked for
     heaviest: float  # the greatest weight in one running sum
 
@@ -50,24 +51,20 @@ class PanelSums(NamedTuple):
             map(of_run, batch.runs(recipe.batch_rows)),
             lambda first, second: (first[0].merge(second[0]), list(map(Pairs.merge, first[1], second[1]))),
         )
-        return cls(sums, level_sums.keyed(), pairs, level_sums.heaviest())
+        by_level = [PendingSums(len(factor), [part]) for factor, part in zip(factors, level_sums.keyed())]
+        return cls(sums, by_level, pairs, level_sums.heaviest())
 
     def merge(self, other: PanelSums) -> PanelSums:
         return PanelSums(
             sums=self.sums.merge(other.sums),
-            by_level=list(map(KeyedSums.merge, self.by_level, other.by_level)),
+            by_level=list(map(PendingSums.merge, self.by_level, other.by_level)),
             pairs=list(map(Pairs.merge, self.pairs, other.pairs)),
             heaviest=max(self.heaviest, other.heaviest),
         )
 
-    def tables(self, factors: Sequence[Factor]) -> list[np.ndarray]:
+    def tables(self) -> list[np.ndarray]:
         """The sums, with a row for every level."""
-        tables = []
-        for factor, (keys, sums) in zip(factors, self.by_level):
-            tables.append(sums if len(keys) == len(factor) else np.zeros((len(factor), sums.shape[1])))
-            if len(keys) < len(factor):
-                tables[-1][keys] = sums
-        return tables
+        return [each.table() for each in self.by_level]
 
 
 def sum_by_level(

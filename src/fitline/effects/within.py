@@ -40,14 +40,15 @@ class Absorption:
         self.shift = _first_means(observations)
         found = self._sum(observations)
         self.observations, self.tally = observations, found.sums.tally
-        counts = (sums[:, 0] for _, sums in found.by_level)
+        self._sums = found.tables()
+        counts = (sums[:, 0] for sums in self._sums)
         may_have_singletons = observations.selection.has_precision_weights or any((each == 1).any() for each in counts)
         if may_have_singletons and (rest := without_singletons(observations, self.factors)):
             found = self._sum_again(rest)
+            self._sums = found.tables()
         self.raw = found.sums.moments.about(self.shift)
         require_range(self.observations, self.raw)
 
-        self._sums = found.tables(self.factors)
         pairs = dict(zip(combinations(range(len(written)), 2), ordered_map(Pairs.table, found.pairs)))
         self.system = EffectsSystem([table[:, 0].copy() for table in self._sums], pairs)
         projected = self.system.project(self._sums, self.raw.squares())
@@ -92,7 +93,7 @@ class Absorption:
         for _ in range(_MOST_REFINEMENTS):
             found = sum_by_level(self.rows(), self.factors, zeros)
             squares = found.sums.moments.about(zeros).squares()
-            left = self.system.project(found.tables(self.factors), squares)
+            left = self.system.project(found.tables(), squares)
             for effects in left.effects:
                 effects[:, 0] = 0
             self.effects = list(map(Extended.__add__, self.effects, left.effects))

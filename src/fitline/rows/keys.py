@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import DataError
+from ..moments.keyed import sorted_union
 from ..sources import Batch, Categories, MemorySource, Source
 
 _BATCH_ROWS = 2**18
@@ -70,6 +71,8 @@ def positions_in(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Where each wanted number stands among the known ones, which are in order; or -1."""
     if not len(known):
         return np.full(len(wanted), -1)
+    if known.dtype == wanted.dtype == np.int64 and int(known[-1]) - int(known[0]) == len(known) - 1:  # with no gaps
+        return np.where((wanted < known[0]) | (wanted > known[-1]), -1, wanted - known[0])
     positions = np.minimum(known.searchsorted(wanted), len(known) - 1)
     return np.where(known[positions] == wanted, positions, -1)
 
@@ -91,5 +94,5 @@ def _occurring(name: str, batch: Batch) -> np.ndarray:
 
 def _union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     if first.dtype == second.dtype != object:
-        return np.union1d(first, second)
+        return sorted_union(first, second)
     return np.array(list(dict.fromkeys(_texts(first) + _texts(second))), dtype=object)

@@ -9,6 +9,7 @@ import numpy as np
 from .. import limits
 from ..errors import DataError
 from ..formula.levels import sort_labels
+from ..moments.keyed import sorted_union
 from ..rows.keys import Keys
 from ..sources import Batch, Categories, Reading, Source
 from ..sources.columns import BOOLEAN, DATE, NUMBER
@@ -26,7 +27,7 @@ class Grouping:
             raise DataError(f"The columns {', '.join(names)} have too many combinations. Group by fewer.")
         self._occurring: np.ndarray | None = None  # with several columns, the cells of that grid that have rows
         if len(names) > 1:
-            self._occurring = source.reduce(lambda batch: Categories.of(self._cells(batch)).labels, np.union1d, 2**18)
+            self._occurring = source.reduce(lambda batch: Categories.of(self._cells(batch)).labels, sorted_union, 2**18)
         self.count = self._shape[0] if self._occurring is None else len(self._occurring)
         if self.count > limits.GROUPS + 1:
             raise DataError(

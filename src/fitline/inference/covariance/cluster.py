@@ -45,7 +45,8 @@ class Cluster(RobustErrors):
         object.__setattr__(self, "columns", columns)
 
     def sandwich(self, projection: Projection, observations: Observations, scale: float) -> tuple[Sandwich, list[str]]:
-        estimate, keys = projection.estimate, Keys.of_each(observations.source, self.columns)
+        estimate = projection.estimate
+        keys = self._keys(estimate, observations)
         score_pass = ScorePass(projection, observations.recipe, keys, scale)
         found, confinements = score_pass.over(observations)
         counts = [scores.clusters for scores in found[: len(keys)]]
@@ -87,6 +88,14 @@ class Cluster(RobustErrors):
                 f"cluster of {columns}, where the residuals sum to 0, so its error would be far too small."
             )
         return sandwich, notes
+
+    def _keys(self, estimate: Estimate, observations: Observations) -> list[Keys]:
+        """Those of an absorbed factor are known already, which saves a pass."""
+        factors = estimate.effects.factors if estimate.effects else []
+        known = {key.name: key for factor in factors for key in factor.keys}
+        if all(name in known for name in self.columns):
+            return [known[name] for name in self.columns]
+        return Keys.of_each(observations.source, self.columns)
 
 
 def _undefined(estimate: Estimate, confinement: Confinement, meat: np.ndarray) -> np.ndarray:

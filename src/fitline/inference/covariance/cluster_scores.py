@@ -12,6 +12,7 @@ from ...block import Block
 from ...effects.linear_map import LinearMap
 from ...extended import rounded
 from ...moments import KeyedSums
+from ...moments.keyed import PendingSums
 from ...moments.levels import NO_LEVELS, LevelSums
 from ...rows.keys import Keys, own_levels
 from ...rows.observations import Observations
@@ -27,32 +28,31 @@ _OfRun = tuple[list[KeyedSums], list[Confinement]]  # the sparse sums of some ro
 class ClusterScores(NamedTuple):
     """Each cluster's summed scores, in working coordinates."""
 
-    dense: KeyedSums  # a row for each cluster, and perhaps some columns of zeros after its slots
+    dense: PendingSums  # a row for each cluster, and perhaps some columns of zeros after its slots
     sparse: KeyedSums | None  # keyed by cluster * width + column
-    occurs: np.ndarray  # whether each of the dense keys has any rows
+    occurs: PendingSums  # whether each cluster has any rows
 
     def merge(self, other: ClusterScores) -> ClusterScores:
         sparse = self.sparse.merge(other.sparse) if self.sparse and other.sparse else None
-        occurs = KeyedSums(self.dense.keys, self.occurs).merge(KeyedSums(other.dense.keys, other.occurs)).sums
-        return ClusterScores(self.dense.merge(other.dense), sparse, occurs > 0)
+        return ClusterScores(self.dense.merge(other.dense), sparse, self.occurs.merge(other.occurs))
 
     @property
     def clusters(self) -> int:
-        return int(np.count_nonzero(self.occurs))
+        return int(np.count_nonzero(self.occurs.total().sums))
 
     def meat(self, dense_width: int, sparse_width: int) -> np.ndarray:
         """G/(G − 1) Σ ss' over the G clusters' sums s, by slot."""
-        dense = self.dense.sums
+        (keys, dense), count = self.dense.total(), self.clusters
         products = (dense.T @ dense)[:dense_width, :dense_width]
         if self.sparse:
             from scipy.sparse import csr_array
 
             clusters, columns = np.divmod(self.sparse.keys, sparse_width)
-            places = self.dense.keys.searchsorted(clusters), columns
+            places = keys.searchsorted(clusters), columns
             sparse = csr_array((self.sparse.sums, places), (len(dense), sparse_width))
             across = (sparse.T @ dense)[:, :dense_width]
             products = np.block([[products, across.T], [across, (sparse.T @ sparse).toarray()]])
-        return self.clusters / (self.clusters - 1) * products
+        return count / (count - 1) * products
 
 
 class ByCluster(NamedTuple):
@@ -129,7 +129,11 @@ class ScorePass:
 
         sparse, confinements = merge_in_order(map(of_run, batch.runs(most_rows)), _merge_runs)
         found = [
-            ClusterScores(table, sparse[index] if sparse else None, occurs[index][sums.keys[index] >= 0])
+            ClusterScores(
+                dense=PendingSums(counts[index], [table]),
+                sparse=sparse[index] if sparse else None,
+                occurs=PendingSums(counts[index], [KeyedSums(table.keys, occurs[index][sums.keys[index] >= 0])]),
+            )
             for index, table in enumerate(sums.keyed())
         ]
         return ByCluster(found, confinements)
