@@ -194,3 +194,13 @@ def test_the_refusal_of_too_many_levels_points_here():
     with pytest.raises(fitline.FitlineError, match=r"\| worker"):
         fitline.fit("y ~ x + C(worker)", frame)
     assert fitline.fit("y ~ x | worker", frame).df_resid == 11_999
+
+
+def test_an_event_study_is_measured_against_the_named_baseline():
+    frame = workers(people=40).assign(treated=lambda frame: frame.worker % 2)
+    model = fitline.fit("y ~ C(year, ref=2001):treated | worker + year", frame)
+    means = frame.groupby(["treated", "year"]).y.mean()
+    gaps = means[1] - means[0]
+    close(model.estimates[1:], (gaps - gaps[2001]).drop(2001))
+    assert "[2001]:treated is aliased and has no estimate: it is the baseline" in model.notes[0]
+    assert model.check(frame)["collinearity"].status == "skipped"

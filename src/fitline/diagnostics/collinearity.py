@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from ..advice import spelt
 from ..display import listing
 from ..estimate import Estimate
@@ -18,14 +16,17 @@ _MOST_INFLATION = 10
 
 
 def finding(estimate: Estimate) -> Finding:
-    if aliased := int(np.count_nonzero(estimate.solution.aliased)):
+    aliasing = Aliasing(estimate)
+    if aliased := [which for which in range(len(aliasing.positions)) if not aliasing.baseline_term(which)]:
         return Finding(
             NAME,
             WARNING,
             verdict="Some terms are exact combinations of others, and have no estimate.",
-            evidence=f"In every row, {listing(map(Aliasing(estimate).identity, range(min(aliased, 3))))}.",
+            evidence=f"In every row, {listing(map(aliasing.identity, aliased[:3]))}.",
             advice="removing them.",
         )
+    if len(aliasing.positions):
+        return skipped(NAME, "a baseline that the formula names has no estimate")
     families = _families(estimate.design.terms)
     if len(families) < 2:
         return skipped(NAME, "there are no separate predictors to compare")

@@ -77,7 +77,7 @@ class TwoStageLeastSquares(WithEffects):
         return False
 
     def limitation(self, estimate: Estimate) -> str:
-        return "that rests on least squares, and a fit with instruments does not minimise the residuals"
+        return "a fit with instruments does not minimise the residuals, as least squares does"
 
     def covariance(self, estimate: Estimate) -> Covariance:
         df = estimate.sandwich.df if estimate.sandwich else estimate.df_resid

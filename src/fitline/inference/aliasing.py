@@ -7,6 +7,7 @@ import numpy as np
 from ..display import listing, number
 from ..estimate import Estimate
 from ..extended import rounded
+from ..formula import Term
 from ..solvers.aliases import identities
 from ..solvers.solution import uncentred
 
@@ -29,6 +30,14 @@ class Aliasing:
         """For each coefficient, whether it would be different had another term been left out."""
         return np.count_nonzero(self._weights, axis=0) > 0
 
+    def baseline_term(self, which: int) -> Term | None:
+        """The term whose named baseline this is, if only the sum of its levels is determined, as in an event study."""
+        design, position = self._estimate.design, self.positions[which]
+        if position not in design.layout.named_baselines:
+            return None
+        term = next(term for term in design.terms if position in term.positions)
+        return term if len(term.positions) > 1 and np.allclose(self._weights[which][term.positions], 1) else None
+
     def determined_part(self, weights: np.ndarray) -> np.ndarray:
         """The combinations of these rows of L for which Lβ is the same whichever terms are left out."""
         changes, sizes = weights @ self._weights.T, np.abs(weights) @ np.abs(self._weights.T)
@@ -49,6 +58,8 @@ class Aliasing:
         if cause := self._estimate.estimator.alias_cause(self._estimate, position):
             return cause
         involved = self._weights[which] != 0
+        if self.baseline_term(which):
+            return "it is the baseline, which the term's other levels are measured against"
         if np.count_nonzero(involved) > _MOST_TERMS:
             others = [
                 term for term in design.terms if involved[term.positions].any() and position not in term.positions

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..diagnostics import influential
 from ..diagnostics.check import check
+from ..inference.instruments import instrument_tests
 from ..inference.projection import Projection
 from ..output import require_output
 from ..rows.observations import Observations
@@ -53,6 +54,7 @@ def write_report(projection: Projection, observations: Observations, coefficient
         notes=notes,
         summary=summary._replace(notes=[note for note in summary.notes if note not in notes]),
         meanings=meanings.sentences(),
+        has_instruments=instrument_tests(estimate) is not None,
         findings=findings,
         unchecked=None if can_check else estimate.estimator.limitation(estimate),
         shown=len(points["row"]),

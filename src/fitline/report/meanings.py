@@ -42,6 +42,8 @@ class Meanings:
             else:
                 self.entangled.append(term)
         strength = strengths(estimate)
+        aliasing = Aliasing(estimate)
+        self._with_baselines = list(map(aliasing.baseline_term, range(len(aliasing.positions))))
         self.readable.sort(key=lambda term: -strength[term.positions].max())
 
     def sentences(self) -> list[str]:
@@ -67,9 +69,12 @@ class Meanings:
                 f"The coefficients of {_labels(self.entangled)} work together, so none can be read alone. "
                 "Compare predictions instead."
             )
-        if self.arbitrary:
+        against_baseline = [term for term in self.arbitrary if term in self._with_baselines]
+        if against_baseline:
+            found.append(f"Each coefficient of {_labels(against_baseline)} is a difference from its baseline's.")
+        if arbitrary := [term for term in self.arbitrary if term not in against_baseline]:
             found.append(
-                f"The coefficients of {_labels(self.arbitrary)} depend on which aliased term was left out, so they "
+                f"The coefficients of {_labels(arbitrary)} depend on which aliased term was left out, so they "
                 "have no meaning of their own."
             )
         if self.dropped:

@@ -51,11 +51,16 @@ def render(template: str, **values: Any) -> str:
 
 
 def render_with_charts(template: str, charts: Mapping[str, Any], **values: Any) -> str:
+    specs = {name: specification(chart) for name, chart in charts.items()}
+    return render(template, charts=specs, vega=_vega_script(), **values)
+
+
+@cache
+def _vega_script() -> str:
+    """It takes about a second to make."""
     import vl_convert
 
-    specs = {name: specification(chart) for name, chart in charts.items()}
-    bundle = vl_convert.javascript_bundle(_BUNDLE_SNIPPET)
-    return render(template, charts=specs, vega=bundle.replace("</script", "<\\/script"), **values)
+    return vl_convert.javascript_bundle(_BUNDLE_SNIPPET).replace("</script", "<\\/script")
 
 
 def specification(chart: Any) -> dict[str, Any]:
