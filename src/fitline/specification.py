@@ -176,10 +176,11 @@ def specify(
     categories = _distinct(*(formula.inputs.labels for formula in formulas))
     absorbed = _distinct(*(columns for formula in formulas for columns in formula.absorbed))
     instruments = _distinct(*(factor.columns() for each in formulas for term in each.instruments for factor in term))
-    if absorbed and errors and errors.follows_time and not timeline.has_clock:
+    lags_lack_order = timeline.lags and not timeline.columns
+    if absorbed and (lags_lack_order or (errors and errors.follows_time and not timeline.has_clock)):
         raise OptionError(
-            f"Newey-West errors would run from one absorbed level into the next. For a panel give {option('unit')} "
-            f"and {option('time')}, and for one series {option('time')} alone."
+            f"{'Lags' if lags_lack_order else 'Newey-West errors'} would run from one absorbed level into the next. "
+            f"For a panel give {option('unit')} and {option('time')}, and for one series {option('time')} alone."
         )
     required = _distinct(clusters, absorbed, instruments, folds, timeline.columns if timeline.has_clock else ())
     if len(formulas) > 1:

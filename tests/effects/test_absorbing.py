@@ -105,7 +105,7 @@ def test_singletons_are_dropped_until_none_is_left():
     chain = pd.DataFrame({"worker": [50, 50, 51, 51, 52], "firm": [0, 20, 20, 21, 21], "x": 1.0, "z": 2.0, "y": 3.0})
     model = absorbed(pd.concat([chain, frame]), ["worker", "firm"])
     same_fit(model, absorbed(frame, ["worker", "firm"]))
-    assert any("5 rows dropped as singletons" in note for note in model.notes)
+    assert any("5 singleton rows dropped" in note for note in model.notes)
     with pytest.raises(fitline.DataError, match="Every row has a level of worker:year to itself"):
         absorbed(frame, ["worker:year"])
 

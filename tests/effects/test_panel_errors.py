@@ -62,3 +62,9 @@ def test_two_way_clusters_match_those_of_the_within_rows(frame):
 def test_errors_that_need_leverage_are_refused(kind):
     with pytest.raises(fitline.OptionError, match="needs each row's leverage"):
         fitline.fit(FORMULA, workers(), se=kind)
+
+
+@pytest.mark.parametrize("factors", ["worker + team + year", "team + year + worker + state"])
+def test_a_redundant_nested_factor_changes_no_error(frame, factors):
+    frame["state"], se = frame.team // 2, fitline.Cluster("state")
+    close(fitline.fit(f"y ~ x + z | {factors}", frame, se=se).std_errors, fitline.fit(FORMULA, frame, se=se).std_errors)

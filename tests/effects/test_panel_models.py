@@ -1,5 +1,6 @@
 """What a model with absorbed effects can do once it is fitted, from every source."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -138,3 +139,18 @@ def test_the_command_line(frame, tmp_path):
     done = command("fit", FORMULA, tmp_path / "panel.csv", "--cluster", "worker", "--save", tmp_path / "model.json")
     assert done.returncode == 0 and "worker (40 levels)" in done.stdout and "within R²" in done.stdout
     same_fit(fitline.load(tmp_path / "model.json"), fitline.fit(FORMULA, frame, se=fitline.Cluster("worker")))
+
+
+def test_lags_may_not_run_from_one_absorbed_level_into_the_next(frame):
+    with pytest.raises(fitline.OptionError, match="Lags would run from one absorbed level into the next"):
+        fitline.fit("y ~ lag(x) | worker", frame)
+    frame["earlier"] = frame.groupby("worker").x.shift()
+    model = fitline.fit("y ~ lag(x) | worker", frame, unit="worker", time="year")
+    close(model.std_errors, fitline.fit("y ~ earlier | worker", frame).std_errors)
+
+
+def test_a_partition_of_dask_may_hold_any_rows(frame):
+    frame.loc[3, "worker"] = "alone"
+    spread = dd.from_pandas(frame.sample(frac=1, random_state=0, ignore_index=True), npartitions=7)
+    for formula in (FORMULA, "y ~ x | worker + firm:year | d ~ q"):
+        same_fit(*(fitline.fit(formula, data, se=fitline.Cluster("firm")) for data in (spread, frame)))

@@ -126,3 +126,24 @@ def test_weak_instruments_are_said_to_be_so_first():
 def test_too_few_instruments(formula, message):
     with pytest.raises(fitline.FitlineError, match=message):
         fitline.fit(formula, workers())
+
+
+def test_weakness_is_said_without_a_robust_f_and_in_groups_windows_and_comparisons():
+    rng = np.random.default_rng(9)
+    frame = workers(people=50).assign(noise=rng.normal(size=200), judge=rng.integers(0, 8, 200))
+    model, formula = fitline.fit("y ~ x | d ~ C(judge)", frame, se=fitline.Cluster("judge")), "y ~ x | d ~ noise"
+    assert np.isnan(model.first_stage_f["d"]) and model.notes[0].startswith("The instruments are weak")
+    assert all("are weak" in status for status in fitline.fit_groups(formula, frame, by="year")["status"])
+    assert "are weak" in fitline.fit_rolling(formula, frame, 190).notes[0]
+    assert "are weak" in fitline.compare([formula, "y ~ x"], frame)["note"][0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "note"),
+    [
+        ("y ~ x + x:d | d ~ q", "x:d is taken to be exogenous, though it depends on d"),
+        ("y ~ x | d ~ I(2*d)", "The instruments give d exactly"),
+    ],
+)
+def test_a_doubtful_use_of_an_instrumented_column_is_noted(formula, note):
+    assert any(note in each for each in fitline.fit(formula, workers()).notes)

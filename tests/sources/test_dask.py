@@ -121,3 +121,10 @@ def test_a_filter_and_several_responses(client, parts):
     for response, model in fitline.fit_responses("y + w ~ x + g", data, weights="1/z", **options).items():
         same_fit(model, fitline.fit(f"{response} ~ x + g", passing, weights="1/z"))
     close(fitline.cross_validate("y ~ x", data, **options).rmse, fitline.cross_validate("y ~ x", passing).rmse)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x | firm + year", "y ~ lag(x) | firm:h + g | z ~ w + f"])
+def test_panels(client, parts, formula):
+    frame, pieces = parts
+    options = {"unit": "firm", "se": fitline.Cluster("firm")}
+    same_fit(*(fitline.fit(formula, data, **options) for data in (spread(pieces), frame)))

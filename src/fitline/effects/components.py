@@ -1,5 +1,6 @@
 """The sets of two factors' levels that rows connect. A constant can move between the factors within each."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -56,3 +57,13 @@ def _root(parents: np.ndarray, start: int) -> int:
         parents[column] = parents[parents[column]]
         column = parents[column]
     return int(column)
+
+
+def pairwise_rank(levels: Mapping[int, int], connected: Mapping[tuple[int, int], int]) -> int:
+    """The rank of some factors' dummies, as far as each two show it. It is exact for two, and an upper bound for more.
+
+    `levels` has their counts by factor, and `connected` the number of components of every two, in that order.
+    """
+    factors = list(levels)
+    redundant = (max(connected[earlier, factors[at]] for earlier in factors[:at]) for at in range(1, len(factors)))
+    return sum(levels.values()) - sum(redundant)

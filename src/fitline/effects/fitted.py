@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,6 +37,8 @@ class Effects:
     rank: int  # of the dummies, which is the degrees of freedom that they take
     has_exact_rank: bool
     components: int | None  # with two factors
+    # The components of every two factors, the larger first. Only fitting needs them, and they are not saved.
+    connected: Mapping[tuple[int, int], int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, absorption: Absorption, solution: Solution) -> Effects:
@@ -73,6 +75,10 @@ class Effects:
             rank=system.rank,
             has_exact_rank=system.has_exact_rank,
             components=system.components[0, 1].number if len(values) == 2 else None,
+            connected={
+                (absorption.order[first], absorption.order[second]): each.number
+                for (first, second), each in system.components.items()
+            },
         )
 
     @property

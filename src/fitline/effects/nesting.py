@@ -7,6 +7,7 @@ import numpy as np
 from ..rows.keys import Keys
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
+from .components import pairwise_rank
 from .factors import Factor
 from .fitted import Effects
 from .pairs import Pairs
@@ -14,12 +15,14 @@ from .pairs import Pairs
 
 def nested_parameters(effects: Effects, observations: Observations, clusters: Sequence[Keys]) -> int:
     """How many of the effects' degrees of freedom those are. One always counts, for the constant."""
-    nested = [
-        levels - 1
-        for factor, levels in zip(effects.factors, effects.levels)
+    nested = {
+        index: levels
+        for index, (factor, levels) in enumerate(zip(effects.factors, effects.levels))
         if any(_is_nested(factor, levels, cluster, observations) for cluster in clusters)
-    ]
-    return min(sum(nested), effects.rank - 1)
+    }
+    larger_first = sorted(nested, key=lambda index: -len(effects.factors[index]))
+    joint_rank = pairwise_rank({index: nested[index] for index in larger_first}, effects.connected)
+    return max(min(joint_rank, effects.rank) - 1, 0)
 
 
 def _is_nested(factor: Factor, levels: int, cluster: Keys, observations: Observations) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import ConvergenceError
 from ..threads import serial_blas
 from . import conjugate_gradients
-from .components import Components, components
+from .components import Components, components, pairwise_rank
 from .pairs import PairTable
 from .products import add_product, transposed_product
 
@@ -51,11 +51,9 @@ class EffectsSystem:
         """Of the dummies: exact if `has_exact_rank`, and otherwise perhaps too high, which is the cautious side."""
         if len(self.weights) > 2 and self._reduced and self._reduced.rank is not None:
             return self.levels[0] + self._reduced.rank
-        redundant = (
-            max(self.components[earlier, factor].number for earlier in range(factor))
-            for factor in range(1, len(self.weights))
+        return pairwise_rank(
+            dict(enumerate(self.levels)), {pair: each.number for pair, each in self.components.items()}
         )
-        return sum(self.levels) - sum(redundant)
 
     @property
     def has_exact_rank(self) -> bool:

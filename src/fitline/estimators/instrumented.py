@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,10 +62,10 @@ class TwoStageLeastSquares(WithEffects):
 
     def with_errors(self, estimate: Estimate, rows: Any, errors: RobustErrors | None) -> Estimate:
         """Robust errors take a pass for the model, and one for each first stage."""
-        first_stage_f = {
-            name: rows.first_stage_f(estimate, index, errors) for index, name in enumerate(_endogenous_names(estimate))
-        }
-        details = {**estimate.fit.details, "first_stage_f": first_stage_f}
+        names = _endogenous_names(estimate)
+        classical = {name: rows.first_stage_f(estimate, index, None) for index, name in enumerate(names)}
+        robust = errors and {name: rows.first_stage_f(estimate, index, errors) for index, name in enumerate(names)}
+        details = {**estimate.fit.details, "first_stage_f": robust or classical, "classical_first_stage_f": classical}
         estimate = replace(estimate, fit=estimate.fit._replace(details=details))
         return self.with_robust_errors(estimate, rows.second_stage(estimate), errors) if errors else estimate
 
@@ -102,16 +101,41 @@ class TwoStageLeastSquares(WithEffects):
         return [*super().facts(estimate), *facts]
 
     def warnings(self, estimate: Estimate) -> list[str]:
-        strengths: Mapping[str, float | None] = estimate.fit.details["first_stage_f"]
-        weak = [
-            f"{number(value, 3)} for {name}" for name, value in strengths.items() if value is not None and value < _WEAK
-        ]
+        details, weak = estimate.fit.details, []
+        for name, own in details["first_stage_f"].items():
+            value = details["classical_first_stage_f"][name] if own is None else own
+            if value is not None and value < _WEAK:
+                weak.append(f"{number(value, 3)} for {name}" + (" (by classical errors)" if own is None else ""))
         if not weak:
             return []
         return [
             f"The instruments are weak: the first-stage F is {listing(weak)}, where at least {_WEAK} is needed. The "
             "estimates may be as biased as those of least squares, and their errors and tests cannot be trusted."
         ]
+
+    def notes(self, estimate: Estimate) -> list[str]:
+        details, design, notes = estimate.fit.details, estimate.design, super().notes(estimate)
+        assert isinstance(design, PanelDesign)
+        for position, name in zip(design.endogenous, _endogenous_names(estimate)):
+            classical = details["classical_first_stage_f"][name]
+            if estimate.solution.aliased[position] or details["first_stage_f"][name] is not None:
+                continue
+            if classical is None:
+                notes.append(f"The instruments give {name} exactly, so it is fitted as by least squares.")
+            else:
+                notes.append(
+                    f"{name} has no robust first-stage F, as when an instrument lies within one cluster or one row. "
+                    f"By classical errors it is {number(classical, 4)}."
+                )
+        instrumented = [term for term in design.terms if term.positions.start in design.endogenous]
+        for term in design.terms:
+            within = [each.label for each in instrumented if set(each.columns) <= set(term.columns)]
+            if within and term not in instrumented:
+                notes.append(
+                    f"{term.label} is taken to be exogenous, though it depends on {listing(within)}, which is "
+                    "instrumented. It probably needs an instrument too."
+                )
+        return notes
 
 
 class _Staged:
@@ -177,7 +201,9 @@ def _test_statistics(stages: TwoStages, df: float, n: int) -> dict[str, Any]:
     has_hausman, df = count > 0 and df > count and remaining > 0, float(df)
     return {
         "wu_hausman": [added / count / (remaining / (df - count)), count, df - count] if has_hausman else None,
-        "sargan": [n * stages.explained_residuals() / float(rss), spare] if spare > 0 and rss > 0 else None,
+        "sargan": [n * stages.explained_residuals() / float(rss), spare]
+        if spare > 0 and rss > 0 and estimated
+        else None,
     }
 
 

@@ -30,6 +30,8 @@ def parts_of(text: str) -> Parts:
     predictors, *others = right.parts if "|" in right.operators else (right,)
     if instruments and not others:
         raise fault(text, instruments[0].position, f'A second "~" needs a "|" before it. {_FORM}')
+    if instruments and "|" in instruments[0].operators:
+        raise fault(text, instruments[0].parts[1].position, f"Absorbed effects come before the instruments. {_FORM}")
     endogenous = others.pop() if instruments else None
     if len(others) > 1:
         raise fault(text, others[1].position, f'There is one "|" too many. {_FORM}')

@@ -115,7 +115,7 @@ def notes_on_rows(tally: Tally, selection: RowSelection) -> list[str]:
     if tally.incomplete and not is_counted:
         found.append(tally.missing_note())
     if tally.singletons:
-        found.append(f"{counted(tally.singletons, 'row')} dropped as singletons: each is alone in an absorbed level.")
+        found.append(f"{counted(tally.singletons, 'singleton row')} dropped, for being alone in an absorbed level.")
     if tally.weightless:
         found.append(f"{counted(tally.weightless, 'row')} of weight 0 not counted.")
     return found

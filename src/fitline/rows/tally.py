@@ -44,7 +44,7 @@ class Tally(NamedTuple):
         causes = [self.missing_note()] if self.incomplete else []
         if self.undecided:
             causes.append(f"{counted(self.undecided, 'row')} left out where the filter is undefined.")
-        return [f"Only {self.rows:,} of {self.rows + lost:,} rows are used. {' '.join(causes)}"]
+        return [f"Only {self.rows:,} of {self.rows + lost + self.singletons:,} rows are used. {' '.join(causes)}"]
 
     def missing_note(self) -> str:
         causes = listing(f"{count:,} in {printable(name)}" for name, count in self.missing.most_common())

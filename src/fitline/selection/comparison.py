@@ -38,8 +38,12 @@ def comparison_table(candidates: Candidates, folds: int | str, seed: int) -> Tab
     responses = [estimate.design.response for estimate in estimates]
     rmse = np.array([validation.rmse for validation in validations])
     notes = []
-    for response, validation in zip(responses, validations):
-        sentences = validation.notes
+    for estimate, response, validation in zip(estimates, responses, validations):
+        sentences = [*estimate.estimator.warnings(estimate), *validation.notes]
+        if estimate.tally.singletons:
+            sentences.append("It drops singletons, so its AIC and BIC compare only with those of the same n.")
+        if estimate.effects:
+            sentences.append("With absorbed effects there is no nested F: test the added terms in the larger model.")
         if len(set(responses)) > 1:
             sentences.insert(0, f"On the scale of {response}: compare it only with others that are.")
         notes.append(" ".join(sentences))

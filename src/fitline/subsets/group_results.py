@@ -56,6 +56,8 @@ class GroupResults:
         self.r_squared[group] = estimate.estimator.r_squared(estimate)
         if not estimate.fit.converged:
             self.remarks[group] = " ".join(estimate.estimator.notes(estimate))
+        elif warnings := estimate.estimator.warnings(estimate):
+            self.remarks[group] = " ".join(warnings)
         elif own := estimate.design.baselines().items() - self.design.baselines().items():
             self.remarks[group] = "has its own baseline: " + listing(f"{name} = {level}" for name, level in sorted(own))
         elif estimate.solution.error:

@@ -76,13 +76,16 @@ def fit_each_window(
         recipe.chunk(whole)  # finds faults in the data, which are no one window's to bear
         estimates, ends = np.full((len(names), whole.size), np.nan), np.flatnonzero(is_fitted)
     in_order = MemorySource(whole, source.readings)
-    apart = _solve_apart(specification, recipe, in_order, spans.begins[ends], ends)
+    warned: list[str] = []
+    apart = _solve_apart(specification, recipe, in_order, spans.begins[ends], ends, warned)
     for end, found in zip(ends, apart):
         estimates[:, end] = found
     for is_baseline, positions in design.against_baselines(whole, keep):
         estimates[np.ix_(positions, spans.among(is_baseline) == 0)] = np.nan
 
     notes = _near_identity(specification, design, in_order, spans, ends)
+    if warned:
+        notes.insert(0, f"{counted(len(warned), 'window')} had a warning, of which the last is this. {warned[-1]}")
     if order is not None:
         estimates[:, order], n[order] = estimates.copy(), n.copy()
     if filtered:
@@ -175,9 +178,14 @@ def _solve_together(
 
 
 def _solve_apart(
-    specification: Specification, recipe: Recipe, source: MemorySource, begins: np.ndarray, ends: np.ndarray
+    specification: Specification,
+    recipe: Recipe,
+    source: MemorySource,
+    begins: np.ndarray,
+    ends: np.ndarray,
+    warned: list[str],
 ) -> Iterator[np.ndarray]:
-    """The estimates of the window from each of `begins` to each of `ends`, both included."""
+    """The estimates of the window from each of `begins` to each of `ends`, inclusive. Warnings go in `warned`."""
     can_merge = specification.fits_from_sums(recipe.design)
     so_far: Moments | None = None  # of the rows from `last_begin` up to `summed_to`
     last_begin = summed_to = -1
@@ -186,6 +194,7 @@ def _solve_apart(
             so_far, last_begin, summed_to = None, begin, begin
             window = MemorySource(source.whole.slice(begin, end + 1), source.readings)
             estimate, names = _fresh_fit(specification, window, recipe.design), recipe.design.names
+            warned += estimate.estimator.warnings(estimate) if estimate else []
             yield by_name(names, estimate, estimate.solution.estimates) if estimate else np.full(len(names), np.nan)
             continue
         added = moments_of(recipe.chunk(source.whole.slice(summed_to, end + 1), precise=True).block, ALL_SLICES)
