@@ -74,6 +74,11 @@ def through(left: Any, right: Any, scales: np.ndarray, table: np.ndarray) -> np.
     return left.T @ (scales[:, None] * (right @ table))
 
 
+def reciprocal(weights: np.ndarray) -> np.ndarray:
+    """0 for a level that has no weight."""
+    return np.divide(1.0, weights, out=np.zeros(len(weights)), where=weights > 0)
+
+
 def shared(pairs: PairTable, work: Callable[[int, int], Any]) -> list[Any]:
     """The work on each share of the rows. The shares depend on the table alone, and not on the threads."""
     rows, size = pairs.shape[0], pairs.size

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..jit import Loop
 from .pairs import PairTable
-from .products import add_product, shared, through, transposed_product
+from .products import add_product, reciprocal, shared, through, transposed_product
 
 _MOST_DIRECT = 1500  # levels, for a direct solution
 _CHEAP_PRODUCTS = 2**22
@@ -30,7 +30,7 @@ class ReducedSystem:
 
     def __init__(self, weights: Sequence[np.ndarray], pairs: Mapping[tuple[int, int], PairTable]) -> None:
         """`weights` are those of each factor's levels, and `pairs` has a table for every two factors in order."""
-        self._weights, self._pairs, self.reciprocals = weights, pairs, _reciprocal(weights[0])
+        self._weights, self._pairs, self.reciprocals = weights, pairs, reciprocal(weights[0])
         bounds = np.cumsum([0, *map(len, weights[1:])]).tolist()
         self.spans = {factor: slice(*span) for factor, span in enumerate(pairwise(bounds), 1)}
         self.size = bounds[-1]
@@ -117,12 +117,8 @@ class ReducedSystem:
         table, diagonal = self._pairs[0, factor], np.zeros(len(self._weights[factor]))
         assert not isinstance(table, np.ndarray)
         _add_degrees(table.nnz, table.indptr, table.indices, table.data, self.reciprocals, diagonal)
-        reciprocals = _reciprocal(diagonal)[:, None]
+        reciprocals = reciprocal(diagonal)[:, None]
         return lambda residuals: residuals * reciprocals
-
-
-def _reciprocal(values: np.ndarray) -> np.ndarray:
-    return np.divide(1.0, values, out=np.zeros(len(values)), where=values > 0)
 
 
 def _products_in_square(table: Any) -> float:
@@ -160,7 +156,7 @@ def _inverse(matrix: np.ndarray, weights: np.ndarray) -> tuple[Preconditioner, i
     """A generalised inverse by pivoted Cholesky, and the rank."""
     from scipy.linalg import cho_solve, lapack
 
-    scales = np.sqrt(_reciprocal(weights))
+    scales = np.sqrt(reciprocal(weights))
     scaled = matrix * scales * scales[:, None]
     if scaled.diagonal().max(initial=0) <= _NULL:
         return np.zeros_like, 0

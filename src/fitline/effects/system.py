@@ -13,7 +13,7 @@ from ..threads import serial_blas
 from . import conjugate_gradients
 from .components import Components, components, pairwise_rank
 from .pairs import PairTable
-from .products import add_product, transposed_product
+from .products import add_product, reciprocal, transposed_product
 
 
 class Projected(NamedTuple):
@@ -107,5 +107,4 @@ class EffectsSystem:
 
     @cached_property
     def _reciprocals(self) -> np.ndarray:
-        weights = self.weights[0]
-        return np.divide(1.0, weights, out=np.zeros(len(weights)), where=weights > 0)
+        return reciprocal(self.weights[0])

@@ -24,7 +24,7 @@ from .linear_map import LinearMap
 from .pairs import Pairs
 from .singletons import without_singletons
 from .summing import PanelSums, sum_by_level
-from .system import EffectsSystem
+from .system import EffectsSystem, Projected
 
 _MOST_REFINEMENTS = 5
 
@@ -53,9 +53,7 @@ class Absorption:
         self.system = EffectsSystem([table[:, 0].copy() for table in self._sums], pairs)
         projected = self.system.project(self._sums, self.raw.squares())
         self.null_vector = self.system.null_vector(projected)
-        for effects in projected.effects:
-            effects[:, 0] = 0  # so that the ones stay as they are
-        self.effects: list[Numbers] = list(projected.effects)  # in extended precision, once they are refined
+        self.effects: list[Numbers] = _sparing_the_ones(projected)  # in extended precision, once they are refined
         self._raw_problem = Problem.of(self.raw, _everything(observations.layout))
 
         products = self.raw.dense_products - projected.explained
@@ -94,9 +92,7 @@ class Absorption:
             found = sum_by_level(self.rows(), self.factors, zeros)
             squares = found.sums.moments.about(zeros).squares()
             left = self.system.project(found.tables(), squares)
-            for effects in left.effects:
-                effects[:, 0] = 0
-            self.effects = list(map(Extended.__add__, self.effects, left.effects))
+            self.effects = list(map(Extended.__add__, self.effects, _sparing_the_ones(left)))
             # The correction is itself right to ten digits of its own size, or to its estimated error.
             doubt = np.maximum(left.errors, 1e-20 * left.explained.diagonal())
             if (doubt <= np.maximum(1e-30 * squares, 1e-34 * raw_squares))[1:].all():
@@ -175,6 +171,13 @@ class WithinRows(SummedObservations):
 
     def column_uncertainty(self) -> np.ndarray:
         return self.absorption.uncertainty()[self.layout.columns]
+
+
+def _sparing_the_ones(projected: Projected) -> list[Numbers]:
+    """Its effects, set to 0 in place in the slot of the ones, so that taking them out leaves the ones as they are."""
+    for effects in projected.effects:
+        effects[:, 0] = 0
+    return list(projected.effects)
 
 
 def _everything(layout: Layout) -> Layout:

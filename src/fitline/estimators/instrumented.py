@@ -26,6 +26,7 @@ from ..rows.summed import summed
 from ..solvers.precision import SummedRows, solve_accurately
 from ..solvers.two_stage import TwoStages
 from .absorbed import AbsorbedLeastSquares, WithEffects
+from .least_squares import residual_covariance
 
 _WEAK = 10  # Staiger and Stock's rule of thumb for the first-stage F
 _MOST_CANCELLATION = 1e4  # how far a column's parts may exceed its spread, for float64 to be enough to make it
@@ -79,8 +80,7 @@ class TwoStageLeastSquares(WithEffects):
         return "a fit with instruments does not minimise the residuals, as least squares does"
 
     def covariance(self, estimate: Estimate) -> Covariance:
-        df = estimate.sandwich.df if estimate.sandwich else estimate.df_resid
-        return Covariance(scale=goodness.residual_variance(estimate), df=df, sandwich=estimate.sandwich)
+        return residual_covariance(estimate)
 
     def error_variance(self, estimate: Estimate) -> float:
         return goodness.residual_variance(estimate)

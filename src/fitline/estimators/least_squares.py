@@ -47,10 +47,7 @@ class LeastSquaresTheory(Estimator):
         return goodness.with_normal_theory(statistics, estimate) if self.is_least_squares(estimate) else statistics
 
     def covariance(self, estimate: Estimate) -> Covariance | None:
-        if not self.is_least_squares(estimate):
-            return None
-        df = estimate.sandwich.df if estimate.sandwich else estimate.df_resid
-        return Covariance(scale=goodness.residual_variance(estimate), df=df, sandwich=estimate.sandwich)
+        return residual_covariance(estimate) if self.is_least_squares(estimate) else None
 
     def with_robust_errors(self, estimate: Estimate, rows: Observations, errors: RobustErrors) -> Estimate:
         if self.covariance(estimate) is None:
@@ -82,6 +79,12 @@ class LeastSquares(LeastSquaresTheory):
         if columns > max(rows.n, _MOST_UNDETERMINED) and not rows.moments.precise:
             raise DataError(_too_few_rows(columns, rows.n))
         return JointFit(*solve_choosing_aliases(rows))
+
+
+def residual_covariance(estimate: Estimate) -> Covariance:
+    """The one whose scale is the residual variance, with the estimate's sandwich if it has one."""
+    df = estimate.sandwich.df if estimate.sandwich else estimate.df_resid
+    return Covariance(scale=goodness.residual_variance(estimate), df=df, sandwich=estimate.sandwich)
 
 
 def _too_few_rows(columns: int, n: float) -> str:

@@ -22,7 +22,9 @@ class Meanings:
     def __init__(self, estimate: Estimate, coefficients: Table | None = None) -> None:
         self._estimate, self._coefficients = estimate, coefficients
         self._design, self._estimates = estimate.design, estimate.solution.estimates
-        self._is_arbitrary = Aliasing(estimate).is_arbitrary
+        aliasing = Aliasing(estimate)
+        self._is_arbitrary = aliasing.is_arbitrary
+        self._with_baselines = list(map(aliasing.baseline_term, range(len(aliasing.positions))))
         self.readable: list[Term] = []  # the strongest first
         self.entangled: list[Term] = []
         self.arbitrary: list[Term] = []
@@ -42,8 +44,6 @@ class Meanings:
             else:
                 self.entangled.append(term)
         strength = strengths(estimate)
-        aliasing = Aliasing(estimate)
-        self._with_baselines = list(map(aliasing.baseline_term, range(len(aliasing.positions))))
         self.readable.sort(key=lambda term: -strength[term.positions].max())
 
     def sentences(self) -> list[str]:
