@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from .errors import ConvergenceError, DataError, FitlineError, FormulaError, ModelFileError, OptionError
 
 if TYPE_CHECKING:
-    from .api import compare, cross_validate, explain, fit, fit_arrays, fit_groups, fit_responses, fit_rolling, load
+    from .api.fitting import explain, fit, fit_arrays, fit_responses, load
+    from .api.selection import compare, cross_validate
+    from .api.subsets import fit_groups, fit_rolling
     from .estimators.descent import GradientDescent
     from .estimators.penalised import ElasticNet, Lasso, Ridge
     from .estimators.stochastic import StochasticGradientDescent
@@ -26,7 +28,9 @@ __all__ = [
 
 # Each name is imported on first use, so that `fitline --help` does not wait for NumPy.
 _HOMES = {
-    "api": "compare cross_validate explain fit fit_arrays fit_groups fit_responses fit_rolling load",
+    "api.fitting": "explain fit fit_arrays fit_responses load",
+    "api.selection": "compare cross_validate",
+    "api.subsets": "fit_groups fit_rolling",
     "inference.covariance": "Cluster NeweyWest",
     "model": "Model",
     "report.pages": "save_chart",

@@ -11,6 +11,7 @@ import numpy as np
 
 from .errors import FitlineError
 from .estimate import Estimate
+from .fitted_rows import fitted_rows, rows_to_check
 from .inference import goodness
 from .inference.coefficients import coefficient_table, std_errors
 from .inference.contrasts import Contrast
@@ -19,7 +20,6 @@ from .inference.instruments import SpecificationTest, instrument_tests
 from .inference.prediction import Predictor
 from .inference.projection import Projection
 from .rows.observations import Observations
-from .specification import fitted_rows, rows_to_check
 from .table import Names, Table, unused_name
 from .threads import with_serial_blas
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -264,41 +263,6 @@ def specify_arrays(
         errors = Cluster(*labels)
     selection = RowSelection(weights=described, required=tuple(labels), where=condition)
     return Specification(design, selection, estimator, errors), array_source(matrix, vectors, labels, responses)
-
-
-def fitted_rows(estimate: Estimate, data: Any, *, within: bool = False, with_clock: bool = False) -> Observations:
-    """The data, read and selected as the fitted rows were.
-
-    Any absorbed effects are each row's offset. `within` takes them from the predictors too, by absorbing them afresh.
-    `with_clock` gives each row its place in time.
-    """
-    design, selection = estimate.design, estimate.selection
-    selection = selection._replace(timeline=selection.timeline._replace(has_clock=with_clock))
-    source = design.open(
-        data,
-        estimate.options,
-        response=True,
-        values=selection.value_columns,
-        labels=selection.label_columns,
-        passes=selection.stored_filter,
-        timeline=selection.timeline,
-    )
-    observations = Observations(source, Recipe(design, selection))
-    if estimate.effects is None:
-        return observations
-    from .effects.offsets import with_effects
-
-    return with_effects(
-        observations, estimate.effects, estimate.solution, within=within, precise=estimate.moments.precise
-    )
-
-
-def rows_to_check(estimate: Estimate, data: Any) -> Observations:
-    """The fitted rows, within any effects, and with their places in time where they have those."""
-    if estimate.selection.timeline.columns:
-        with suppress(DataError):  # a fit that never followed its unit and time has not vouched for them
-            return fitted_rows(estimate, data, within=True, with_clock=True)
-    return fitted_rows(estimate, data, within=True)
 
 
 def _condition(where: Any) -> RowExpression:

@@ -18,11 +18,15 @@ Formula = Annotated[str, Argument(help='Such as "log(price) ~ area + neighborhoo
 Files = Annotated[
     list[str], Argument(help="Text, Parquet, Arrow, Excel, Stata, SPSS or SAS; - is standard input.", metavar="FILE")
 ]
+ModelPath = Annotated[str, Argument(help="A model from fit --save.", metavar="MODEL")]
 Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
 
 
 def flag(metavar: str, text: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+Output = Annotated[str | None, flag("PATH", "Write the table as .csv, .tsv or .parquet.", "-o", "--output")]
 
 
 @dataclass

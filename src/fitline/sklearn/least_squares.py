@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from ..errors import DataError
 from ..estimators.descent import GradientDescent
 from ..estimators.least_squares import LeastSquares
+from ..fitted_rows import fitted_rows
 from ..formula.row_expressions import RowExpression
 from ..responses import JointEstimate
 from ..rows.selection import RowSelection
 from ..rows.weights import Weights
 from ..solvers.penalised import PenalisedCost
-from ..specification import fitted_rows
 from ..threads import with_serial_blas
 from ..updating import update
 from .arrays import Arrays

@@ -1,0 +1,45 @@
+"""`fitline compare`."""
+
+from typing import Annotated
+
+import typer
+
+import fitline
+
+from ..options import (
+    Files,
+    Json,
+    Penalties,
+    Reading,
+    Selection,
+    flag,
+    grouped,
+)
+from ..printing import print_comparison, print_json
+
+
+@grouped
+def compare(
+    files: Files,
+    *,
+    formulas: Annotated[list[str], flag("FORMULA", "A model to compare. Repeat it for each.", "-f", "--formula")],
+    folds: Annotated[str, typer.Option(metavar="N|loo|COL", help="How to hold rows out.")] = "10",
+    seed: Annotated[int, typer.Option(metavar="N", help="For dealing rows into folds.")] = 0,
+    as_json: Json = False,
+    selection: Selection,
+    penalties: Penalties,
+    reading: Reading,
+) -> None:
+    """Compare formulas by their errors on held-out rows.
+
+    \b
+      fitline compare houses.csv -f "price ~ area" -f "price ~ area + built"
+    """
+    scheme = int(folds) if folds.lstrip("-").isdecimal() else folds
+    table = fitline.compare(
+        formulas, reading.file(files), scheme, seed, penalty=penalties.value(), **selection.keywords()
+    )
+    if as_json:
+        print_json(table.to_dicts())
+    else:
+        print_comparison(table)
