@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .inference.hypotheses import Test
     from .report.drawing import AnyChart
     from .report.summary import Summary
+    from .selection.scoring import Score
 
 
 class Coefficients(Mapping[str, float]):
@@ -355,6 +356,19 @@ class Model:
         [18555.0, -7547.0]
         """
         return Predictor(self._projection, unseen=unseen).residuals(_paired(data, y))
+
+    @with_serial_blas
+    def score(self, data: Any, y: Any = None, *, unseen: str = "error", back_transform: bool = False) -> Score:
+        """How well it predicts `data`, and `y` with X: `.rmse`, `.mae`, `.r_squared`, `.n` and `.unscored`.
+
+        `unseen` is as in `predict`. With `back_transform`, a logged response is scored on its own scale.
+
+        >>> round(model.score(houses).r_squared, 3)
+        0.516
+        """
+        from .selection.scoring import score
+
+        return score(self._projection, _paired(data, y), unseen=unseen, back_transform=back_transform)
 
     @with_serial_blas
     def cost(self, coef: Mapping[str, float] | None = None) -> float:

@@ -40,7 +40,7 @@ class Scores(NamedTuple):
             unscored=np.where(scored, 0.0, counts),
             weight=np.where(scored, weights, 0.0),
             errors=np.where(scored, weights * errors**2, 0.0),
-            mean=observed.astype(float),
+            mean=np.where(scored, observed, 0.0),
             squares=np.zeros(len(errors)),
         )
 
@@ -58,10 +58,15 @@ class Scores(NamedTuple):
         """The rows of both, as one fold."""
         return Scores.joined([self, other]).summed()
 
+    @staticmethod
+    def merged_in_pairs(first: Sequence[Scores], second: Sequence[Scores]) -> list[Scores]:
+        return list(map(Scores.merge, first, second))
+
     def summed(self) -> Scores:
         """All the folds as one."""
         weight = self.weight.sum()
-        mean = self.weight @ self.mean / (weight or 1)
+        pivot = self.mean[self.weight.argmax()] if weight else 0.0  # so that a constant's mean is exact
+        mean = pivot + self.weight @ (self.mean - pivot) / (weight or 1)
         return Scores.of_one_fold(
             n=self.n.sum(),
             unscored=self.unscored.sum(),

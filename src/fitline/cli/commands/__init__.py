@@ -11,6 +11,7 @@ from .compare import compare
 from .explain import explain
 from .fit import fit
 from .predict import predict
+from .score import score
 
 app = typer.Typer(
     add_completion=False,
@@ -19,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, explain, check, compare):
+for command in (fit, predict, explain, check, compare, score):
     app.command()(command)
 
 
