@@ -15,15 +15,16 @@ if TYPE_CHECKING:
     from .inference.covariance import Cluster, NeweyWest
     from .model import Model
     from .report.pages import save_chart
+    from .rows.forward import Forward
     from .sources import File, OnCluster
     from .table import Table
 
 __version__ = "0.1.0"
 __all__ = [
-    "Cluster", "ConvergenceError", "DataError", "ElasticNet", "File", "FitlineError", "FormulaError", "GradientDescent",
-    "Lasso", "Model", "ModelFileError", "NeweyWest", "OnCluster", "OptionError", "Ridge", "StochasticGradientDescent",
-    "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays", "fit_groups", "fit_responses", "fit_rolling",
-    "load", "save_chart",
+    "Cluster", "ConvergenceError", "DataError", "ElasticNet", "File", "FitlineError", "FormulaError", "Forward",
+    "GradientDescent", "Lasso", "Model", "ModelFileError", "NeweyWest", "OnCluster", "OptionError", "Ridge",
+    "StochasticGradientDescent", "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays", "fit_groups",
+    "fit_responses", "fit_rolling", "load", "save_chart",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `fitline --help` does not wait for NumPy.
@@ -37,6 +38,7 @@ _HOMES = {
     "estimators.descent": "GradientDescent",
     "estimators.penalised": "ElasticNet Lasso Ridge",
     "estimators.stochastic": "StochasticGradientDescent",
+    "rows.forward": "Forward",
     "sources": "File OnCluster",
     "table": "Table",
 }

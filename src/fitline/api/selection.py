@@ -12,6 +12,7 @@ from ..table import Table
 from ..threads import with_serial_blas
 
 if TYPE_CHECKING:
+    from ..rows.forward import Forward
     from ..selection.validation import CrossValidation
 
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 def cross_validate(
     formula: str,
     data: Any,
-    folds: int | str = 10,
+    folds: int | str | Forward | None = None,
     seed: int = 0,
     *,
     where: str | None = None,
@@ -34,7 +35,8 @@ def cross_validate(
     """How well a model predicts rows that it was not fitted to: `.rmse`, `.r_squared`, and `.folds` for each fold's.
 
     Args:
-        folds: how many; or "loo" to hold out one row at a time; or a column whose values are the folds.
+        folds: how many, dealt at random; or "loo" to hold out one row at a time; or a column whose values are the
+            folds; or `Forward(5)`, to predict each from earlier rows only. The default is 10, or with `time` forward.
         seed: for dealing the rows into folds.
         formula, data, where, unit, time, weights, frequencies, se, solver, penalty: as in `fit`.
 
@@ -44,7 +46,7 @@ def cross_validate(
     """
     from ..selection.validation import Candidates
 
-    candidates = Candidates.of(
+    candidates = Candidates(
         [formula],
         data,
         folds,
@@ -58,14 +60,14 @@ def cross_validate(
         solver=solver,
         penalty=penalty,
     )
-    return candidates.cross_validate(folds, seed)[0]
+    return candidates.cross_validate()[0]
 
 
 @with_serial_blas
 def compare(
     formulas: Sequence[str],
     data: Any,
-    folds: int | str = 10,
+    folds: int | str | Forward | None = None,
     seed: int = 0,
     *,
     where: str | None = None,
@@ -78,6 +80,8 @@ def compare(
     penalty: Estimator | None = None,
 ) -> Table:
     """Rank formulas by their held-out errors. The table has a row for each, with AIC, BIC and any nested F test.
+
+    A model of log(y) is ranked against one of y on the scale of y.
 
     Args:
         formulas: they are all fitted to the rows that every one of them can use.
@@ -93,7 +97,7 @@ def compare(
 
     if isinstance(formulas, str) or not (texts := list(formulas)):
         raise OptionError('compare takes a list of formulas, such as ["y ~ x", "y ~ x + z"].')
-    candidates = Candidates.of(
+    candidates = Candidates(
         texts,
         data,
         folds,
@@ -107,4 +111,4 @@ def compare(
         solver=solver,
         penalty=penalty,
     )
-    return comparison_table(candidates, folds, seed)
+    return comparison_table(candidates)

@@ -52,7 +52,10 @@ def print_comparison(table: "fitline.Table") -> None:
         print(*wrapped(note), "", sep="\n")
     for index, row in enumerate(rows, 1):
         print(*wrapped(row["formula"], f"{index}: ", "   "), sep="\n")
-    print(f"\nFitted to the same {rows[0]['n']:,} rows. RMSE is on held-out rows, with its sd over folds.\n")
+    scales = set(table["scale"])
+    units = f" in {scales.pop()}," if len(scales) == 1 else ""
+    heading = f"Fitted to the same {rows[0]['n']:,} rows. RMSE is{units} on held-out rows, with its sd over folds."
+    print("", *wrapped(heading), "", sep="\n")
     headings = {
         "rank": "rank",
         "rmse": "RMSE",

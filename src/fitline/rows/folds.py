@@ -11,18 +11,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formula.row_expressions import RowExpression
 from ..memory import require_memory
 from ..moments import Moments, moments_of
 from ..sources import Batch, Source
 from .observations import Observations, reduce_batches
 from .recipe import Chunk
+from .selection import Predicate
 from .tally import Tally
 
 
 class Folds(NamedTuple):
     number: int
     of: Callable[[Batch], np.ndarray]  # each row's fold; the batch must come from a numbered source
+    is_forward: bool = False  # whether each is predicted from the earlier folds only, and not from all the others
+
+    @property
+    def held_out(self) -> range:
+        """The folds that are predicted. The first of forward folds is only trained on."""
+        return range(1 if self.is_forward else 0, self.number)
+
+    def trains(self, folds: np.ndarray, held_out: int) -> np.ndarray:
+        """Which of these folds are trained on, to predict one."""
+        return folds < held_out if self.is_forward else folds != held_out
+
+    def training(self, sums: FoldSums, held_out: int) -> Moments:
+        """The moments of those folds."""
+        return sums.up_to[held_out - 1] if self.is_forward else sums.training[held_out]
 
 
 def seeded_folds(count: int, seed: int, observations: Observations) -> Folds:
@@ -30,7 +44,7 @@ def seeded_folds(count: int, seed: int, observations: Observations) -> Folds:
     where = observations.selection.where
     if where is None:
         return Folds(count, lambda batch: _deal(count, seed, batch.start, batch.size))
-    passing = _PassingRows.of(observations.source.numbered(), where)
+    passing = MarkedRows.of(observations.source.numbered(), where.holds)
 
     def folds_of(batch: Batch) -> np.ndarray:
         folds, passes = np.zeros(batch.size, np.int16), where.holds(batch)
@@ -40,21 +54,30 @@ def seeded_folds(count: int, seed: int, observations: Observations) -> Folds:
     return Folds(count, folds_of)
 
 
-class _PassingRows(NamedTuple):
-    """Which rows pass a filter, as one bit each, in runs. A later pass may cut its batches anywhere."""
+class MarkedRows(NamedTuple):
+    """Which rows pass a test, as one bit each, in runs. A later pass may cut its batches anywhere."""
 
     starts: Sequence[int]  # of each run, in the source
-    counts_before: Sequence[int]  # each run
+    counts_before: Sequence[int]  # each run, and then the end
     bits: Sequence[np.ndarray]
 
     @classmethod
-    def of(cls, source: Source, where: RowExpression) -> _PassingRows:
+    def of(cls, source: Source, test: Predicate) -> MarkedRows:
         def run(batch: Batch) -> tuple[int, int, np.ndarray]:
-            passes = where.holds(batch)
+            passes = test(batch)
             return batch.start, int(np.count_nonzero(passes)), np.packbits(passes)
 
         starts, counts, bits = zip(*source.collect(run, 2**18))
         return cls(starts, counts_before=[0, *accumulate(counts)], bits=bits)
+
+    @property
+    def total(self) -> int:
+        return self.counts_before[-1]
+
+    def position(self, rank: int) -> int:
+        """In the source, of the row that has so many marked ones before it."""
+        run = bisect_right(self.counts_before, rank) - 1
+        return self.starts[run] + int(np.flatnonzero(np.unpackbits(self.bits[run]))[rank - self.counts_before[run]])
 
     def count_before(self, position: int) -> int:
         run = bisect_right(self.starts, position) - 1
@@ -92,16 +115,17 @@ class FoldSums:
 
     @property
     def whole(self) -> Moments:
-        return self._up_to[-1]
+        return self.up_to[-1]
 
     @cached_property
     def training(self) -> list[Moments]:
         """The moments of all but each fold. They are merged, since a difference could cancel."""
         from_on = list(accumulate(reversed(self.held_out), Moments.merge))[::-1]
-        return [from_on[1], *map(Moments.merge, self._up_to[:-2], from_on[2:]), self._up_to[-2]]
+        return [from_on[1], *map(Moments.merge, self.up_to[:-2], from_on[2:]), self.up_to[-2]]
 
     @cached_property
-    def _up_to(self) -> list[Moments]:
+    def up_to(self) -> list[Moments]:
+        """The moments of each fold and all before it."""
         return list(accumulate(self.held_out, Moments.merge))
 
 
@@ -127,9 +151,11 @@ def _sum_chunk(folds: Folds, slices: int, frequencies: bool, chunk: Chunk) -> Fo
     codes = folds.of(chunk.batch).astype(np.int16, copy=False)
     if chunk.keep is not None:
         codes = np.where(chunk.keep, codes, np.int16(folds.number))  # the rows not used sort last
-    order = np.argsort(codes, kind="stable")
-    bounds = codes[order].searchsorted(np.arange(folds.number + 1))
-    by_fold = replace(chunk.block, keep=None).take(order)
+    by_fold = replace(chunk.block, keep=None)
+    if (codes[1:] < codes[:-1]).any():  # rows in time order are sorted already, and need no copy
+        order = np.argsort(codes, kind="stable")
+        codes, by_fold = codes[order], by_fold.take(order)
+    bounds = codes.searchsorted(np.arange(folds.number + 1))
     moments = [moments_of(by_fold.take(slice(start, stop)), slices) for start, stop in pairwise(bounds)]
     counts = np.rint([each.weight for each in moments]) if frequencies else np.diff(bounds)
     return FoldSums(moments, counts, chunk.tally)

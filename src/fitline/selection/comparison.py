@@ -16,8 +16,8 @@ from ..inference.projection import Projection
 from ..moments.products import times
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
-from ..rows.tally import warnings_on_rows
 from ..table import Table
+from .scales import Scale, common_scales, log_jacobian
 from .validation import Candidates
 
 
@@ -28,50 +28,71 @@ class _NestedTest(NamedTuple):
     p: float = math.nan
 
 
-def comparison_table(candidates: Candidates, folds: int | str, seed: int) -> Table:
+class _Criteria(NamedTuple):
+    """From the fit to all the rows. One that would not compare with the other models' is left out."""
+
+    adj_r_squared: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+
+
+def comparison_table(candidates: Candidates) -> Table:
     estimates = [each.fit(rows) for each, rows in zip(candidates.specifications, candidates.observations)]
-    validations = candidates.cross_validate(folds, seed)
-    tests = [
-        _nested_test(estimate, estimates, rows, candidates.errors)
-        for estimate, rows in zip(estimates, candidates.observations)
-    ]
-    responses = [estimate.design.response for estimate in estimates]
+    scales = common_scales(estimates)
+    validations = candidates.cross_validate([position for position, scale in enumerate(scales) if scale.back_transform])
     rmse = np.array([validation.rmse for validation in validations])
-    notes = []
-    for estimate, response, validation in zip(estimates, responses, validations):
-        sentences = [*estimate.estimator.warnings(estimate), *validation.notes]
-        if estimate.tally.singletons:
+
+    # Errors compare only on one scale, so a model that shares its own with none of the others has no rank.
+    keys = np.array([scale.key for scale in scales])
+    same_scale = np.equal.outer(keys, keys)
+    is_apart = (same_scale.sum(axis=1) == 1) & (len(scales) > 1)
+    ranks = np.where(is_apart, np.nan, 1.0 + (same_scale & (rmse < rmse[:, None])).sum(axis=1))
+
+    criteria, tests, notes = [], [], []
+    for position, (estimate, rows, scale) in enumerate(zip(estimates, candidates.observations, scales)):
+        criteria.append(_Criteria() if is_apart[position] else _criteria(estimate, rows, scale))
+        tests.append(_nested_test(estimate, estimates, rows, candidates.errors))
+        sentences = [*estimate.estimator.warnings(estimate), *validations[position].notes]
+        if scale.back_transform:
+            sentences.append(_on_back_transform(scale, has_likelihood=criteria[-1].aic is not None))
+        if estimate.tally.singletons and criteria[-1].aic is not None:
             sentences.append("It drops singletons, so its AIC and BIC compare only with those of the same n.")
         if estimate.effects:
             sentences.append("With absorbed effects there is no nested F: test the added terms in the larger model.")
-        if len(set(responses)) > 1:
-            sentences.insert(0, f"On the scale of {response}: compare it only with others that are.")
+        if not same_scale.all():
+            sentences.insert(0, f"On the scale of {scale.label}: compare it only with others that are.")
         notes.append(" ".join(sentences))
     return Table(
         {
             "formula": [estimate.design.text for estimate in estimates],
-            "response": responses,
+            "response": [estimate.design.response for estimate in estimates],
+            "scale": [scale.label for scale in scales],
             "n": [estimate.tally.n for estimate in estimates],
-            "rank": _ranks(rmse, responses),
+            "rank": ranks,
             "rmse": rmse,
             "rmse_spread": [validation.rmse_spread for validation in validations],
-            "adj_r_squared": np.array([estimate.statistics.adj_r_squared for estimate in estimates], float),
-            "aic": np.array([estimate.statistics.aic for estimate in estimates], float),
-            "bic": np.array([estimate.statistics.bic for estimate in estimates], float),
+            **dict(zip(_Criteria._fields, np.array(criteria, float).T)),
             **dict(zip(_NestedTest._fields, np.array(tests).T)),
             "note": notes,
         },
-        notes=warnings_on_rows(estimates[0].tally, candidates.observations[0].source),
+        notes=candidates.notes,
     )
 
 
-def _ranks(rmse: np.ndarray, responses: list[str]) -> np.ndarray:
-    """Errors compare only on one scale, so a model that shares its response with none of the others has no rank."""
-    same_scale = np.equal.outer(np.array(responses), np.array(responses))
-    ranks = 1.0 + (same_scale & (rmse < rmse[:, None])).sum(axis=1)
-    if len(responses) > 1:
-        ranks[same_scale.sum(axis=1) == 1] = np.nan
-    return ranks
+def _criteria(estimate: Estimate, observations: Observations, scale: Scale) -> _Criteria:
+    statistics = estimate.statistics
+    if not scale.back_transform:
+        return _Criteria(adj_r_squared=statistics.adj_r_squared, aic=statistics.aic, bic=statistics.bic)
+    # A pass over the observations would take in any singletons, which the likelihood leaves out.
+    if statistics.aic is None or statistics.bic is None or estimate.tally.singletons:
+        return _Criteria()
+    change = -2 * log_jacobian(observations)
+    return _Criteria(aic=statistics.aic + change, bic=statistics.bic + change)
+
+
+def _on_back_transform(scale: Scale, *, has_likelihood: bool) -> str:
+    note = f"Scored on the scale of {scale.label}, back-transformed by the training rows' variance."
+    return f"{note} Its AIC and BIC are adjusted to that scale, which R² cannot be." if has_likelihood else note
 
 
 def _nested_test(

@@ -4,36 +4,44 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 
 from ..errors import DataError
+from ..estimate import Estimate, Fit
 from ..estimators.protocol import Estimator
-from ..extended import rounded
 from ..inference.influence import measure_influence
+from ..inference.prediction import Predictor
 from ..inference.projection import Projection
 from ..moments import Moments
 from ..rows.folds import Folds, FoldSums, sum_by_fold
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
 from ..rows.summed import require_range
+from ..rows.tally import Tally
 from ..solvers.precision import SummedRows, accurate_rss
 from ..specification import Specification
+from .held_out import HeldOut, observed_response, rows_kept
 from .schemes import Scheme
 from .scores import Scores
 
 
-def scores_without_refits(specification: Specification, observations: Observations, scheme: Scheme) -> Scores:
+def scores_without_refits(
+    specification: Specification, observations: Observations, scheme: Scheme, *, back_transform: bool
+) -> Scores:
     """A fold that only a real refit can score is left pending."""
     estimator, design = specification.estimator, observations.design
     # The design was learnt from all the rows, so its constants must not be able to carry any into their predictions.
     leaks = design.span_depends_on_constants if estimator.is_equivariant else design.has_constants
     if scheme.folds and estimator.fits_from_moments and not leaks:
-        return _from_moments(estimator, observations, scheme.folds)
+        fits = _FoldFits(estimator, observations, scheme.folds)
+        if back_transform:
+            return _back_transformed(fits, specification, observations)
+        return Scores.joined([fits.scores(fold) for fold in scheme.folds.held_out])
     if not scheme.folds and estimator.has_leave_one_out_formula and not leaks:
-        return _leave_one_out(Projection(specification.fit(observations)), observations)
+        return _leave_one_out(Projection(specification.fit(observations)), observations, back_transform)
     return Scores.pending(len(scheme.labels))
 
 
@@ -48,46 +56,95 @@ class _SomeFolds(SummedRows):
         return self.pick(self.sums_at(slices))
 
 
-def _from_moments(estimator: Estimator, observations: Observations, folds: Folds) -> Scores:
-    sums_at = cache(partial(sum_by_fold, observations, folds))
-    sums, layout = sums_at(0), observations.layout
-    if np.count_nonzero(sums.counts) < 2:
-        raise DataError("Cross-validation needs rows in at least two folds.")
-    require_range(observations, sums.whole)
+class _FoldFits:
+    """Each fold's fit and scores, from one pass for the moments of them all."""
 
-    def rows(pick: Callable[[FoldSums], Moments], n: float) -> SummedRows:
-        return _SomeFolds(pick(sums), layout, n=n, pick=pick, sums_at=sums_at)
+    def __init__(self, estimator: Estimator, observations: Observations, folds: Folds) -> None:
+        self.folds, self._estimator, self._layout = folds, estimator, observations.layout
+        self._sums_at = cache(partial(sum_by_fold, observations, folds))
+        self.sums = self._sums_at(0)
+        if np.count_nonzero(self.sums.counts) < 2:
+            raise DataError("Cross-validation needs rows in at least two folds.")
+        require_range(observations, self.sums.whole)
+        whole = self._rows(lambda sums: sums.whole, self.sums.tally.n)
+        self._aliased = estimator.fit_moments(whole).solutions.aliased
 
-    def levels_in(moments: Moments) -> int:
-        return int(np.count_nonzero(moments.all_gross_squares()[layout.dense :]))
+    def training_count(self, fold: int) -> int:
+        return int(self.sums.counts[self.folds.trains(np.arange(self.folds.number), fold)].sum())
 
-    aliased = estimator.fit_moments(rows(lambda each: each.whole, sums.tally.n)).solutions.aliased
+    def fit(self, fold: int) -> Fit | None:
+        """To the fold's training rows; or None if a real refit could differ."""
+        training = self._rows(lambda sums: self.folds.training(sums, fold), self.training_count(fold))
+        if self._levels_in(training.moments) < self._levels_in(self.sums.whole):
+            return None
+        fit = self._estimator.fit_moments(training).for_target(0)
+        return None if fit.solution.error or (fit.solution.aliased != self._aliased).any() else fit
 
-    def score(fold: int, n: float) -> Scores:
-        if not n:
+    def scores(self, fold: int) -> Scores:
+        if not (n := self.sums.counts[fold]):
             return Scores.of_one_fold()
-        if levels_in(sums.training[fold]) < levels_in(sums.whole):
+        if (fit := self.fit(fold)) is None:
             return Scores.pending()
-        training = rows(lambda each: each.training[fold], sums.tally.n - n)
-        solution = estimator.fit_moments(training).for_target(0).solution
-        if solution.error or (solution.aliased != aliased).any():
-            return Scores.pending()
-        errors = accurate_rss(rows(lambda each: each.held_out[fold], n), solution.shift, solution.centred)
-        return Scores.of_moments(sums.held_out[fold], layout.target, n=n, errors=errors)
+        errors = accurate_rss(self._rows(lambda sums: sums.held_out[fold], n), fit.solution.shift, fit.solution.centred)
+        return Scores.of_moments(self.sums.held_out[fold], self._layout.target, n=n, errors=errors)
 
-    return Scores.joined([score(fold, n) for fold, n in enumerate(sums.counts)])
+    def _rows(self, pick: Callable[[FoldSums], Moments], n: float) -> SummedRows:
+        return _SomeFolds(pick(self.sums), self._layout, n=n, pick=pick, sums_at=self._sums_at)
+
+    def _levels_in(self, moments: Moments) -> int:
+        return int(np.count_nonzero(moments.all_gross_squares()[self._layout.dense :]))
 
 
-def _leave_one_out(projection: Projection, observations: Observations) -> Scores:
+def _back_transformed(fits: _FoldFits, specification: Specification, observations: Observations) -> Scores:
+    """Moments of the logarithm say nothing of these errors, so a second pass predicts each row by its fold's fit."""
+    folds, frequencies = fits.folds, observations.selection.has_frequencies
+    by_fold, predictors = {}, {}
+    for fold in folds.held_out:
+        by_fold[fold] = Scores.pending() if fits.sums.counts[fold] else Scores.of_one_fold()
+        if fits.sums.counts[fold] and (fit := fits.fit(fold)):
+            n = fits.training_count(fold)
+            estimate = replace(specification.estimate(observations, fit), tally=Tally(rows=n, n=n))
+            predictors[fold] = Predictor(Projection(estimate), unseen="missing", back_transform=True)
+
+    def scores(chunk: Chunk) -> list[Scores]:
+        codes, found = folds.of(chunk.batch), []
+        for fold, predictor in predictors.items():
+            keep = codes == fold if chunk.keep is None else (codes == fold) & chunk.keep
+            batch, weights = rows_kept(chunk.batch, keep, chunk.block.weights)
+            found.append(Scores.of_rows(*HeldOut.of(predictor, batch), weights, frequencies=frequencies).summed())
+        return found
+
+    if predictors:
+        by_fold.update(zip(predictors, observations.reduce(scores, Scores.merged_in_pairs)))
+    return Scores.joined(list(by_fold.values()))
+
+
+def _leave_one_out(projection: Projection, observations: Observations, back_transform: bool) -> Scores:
     """Without a row, its error is its residual over one minus its leverage."""
-    frequencies = observations.selection.has_frequencies
+    estimate, frequencies = projection.estimate, observations.selection.has_frequencies
+    logarithm = estimate.design.logarithm if back_transform else None
 
     def scores(chunk: Chunk) -> list[Scores]:
         rows, influence = measure_influence(projection, chunk)
-        weights = rows.block.row_weights()
+        observed, weights = observed_response(rows.block), rows.block.row_weights()
         remaining = 1 - (influence.leverage * weights if frequencies else influence.leverage)
         # Near leverage 1 the division magnifies rounding, so those few rows are left to be refitted.
         errors = rows.residuals / np.where(remaining > 1e-4, remaining, np.nan)
-        return [Scores.of_rows(rounded(rows.block.response), errors, weights, frequencies=frequencies)]
+        if logarithm:
+            variances = _variances_without_rows(estimate, weights * rows.residuals * errors, weights)
+            with np.errstate(over="ignore"):
+                observed, predicted = logarithm.undo(observed), logarithm.undo(observed - errors, variances)
+            errors = observed - predicted
+        return [Scores.of_rows(observed, errors, weights, frequencies=frequencies)]
 
     return Scores.joined(projection.reduce(observations, scores, operator.add))
+
+
+def _variances_without_rows(estimate: Estimate, shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's error variance by a fit to the others, whose residual sum is less by that row's share."""
+    rss = np.maximum(estimate.solution.rss - shares, 0)
+    if estimate.selection.has_frequencies:
+        divisors = estimate.df_resid - weights
+    else:
+        divisors = (estimate.df_resid - 1) * weights
+    return rss / np.where(divisors > 0, divisors, np.nan)

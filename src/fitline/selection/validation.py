@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..advice import option
 from ..display import counted, number, printable, wrapped
 from ..errors import DataError
+from ..estimate import Estimate
 from ..inference.prediction import Predictor
 from ..inference.projection import Projection
+from ..rows.forward import Forward
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
-from ..rows.selection import Predicate
 from ..rows.tally import warnings_on_rows
-from ..sources import Source
-from ..specification import Specification, observations_for, specify
+from ..sources.columns import DATE
+from ..specification import observations_for, specify
 from ..table import Table
-from .schemes import Scheme, fold_columns
+from .held_out import HeldOut, rows_kept
+from .schemes import Scheme, fold_columns, forward_option, goes_forward
 from .scores import Scores
 from .shortcuts import scores_without_refits
 
@@ -36,7 +39,8 @@ class CrossValidation:
         r_squared: of those rows, about their mean.
         n: how many observations were scored.
         unscored: how many their training rows could not predict.
-        folds: a `Table` with each one's `fold`, `n`, `rmse` and `unscored`.
+        folds: a `Table` with each one's `fold`, `n`, `rmse` and `unscored`. A forward fold also has its `start`: its
+            first time, or the position of its first row.
     """
 
     formula: str
@@ -56,7 +60,7 @@ class CrossValidation:
 
     @property
     def notes(self) -> list[str]:
-        """Sentences about any rows that were lost or could not be scored, and any doubt about the data."""
+        """Sentences about any rows that were lost or could not be scored, and what the folds measure."""
         cause = "want of a level or combination of values among the training rows"
         unscored = f"{counted(self.unscored, 'held-out row')} could not be scored, for {cause}."
         return [*self._warnings, unscored] if self.unscored else list(self._warnings)
@@ -71,67 +75,125 @@ class CrossValidation:
 
 
 class Candidates:
-    """Models to be judged on the same rows. Only their estimates matter, so robust errors are set aside."""
+    """Models to be judged on the same rows and folds. Only their estimates matter, so robust errors are set aside."""
 
-    def __init__(self, specifications: Sequence[Specification], source: Source) -> None:
-        self.errors = specifications[0].errors
-        self.specifications = [each._replace(errors=None) for each in specifications]
-        self.observations = observations_for(self.specifications, source.numbered())
-
-    @classmethod
-    def of(cls, formulas: Sequence[str], data: Any, folds: int | str, seed: int, **options: Any) -> Candidates:
+    def __init__(
+        self, formulas: Sequence[str], data: Any, folds: int | str | Forward | None, seed: int, **options: Any
+    ) -> None:
         """The options are `fit`'s."""
-        return cls(*specify(formulas, data, folds=fold_columns(folds, seed), **options))
+        time = options.get("time")
+        reads_time = time is not None and goes_forward(folds, time)
+        specifications, source = specify(
+            formulas, data, folds=fold_columns(folds, seed), reads_time=reads_time, **options
+        )
+        selection = specifications[0].selection
+        if reads_time and time not in selection.required:  # a row with no time has no fold
+            selection = selection._replace(required=(*selection.required, str(time)))
+        self.errors = specifications[0].errors
+        self.specifications = [each._replace(selection=selection, errors=None) for each in specifications]
+        self.observations = observations_for(self.specifications, source.numbered())
+        self.scheme = Scheme.of(folds, seed, self.observations[0])
 
-    def cross_validate(self, folds: int | str, seed: int) -> list[CrossValidation]:
-        """They are scored on the rows that every one of them can predict."""
-        scheme = Scheme.of(folds, seed, self.observations[0])
-        scores = [scores_without_refits(*pair, scheme) for pair in zip(self.specifications, self.observations)]
+    def cross_validate(self, back_transformed: Collection[int] = ()) -> list[CrossValidation]:
+        """They are scored on the rows that every one of them can predict.
+
+        Those at the positions `back_transformed` have a logged response, and are scored on what it is the logarithm of.
+        """
+        undone = [position in back_transformed for position in range(len(self.specifications))]
+        scores = [
+            scores_without_refits(specification, rows, self.scheme, back_transform=back_transform)
+            for specification, rows, back_transform in zip(self.specifications, self.observations, undone)
+        ]
         for fold in np.flatnonzero(np.any([each.unscored for each in scores], axis=0)).tolist():
-            for each, refitted in zip(scores, self._refitted(scheme.held_out(fold))):
+            for each, refitted in zip(scores, self._refitted(fold, undone)):
                 each.set_fold(fold, refitted)
-        return [_pooled(rows, scheme.labels, each) for rows, each in zip(self.observations, scores)]
+        return [self._pooled(*each) for each in zip(self.observations, scores, undone)]
 
-    def _refitted(self, is_held_out: Predicate) -> list[Scores]:
-        """Each model's scores on one fold, after a fit from scratch to the other rows."""
-        source = self.observations[0].source
-        training = observations_for(self.specifications, source, lambda batch: ~is_held_out(batch))
-        estimates = [specification.fit(rows) for specification, rows in zip(self.specifications, training)]
-        predictors = [Predictor(Projection(estimate), unseen="missing") for estimate in estimates]
-        held_out: Observations = self.observations[0].filtered(is_held_out)
+    @property
+    def notes(self) -> list[str]:
+        """What holds for all of them: any doubt about the rows, and what the folds measure."""
+        rows = self.observations[0]
+        return [*warnings_on_rows(rows.tally, rows.source), *self._on_folds()]
+
+    def _on_folds(self) -> list[str]:
+        time, readings = self.observations[0].selection.timeline.time, self.observations[0].source.readings
+        if self.scheme.is_forward:
+            order = "in row order" if time is None else f"by {printable(time)}"
+            return [f"The folds go forward: each is predicted from earlier rows only, {order}."]
+        columns = {name for rows in self.observations for term in rows.design.terms for name in term.columns}
+        dates = sorted(name for name in columns if name in readings and readings[name].kind == DATE)
+        if not self.scheme.is_scattered or (time is None and not dates):
+            return []
+        # A lag of a date cannot be the time, but the date itself can.
+        name = time or self.observations[0].selection.timeline.in_data(dates)[0]
+        remedy = forward_option() if time else option("time", name)
+        return [
+            f"This measures interpolation, since each held-out row is predicted from rows on both sides of it in "
+            f"{printable(name)}. To measure forecasts, use {remedy}."
+        ]
+
+    def _refitted(self, fold: int, undone: Sequence[bool]) -> list[Scores]:
+        """Each model's scores on one fold, after a fit from scratch to its training rows."""
+        predictors = [
+            Predictor(Projection(estimate), unseen="missing", back_transform=back_transform)
+            for estimate, back_transform in zip(self._fitted_for(fold), undone)
+        ]
+        held_out: Observations = self.observations[0].filtered(self.scheme.held_out(fold))
         frequencies = held_out.selection.has_frequencies
 
         def scores(chunk: Chunk) -> list[Scores]:
-            block, positions = chunk.used()
-            batch = chunk.batch.take(positions - chunk.batch.start)
-            errors = np.array([predictor.batch_residuals(batch) for predictor in predictors])
-            errors[:, np.isnan(errors).any(axis=0)] = np.nan
-            found = []
-            for estimate, its_errors in zip(estimates, errors):
-                observed = estimate.design.block(batch, None, skip_unseen=True).response
-                found.append(
-                    Scores.of_rows(observed, its_errors, block.row_weights(), frequencies=frequencies).summed()
-                )
-            return found
+            batch, weights = rows_kept(chunk.batch, chunk.keep, chunk.block.weights)
+            found = [HeldOut.of(predictor, batch) for predictor in predictors]
+            unscored = np.any([np.isnan(each.errors) for each in found], axis=0)
+            return [
+                Scores.of_rows(observed, np.where(unscored, np.nan, errors), weights, frequencies=frequencies).summed()
+                for observed, errors in found
+            ]
 
-        return held_out.reduce(scores, lambda first, second: list(map(Scores.merge, first, second)))
+        return held_out.reduce(scores, Scores.merged_in_pairs)
 
+    def _fitted_for(self, fold: int) -> list[Estimate]:
+        try:
+            training = observations_for(self.specifications, self.observations[0].source, self.scheme.training(fold))
+            return [specification.fit(rows) for specification, rows in zip(self.specifications, training)]
+        except DataError as error:
+            if self.scheme.starts is None:
+                raise
+            start = self.scheme.starts[fold]
+            if self.observations[0].selection.timeline.time is None:
+                (start,) = self.observations[0].source.places([start])
+            raise DataError(
+                f"A forward fold trains on just the rows before {start}, and those cannot be fitted. {error} "
+                "With fewer folds, the first has more rows to train on."
+            ) from None
 
-def _pooled(rows: Observations, labels: np.ndarray, scores: Scores) -> CrossValidation:
-    if not scores.weight.any():
-        raise DataError("No held-out row could be predicted from the others. Use fewer terms, or more rows.")
-    rmse, r_squared = scores.pooled()
-    with np.errstate(invalid="ignore"):
-        fold_rmse = np.sqrt(scores.errors / scores.weight)
-    by_fold = {"fold": labels, "n": scores.n.astype(int), "rmse": fold_rmse, "unscored": scores.unscored.astype(int)}
-    has_rows = scores.n + scores.unscored > 0
-    return CrossValidation(
-        formula=rows.design.text,
-        response=rows.design.response,
-        rmse=rmse,
-        r_squared=r_squared,
-        n=int(scores.n.sum()),
-        unscored=int(scores.unscored.sum()),
-        folds=Table({name: values[has_rows] for name, values in by_fold.items()}),
-        _warnings=warnings_on_rows(rows.tally, rows.source),
-    )
+    def _pooled(self, rows: Observations, scores: Scores, back_transform: bool) -> CrossValidation:
+        if not scores.weight.any():
+            raise self._nothing_scored()
+        rmse, r_squared = scores.pooled()
+        with np.errstate(invalid="ignore"):
+            fold_rmse = np.sqrt(scores.errors / scores.weight)
+        by_fold = {"fold": self.scheme.labels}
+        if self.scheme.starts is not None:
+            by_fold["start"] = self.scheme.starts
+        by_fold |= {"n": scores.n.astype(int), "rmse": fold_rmse, "unscored": scores.unscored.astype(int)}
+        has_rows, scale = scores.n + scores.unscored > 0, rows.design.response_scale
+        return CrossValidation(
+            formula=rows.design.text,
+            response=scale.original if scale and back_transform else rows.design.response,
+            rmse=rmse,
+            r_squared=r_squared,
+            n=int(scores.n.sum()),
+            unscored=int(scores.unscored.sum()),
+            folds=Table({name: values[has_rows] for name, values in by_fold.items()}),
+            _warnings=[*warnings_on_rows(rows.tally, rows.source), *self._on_folds()],
+        )
+
+    def _nothing_scored(self) -> DataError:
+        if not self.scheme.is_forward:
+            return DataError("No held-out row could be predicted from the others. Use fewer terms, or more rows.")
+        return DataError(
+            "No held-out row could be predicted from the earlier ones. If the formula has an effect for each period, a "
+            f"later period has none: use a trend in its place, or random folds, as with {option('folds', 10)}. "
+            "Otherwise use fewer terms, or more rows."
+        )

@@ -12,6 +12,7 @@ from ..options import (
     Penalties,
     Reading,
     Selection,
+    at_most_one,
     flag,
     grouped,
 )
@@ -23,7 +24,10 @@ def compare(
     files: Files,
     *,
     formulas: Annotated[list[str], flag("FORMULA", "A model to compare. Repeat it for each.", "-f", "--formula")],
-    folds: Annotated[str, typer.Option(metavar="N|loo|COL", help="How to hold rows out.")] = "10",
+    folds: Annotated[
+        str | None, flag("N|loo|COL", "How to hold rows out: 10 at random, or with --time forward.")
+    ] = None,
+    forward: Annotated[int | None, flag("N", "Predict each of N folds from earlier rows only.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="For dealing rows into folds.")] = 0,
     as_json: Json = False,
     selection: Selection,
@@ -35,7 +39,12 @@ def compare(
     \b
       fitline compare houses.csv -f "price ~ area" -f "price ~ area + built"
     """
-    scheme = int(folds) if folds.lstrip("-").isdecimal() else folds
+    at_most_one({"--folds": folds, "--forward": forward})
+    scheme: int | str | fitline.Forward | None = folds
+    if forward is not None:
+        scheme = fitline.Forward(forward)
+    elif folds and folds.removeprefix("-").isdecimal():
+        scheme = int(folds)
     table = fitline.compare(
         formulas, reading.file(files), scheme, seed, penalty=penalties.value(), **selection.keywords()
     )
