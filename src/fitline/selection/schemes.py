@@ -90,10 +90,13 @@ def forward_option() -> str:
 
 
 def _shown(times: np.ndarray) -> np.ndarray:
-    """Dates as text, and durations as days."""
+    """Dates as text, durations as days, and whole numbers as such however they were stored."""
     if times.dtype.kind == "M":
         return Times(times).categories().labels
-    return Times(times).days() if times.dtype.kind == "m" else times
+    if times.dtype.kind == "m":
+        return Times(times).days()
+    is_whole = times.dtype.kind == "f" and ((times == np.rint(times)) & (np.abs(times) < 2**53)).all()
+    return times.astype(np.int64) if is_whole else times
 
 
 def _is_in_fold(folds: Folds, fold: int, batch: Batch) -> np.ndarray:

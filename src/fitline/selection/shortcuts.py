@@ -38,7 +38,7 @@ def scores_without_refits(
     if scheme.folds and estimator.fits_from_moments and not leaks:
         fits = _FoldFits(estimator, observations, scheme.folds)
         if back_transform:
-            return _back_transformed(fits, specification, observations)
+            return _row_by_row(fits, specification, observations, back_transform)
         return Scores.joined([fits.scores(fold) for fold in scheme.folds.held_out])
     if not scheme.folds and estimator.has_leave_one_out_formula and not leaks:
         return _leave_one_out(Projection(specification.fit(observations)), observations, back_transform)
@@ -95,8 +95,10 @@ class _FoldFits:
         return int(np.count_nonzero(moments.all_gross_squares()[self._layout.dense :]))
 
 
-def _back_transformed(fits: _FoldFits, specification: Specification, observations: Observations) -> Scores:
-    """Moments of the logarithm say nothing of these errors, so a second pass predicts each row by its fold's fit."""
+def _row_by_row(
+    fits: _FoldFits, specification: Specification, observations: Observations, back_transform: bool
+) -> Scores:
+    """For a scale that the moments are not on: a second pass predicts each row by its fold's fit."""
     folds, frequencies = fits.folds, observations.selection.has_frequencies
     by_fold, predictors = {}, {}
     for fold in folds.held_out:
@@ -104,7 +106,7 @@ def _back_transformed(fits: _FoldFits, specification: Specification, observation
         if fits.sums.counts[fold] and (fit := fits.fit(fold)):
             n = fits.training_count(fold)
             estimate = replace(specification.estimate(observations, fit), tally=Tally(rows=n, n=n))
-            predictors[fold] = Predictor(Projection(estimate), unseen="missing", back_transform=True)
+            predictors[fold] = Predictor(Projection(estimate), unseen="missing", back_transform=back_transform)
 
     def scores(chunk: Chunk) -> list[Scores]:
         codes, found = folds.of(chunk.batch), []
