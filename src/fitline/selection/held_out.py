@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..block import Block
-from ..extended import rounded
 from ..inference.prediction import Predictor
 from ..sources import Batch
 
@@ -23,19 +21,13 @@ class HeldOut(NamedTuple):
         design = predictor.estimate.design
         residuals = predictor.batch_residuals(batch)  # it refuses a response that is not finite
         with np.errstate(all="ignore"):
-            observed = observed_response(design.block(batch, None, checked=False, skip_unseen=True))
+            observed = design.block(batch, None, checked=False, skip_unseen=True).observed
             if not predictor.back_transform:
                 return cls(observed, residuals)
             assert design.logarithm
             observed = design.logarithm.undo(observed)
             errors = observed - predictor.columns(batch)["prediction"]
         return cls(observed, np.where(np.isnan(residuals), np.nan, errors))
-
-
-def observed_response(block: Block) -> np.ndarray:
-    """The left side of the formula. A block's response has lost any offset."""
-    response = np.asarray(rounded(block.response), float)
-    return response if block.offset is None else response + rounded(block.offset)
 
 
 def rows_kept(batch: Batch, keep: np.ndarray | None, weights: np.ndarray | None) -> tuple[Batch, np.ndarray]:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from ..estimate import Estimate
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
-from .held_out import observed_response
 
 
 class Scale(NamedTuple):
@@ -43,7 +42,7 @@ def log_jacobian(observations: Observations) -> float:
 
     def total(chunk: Chunk) -> float:
         block = chunk.block.kept()
-        logs = observed_response(block)
+        logs = block.observed
         return float((logs * block.row_weights() if frequencies else logs).sum())
 
     sum_of_logs = observations.reduce(total, operator.add)

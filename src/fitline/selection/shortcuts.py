@@ -23,7 +23,7 @@ from ..rows.summed import require_range
 from ..rows.tally import Tally
 from ..solvers.precision import SummedRows, accurate_rss
 from ..specification import Specification
-from .held_out import HeldOut, observed_response, rows_kept
+from .held_out import HeldOut, rows_kept
 from .schemes import Scheme
 from .scores import Scores
 
@@ -128,7 +128,7 @@ def _leave_one_out(projection: Projection, observations: Observations, back_tran
 
     def scores(chunk: Chunk) -> list[Scores]:
         rows, influence = measure_influence(projection, chunk)
-        observed, weights = observed_response(rows.block), rows.block.row_weights()
+        observed, weights = rows.block.observed, rows.block.row_weights()
         remaining = 1 - (influence.leverage * weights if frequencies else influence.leverage)
         # Near leverage 1 the division magnifies rounding, so those few rows are left to be refitted.
         errors = rows.residuals / np.where(remaining > 1e-4, remaining, np.nan)
