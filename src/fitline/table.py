@@ -5,8 +5,8 @@ from __future__ import annotations
 import html
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -75,10 +75,23 @@ def joined(parts: Sequence[Mapping[str, np.ndarray]]) -> Mapping[str, np.ndarray
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-class Table:
+class _FixedDict(dict[str, Any]):
+    """A dict that cannot be changed, and that equals only itself, since arrays have no one answer to `==`."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        """Refused, since a table's columns are fixed."""
+        raise TypeError("A Table's columns cannot be changed. Make a frame of it, as with table.to_pandas().")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__  # type: ignore[assignment]
+
+
+# It is a dict because pandas' constructor takes named columns from nothing else.
+class Table(_FixedDict):
     """Named columns of equal length. `table["name"]` is a NumPy array, and NaN stands for a missing number.
 
     `len(table)` counts the rows. Iteration and `in` go by the columns' names, as they do for a data frame.
+    `pd.DataFrame(table)`, `pl.DataFrame(table)` and `pa.table(table)` convert it.
 
     Args:
         columns: Each column's name, and its values as an array or a sequence. Arrays are not copied.
@@ -96,7 +109,12 @@ class Table:
 
     def __init__(self, columns: Mapping[str, Any], notes: Sequence[str] = ()) -> None:
         self.notes = list(notes)
-        self._columns = {name: _as_column(values) for name, values in columns.items()}
+        self._columns = {name: _as_column(columns[name]) for name in columns}
+        super().__init__(self._columns)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For copying. A dict would be filled item by item, which this one refuses."""
+        return _restored, (type(self), vars(self))
 
     @property
     def columns(self) -> list[str]:
@@ -110,13 +128,18 @@ class Table:
     def __iter__(self) -> Iterator[str]:
         return iter(self._columns)
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._columns
-
     def __getitem__(self, name: str) -> np.ndarray:
         """A column. A term may be spelled in any way that a formula allows, and an unknown name is a `KeyError`."""
         position = Names(self._columns, noun="column").position(name)
         return self._columns[self.columns[position]]
+
+    def items(self) -> ItemsView[str, pyarrow.Array]:  # type: ignore[override]
+        """Each column's name and its values in Arrow, with nulls for NaN. Polars and Arrow read the table so."""
+        return self._arrow_columns().items()
+
+    def values(self) -> ValuesView[pyarrow.Array]:  # type: ignore[override]
+        """The columns in Arrow, as `items` has them."""
+        return self._arrow_columns().values()
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """A dict of plain values for each row, with None for what is missing or infinite.
@@ -132,7 +155,7 @@ class Table:
         """The table in Arrow, with nulls for NaN."""
         import pyarrow as pa
 
-        return pa.table({name: pa.array(values, from_pandas=True) for name, values in self._columns.items()})
+        return pa.table(self._arrow_columns())
 
     def to_pandas(self) -> pandas.DataFrame:
         """The table as a pandas frame. It needs pandas, which fitline does not install."""
@@ -204,6 +227,11 @@ class Table:
         # The classes keep a notebook from reading dollar signs as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{above}<table><tr>{rows}</tr></table>{footer}</div>'
 
+    def _arrow_columns(self) -> dict[str, pyarrow.Array]:
+        import pyarrow as pa
+
+        return {name: pa.array(values, from_pandas=True) for name, values in self._columns.items()}
+
     def _is_longer_than(self, most_rows: int | None) -> bool:
         if not most_rows:
             return False
@@ -222,6 +250,13 @@ class Table:
             numeric = values.dtype.kind in "fiu"
             columns.append(_FormattedColumn(heading=display.printable(name), cells=cells, numeric=numeric))
         return columns
+
+
+def _restored(kind: type[Table], attributes: dict[str, Any]) -> Table:
+    table = kind.__new__(kind)
+    vars(table).update(attributes)
+    dict.update(table, table._columns)
+    return table
 
 
 class _FormattedColumn(NamedTuple):
