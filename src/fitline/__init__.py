@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .api.fitting import explain, fit, fit_arrays, fit_responses, load
     from .api.selection import compare, cross_validate
     from .api.subsets import fit_groups, fit_rolling
+    from .api.tables import tabulate
     from .estimators.descent import GradientDescent
     from .estimators.penalised import ElasticNet, Lasso, Ridge
     from .estimators.stochastic import StochasticGradientDescent
@@ -23,7 +24,7 @@ __all__ = [
     "Cluster", "ConvergenceError", "DataError", "ElasticNet", "File", "FitlineError", "FormulaError", "GradientDescent",
     "Lasso", "Model", "ModelFileError", "NeweyWest", "OnCluster", "OptionError", "Ridge", "StochasticGradientDescent",
     "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays", "fit_groups", "fit_responses", "fit_rolling",
-    "load", "save_chart",
+    "load", "save_chart", "tabulate",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `fitline --help` does not wait for NumPy.
@@ -37,6 +38,7 @@ _HOMES = {
     "estimators.descent": "GradientDescent",
     "estimators.penalised": "ElasticNet Lasso Ridge",
     "estimators.stochastic": "StochasticGradientDescent",
+    "api.tables": "tabulate",
     "sources": "File OnCluster",
     "table": "Table",
 }

@@ -164,8 +164,13 @@ def _write_csv(batches: Iterator[pa.RecordBatch], file: IO[bytes], separator: st
     file.flush()
 
 
+def spreadsheet_text(text: str) -> str:
+    """The text, with a leading apostrophe if a spreadsheet would run it."""
+    return re.sub(_FORMULA, _AS_PLAIN_TEXT, text)
+
+
 def _csv_header(names: list[str], separator: str, verbatim: int) -> bytes:
-    guarded = [re.sub(_FORMULA, _AS_PLAIN_TEXT, name) for name in names[verbatim:]]
+    guarded = [spreadsheet_text(name) for name in names[verbatim:]]
     line = io.StringIO()
     csv.writer(line, delimiter=separator, lineterminator="\n").writerow(names[:verbatim] + guarded)
     return line.getvalue().encode()
