@@ -11,6 +11,8 @@ from .compare import compare
 from .explain import explain
 from .fit import fit
 from .predict import predict
+from .show import show
+from .table import table
 
 app = typer.Typer(
     add_completion=False,
@@ -19,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, explain, check, compare):
+for command in (fit, predict, explain, check, compare, show, table):
     app.command()(command)
 
 
