@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .api.fitting import explain, fit, fit_arrays, fit_responses, load
     from .api.selection import compare, cross_validate
     from .api.subsets import fit_groups, fit_rolling
+    from .api.tables import tabulate
     from .estimators.descent import GradientDescent
     from .estimators.penalised import ElasticNet, Lasso, Ridge
     from .estimators.stochastic import StochasticGradientDescent
@@ -24,7 +25,7 @@ __all__ = [
     "Cluster", "ConvergenceError", "DataError", "ElasticNet", "File", "FitlineError", "FormulaError", "Forward",
     "GradientDescent", "Lasso", "Model", "ModelFileError", "NeweyWest", "OnCluster", "OptionError", "Ridge",
     "StochasticGradientDescent", "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays", "fit_groups",
-    "fit_responses", "fit_rolling", "load", "save_chart",
+    "fit_responses", "fit_rolling", "load", "save_chart", "tabulate",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `fitline --help` does not wait for NumPy.
@@ -32,6 +33,7 @@ _HOMES = {
     "api.fitting": "explain fit fit_arrays fit_responses load",
     "api.selection": "compare cross_validate",
     "api.subsets": "fit_groups fit_rolling",
+    "api.tables": "tabulate",
     "inference.covariance": "Cluster NeweyWest",
     "model": "Model",
     "report.pages": "save_chart",

@@ -12,6 +12,8 @@ from .explain import explain
 from .fit import fit
 from .predict import predict
 from .score import score
+from .show import show
+from .table import table
 
 app = typer.Typer(
     add_completion=False,
@@ -20,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, explain, check, compare, score):
+for command in (fit, show, table, check, compare, predict, score, explain):
     app.command()(command)
 
 
