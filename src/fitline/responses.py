@@ -76,10 +76,11 @@ def without_other_responses(estimate: Estimate, source: Source) -> Estimate:
     selection = estimate.selection
     request = estimate.design.request(response=True, values=selection.value_columns, labels=selection.label_columns)
     own = {*request.values, *request.labels, *selection.timeline.in_data(request.values), *selection.timeline.columns}
-    missing = Counter({name: count for name, count in estimate.tally.missing.items() if name in own})
+    others = [name for name in source.readings if name not in own]
+    missing = Counter({name: count for name, count in estimate.tally.missing.items() if name not in others})
     notes = estimate.notes
     if notes:
-        of_others = reading_notes(source.readings, Request([name for name in source.readings if name not in own]))
+        of_others = reading_notes(source.readings, Request(others))
         notes = tuple(note for note in notes if note not in of_others)
     return replace(estimate, tally=estimate.tally._replace(missing=missing), notes=notes)
 

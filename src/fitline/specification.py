@@ -149,27 +149,26 @@ def specify(
             "The formula has several responses, and this takes one. For their sum, write I(a + b). For a model of "
             f"each, use {call}."
         )
-    condition = None if where is None else _condition(where)
     timeline = _timeline(unit, time, by, errors)
+    named = _distinct(*(each.columns for each in mentions), given_columns, _columns_in(_condition(where)))
+    table = open_table(data, _distinct(named, timeline.columns))
+    has_pi = bool(table.parts[0].matches("pi"))
+    mentions, condition = [Formula.mentions(text, has_pi) for text in texts], _condition(where, has_pi)
     timeline = _with_lags(timeline, *(each.lags for each in mentions), condition.lags if condition else {})
-    in_condition = timeline.in_data(condition.columns) if condition else ()
-    table = open_table(
-        data, _distinct(*(each.columns for each in mentions), given_columns, in_condition, timeline.columns)
-    )
 
     described = None
     if weight_text is not None:
-        described = Weights(_column_or_expression(weight_text, table), frequencies=frequencies is not None)
+        described = Weights(_column_or_expression(weight_text, table, has_pi), frequencies=frequencies is not None)
         timeline = _with_lags(timeline, described.expression.lags)
         # A column that weights are only computed from may be a predictor too.
         if described.expression.is_column and not described.expression.lags:
             roles = [*described.columns, *roles]
     if condition:
-        _require_columns(condition, in_condition, table)
+        _require_columns(condition, table)
     _require_timeline(timeline, table)
     if timeline.is_followed:
         roles += timeline.columns
-    formulas = [_expanded(text, roles, table) for text in texts]
+    formulas = [_expanded(text, roles, table, has_pi) for text in texts]
 
     values = _distinct(*(formula.columns(response=True).values for formula in formulas))
     categories = _distinct(*(formula.inputs.labels for formula in formulas))
@@ -182,9 +181,13 @@ def specify(
             f"For a panel give {option('unit')} and {option('time')}, and for one series {option('time')} alone."
         )
     required = _distinct(clusters, absorbed, instruments, folds, timeline.columns if timeline.has_clock else ())
-    if len(formulas) > 1:
-        required += _distinct(values, categories)
-    selection = RowSelection(weights=described, required=tuple(required), where=condition, timeline=timeline)
+    selection = RowSelection(
+        weights=described,
+        required=tuple(required),
+        where=condition,
+        timeline=timeline,
+        compared=tuple(formulas) if len(formulas) > 1 else (),
+    )
     named_levels = _distinct(categories, labels, condition.label_columns if condition else ())
     other_values = _distinct(selection.value_columns, [time] if reads_time and time is not None else ())
     request = Request(
@@ -193,6 +196,7 @@ def specify(
         keys=[name for name in (*clusters, *absorbed) if name not in named_levels],
         observations=True,
         incidental=[name for name in other_values if name not in values],
+        not_in_days=set(values).difference(*(formula.columns_in_days for formula in formulas)),
         passes=selection.stored_filter,
         timeline=timeline,
     )
@@ -241,7 +245,7 @@ def specify_arrays(
         if not isinstance(given, str):
             vectors[keyword] = given
             return RowExpression.of_column(keyword)
-        expression = RowExpression.parse(given)
+        expression = RowExpression.parse(given, has_pi="pi" in (names or ()))
         if expression.lags:
             raise OptionError(f"In {keyword}, lag and diff need a table. Use fit with a formula.")
         if expression.label_columns:
@@ -265,20 +269,27 @@ def specify_arrays(
     return Specification(design, selection, estimator, errors), array_source(matrix, vectors, labels, responses)
 
 
-def _condition(where: Any) -> RowExpression:
+def _condition(where: Any, has_pi: bool = True) -> RowExpression | None:
+    if where is None:
+        return None
     if not isinstance(where, str):
         raise OptionError(
             f'With a formula, where is text such as "area < 4000", not a {type(where).__name__}. '
             "To use true and false values, add them to the data as a column, and name it."
         )
-    return RowExpression.parse(where)
+    return RowExpression.parse(where, has_pi=has_pi)
 
 
-def _column_or_expression(text: str, table: OpenTable) -> RowExpression:
+def _columns_in(condition: RowExpression | None) -> list[str]:
+    """The data's own, which any lags are taken from."""
+    return Timeline(lags=condition.lags).in_data(condition.columns) if condition else []
+
+
+def _column_or_expression(text: str, table: OpenTable, has_pi: bool) -> RowExpression:
     """A column of exactly that name wins. Text with no operator in it can only have been meant as one."""
     if table.parts[0].matches(text) or not set(text) & set("`()+-*/^<>=!&|"):
         return RowExpression.of_column(text)
-    return RowExpression.parse(text)
+    return RowExpression.parse(text, has_pi=has_pi)
 
 
 def _timeline(unit: Any, time: Any, by: Sequence[str], errors: RobustErrors | None) -> Timeline:
@@ -306,8 +317,8 @@ def _require_timeline(timeline: Timeline, table: OpenTable) -> None:
             )
 
 
-def _require_columns(condition: RowExpression, names: Sequence[str], table: OpenTable) -> None:
-    for name in names:
+def _require_columns(condition: RowExpression, table: OpenTable) -> None:
+    for name in _columns_in(condition):
         try:
             table.parts[0].position(name)
         except DataError as error:
@@ -316,11 +327,11 @@ def _require_columns(condition: RowExpression, names: Sequence[str], table: Open
             raise
 
 
-def _expanded(text: str, roles: list[str], table: OpenTable) -> Formula:
+def _expanded(text: str, roles: list[str], table: OpenTable, has_pi: bool) -> Formula:
     """The formula, with "." standing for the table's columns that have no other role."""
-    mentions = Formula.mentions(text)
+    mentions = Formula.mentions(text, has_pi)
     others = table.others([*mentions.with_roles, *roles], mentions.columns) if mentions.has_dot else ()
-    formula = Formula.of(text, tuple(others))
+    formula = Formula.of(text, tuple(others), has_pi)
     if formula.ambiguity:
         raise fault(text, *formula.ambiguity)
     if "-" in text:

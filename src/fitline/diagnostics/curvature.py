@@ -24,7 +24,7 @@ def auxiliary_block(estimate: Estimate, rows: ProjectedRows, fitted: np.ndarray)
     """The residuals, on the design's columns and two powers of the standardised fitted values."""
     layout, moments = estimate.design.layout, estimate.moments
     centre = moments.means()[layout.target] if layout.intercept else 0.0
-    if rows.block.offset is not None:  # the effects' own part is left out
+    if rows.block.offset is not None:  # the part of any offset or absorbed effects is left out
         fitted = fitted - rows.block.offset
     standardised = (fitted - centre) / (math.sqrt(total_squares(estimate) / moments.weight) or 1.0)
     squares = standardised * standardised

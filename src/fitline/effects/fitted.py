@@ -131,7 +131,7 @@ class Effects:
         return Table(joined(parts), notes)
 
     def applied(self, block: Block, batch: Batch, aliased: np.ndarray, *, skip_unseen: bool, precise: bool) -> Block:
-        """The block less the shift, with each row's effects as its offset and taken from its response.
+        """The block less the shift, with each row's effects added to its offset and taken from its response.
 
         An aliased column loses the effects of its identity, which then comes to 0 on a row that keeps it.
         """
@@ -154,7 +154,8 @@ class Effects:
             if aliased.any():
                 predictors[:, aliased] = predictors[:, aliased] - self._sum(self.of_identities, codes)
         keep = kept & ~undetermined if undetermined.any() else block.keep
-        return replace(block, predictors=[predictors], responses=responses, keep=keep, offset=offset + self.shift[-1])
+        offset = offset + self.shift[-1] if block.offset is None else offset + self.shift[-1] + block.offset
+        return replace(block, predictors=[predictors], responses=responses, keep=keep, offset=offset)
 
     @staticmethod
     def _sum(tables: Sequence[np.ndarray], codes: Sequence[np.ndarray]) -> Numbers:

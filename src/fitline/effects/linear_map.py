@@ -41,7 +41,7 @@ class LinearMap:
         if self.matrix is not None:
             with np.errstate(all="ignore"):  # a row that is not kept may hold anything
                 values = values @ like(values, self.matrix)
-        offset = rounded(chunk.block.response) - rounded(values[:, -1]) if self.with_offset else None
+        offset = chunk.block.observed - rounded(values[:, -1]) if self.with_offset else None
         return replace(chunk.block, predictors=[values[:, 1:-1]], responses=[values[:, -1]], offset=offset)
 
     def levels(self, batch: Batch) -> Levels:

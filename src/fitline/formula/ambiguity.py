@@ -70,6 +70,8 @@ def _pieces(node: Node) -> Iterator[Node]:
 
 
 def _is_factor(node: Node) -> bool:
+    if node.is_condition:
+        return True
     return node.kind in ("name", "call") or (node.kind == "power" and node.parts[0].kind in ("name", "call"))
 
 

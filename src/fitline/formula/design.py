@@ -70,6 +70,7 @@ class Design(ABC):
     responses: Sequence[str]  # their labels, in the order of the layout's targets
     responses_that_learn: Sequence[int] = ()  # as for a `Draft`; a design has learnt all that it will
     absorbed: Sequence[Sequence[str]] = ()  # the columns of each factor whose effects are absorbed
+    offsets: Sequence[Term] = ()  # the known parts of each prediction. They have no positions
     batch_rows: int  # how many rows to work on at a time
     # Whether a missing or infinite input is sure to make the block's sums non-finite, so that no scan need come first.
     shows_faults: bool
@@ -79,6 +80,11 @@ class Design(ABC):
         """The response's label, where there is just one."""
         (label,) = self.responses
         return label
+
+    @property
+    def target(self) -> str:
+        """What the coefficients are fitted to, and R² is of: the response less any offsets."""
+        return " - ".join([self.response, *(offset.label for offset in self.offsets)])
 
     @property
     @abstractmethod

@@ -1,9 +1,9 @@
 """The arithmetic inside a formula: what is allowed, what can be known of it beforehand, and its value on a batch."""
 
-import math
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -14,8 +14,9 @@ from ..errors import DataError
 from ..extended import Numbers, extend, rounded
 from ..sources import Batch, Categories, Times
 from ..sources.columns import holds_long_integers
+from .dates import days_between, days_of, is_date
 from .syntax import COMPARISONS, Node, fault
-from .transforms import TRANSFORMS, Constants, transform_of, whole_power
+from .transforms import TRANSFORMS, Constants, Transform, transform_of, whole_power
 
 Value: TypeAlias = Numbers | Categories | str
 
@@ -36,13 +37,13 @@ OPERATORS: dict[str, Callable[[Numbers, Numbers], Numbers]] = {
 _GREATEST_WHOLE_POWER = 64
 EQUALITIES = ("==", "!=")
 _SYNONYMS = {
-    "ln": '"log"',
     "lg": '"log", "log2" or "log10"',
     "lead": "lag(x, -1)",
     **dict.fromkeys(["lag", "l", "shift"], '"lag"'),
     **dict.fromkeys(["diff", "d"], '"diff"'),
-    "relevel": 'C(column, ref="level")',
-    **dict.fromkeys(["factor", "as.factor", "category", "categorical"], '"C"'),
+    **dict.fromkeys(["category", "categorical"], '"C"'),
+    **dict.fromkeys(["spline", "rcs", "cr"], '"ns"'),
+    **dict.fromkeys(["wday", "dayofweek"], '"weekday"'),
     **dict.fromkeys(["standardize", "standardise", "zscore"], '"scale"'),
 }
 
@@ -54,32 +55,46 @@ def check_expression(
 
     `text_follows` has the operators that may take quoted text.
     """
-    for node in root.walk():
-        if node.kind == "dot" or ":" in node.operators:
-            raise fault(text, node.position, '"." and ":" make terms, and have no meaning here. To multiply, use "*".')
-        takes_text = node.kind == "keyword" or any(symbol in text_follows for symbol in node.operators)
-        for part in node.parts:
-            if part.kind == "string" and not takes_text:
-                message = "Quoted text goes only after == or !=. A column's name takes `backticks`."
-                raise fault(text, part.position, message)
-        if node.kind == "call":
-            _check_call(text, node, may_stand_alone=is_factor and node is root)
+    if root.kind == "dot" or ":" in root.operators:
+        raise fault(text, root.position, '"." and ":" make terms, and have no meaning here. To multiply, use "*".')
+    if root.kind == "list":
+        raise fault(text, root.position, "A list goes only after %in%, or as knots or breaks.")
+    if root.kind == "string":
+        raise fault(text, root.position, "Quoted text goes only after == or !=. A column's name takes `backticks`.")
+    operands: Sequence[Node] = root.parts
+    symbol, takes_category = next(iter(root.operators), None), False
+    if root.kind == "call":
+        transform = _checked_transform(text, root, may_stand_alone=is_factor)
+        operands, takes_category = transform.operands(root), transform.takes_category
+    for part in operands:
+        if part.kind == "string" and symbol in COMPARISONS and (symbol in text_follows or is_date(part.value)):
+            continue
+        inner = transform_of(part)
+        may_stand_alone = takes_category and bool(inner and inner.categorical)
+        check_expression(text, part, is_factor=may_stand_alone, text_follows=text_follows)
 
 
-def _check_call(text: str, call: Node, *, may_stand_alone: bool) -> None:
-    name = call.value
-    if name not in TRANSFORMS:
+def _checked_transform(text: str, call: Node, *, may_stand_alone: bool) -> Transform:
+    name, transform = call.value, transform_of(call)
+    if transform is None:
         raise fault(text, call.position, f"There is no function {quote(name)}. {_in_place_of(name)}")
-    transform = TRANSFORMS[name]
     if transform.stands_alone and not may_stand_alone:
         raise fault(text, call.position, f"{name}(...) is a predictor of its own, and cannot stand here.")
     if call.parts[0].kind == "keyword" or not transform.accepts(call):
         raise fault(text, call.position, transform.refusal(call))
+    if not transform.takes_learners:
+        for inner in (node for node in call.parts[0].walk() if node.kind == "call"):
+            if _checked_transform(text, inner, may_stand_alone=False).passes(inner):
+                message = f"{name} helps to choose the rows used, and {inner.value}(...) depends on them."
+                raise fault(text, inner.position, f"{message} Give {name} the column itself.")
+    return transform
 
 
 def _in_place_of(name: str) -> str:
     """Functions a letter apart, such as sin and sign, are unrelated. So only a synonym or a jumble is offered."""
     typed = re.sub(r"^(np|numpy|math)\.", "", name.casefold())
+    if name == "c":
+        return 'Did you mean "C"? A list holds only plain numbers or quoted text.'
     for known in TRANSFORMS:
         if typed == known.casefold() or (len(typed) > 2 and set(typed) == set(known)):
             return f"Did you mean {quote(known)}?"
@@ -167,13 +182,23 @@ class Evaluator:
     def columns(self, node: Node) -> list[Numbers]:
         """The columns of a numeric factor or a response."""
         if node.kind == "name" and isinstance(stored := self.batch.values[node.value], np.ndarray):
-            return [self._finite(node, stored) if stored.dtype.kind == "f" else stored]  # in its own type, uncopied
+            return [self.finite(node, stored) if stored.dtype.kind == "f" else stored]  # in its own type, uncopied
         transform = transform_of(node)
         with np.errstate(all="ignore"):
             columns = transform.columns(node, self) if transform else [self.numbers(node)]
         for column in columns:
-            self._finite(node, column)
+            self.finite(node, column)
         return columns if self.precise else list(map(rounded, columns))
+
+    @contextmanager
+    def only(self, rows: np.ndarray) -> Iterator[None]:
+        """Within this, only those of the rows kept matter."""
+        before = self.keep
+        self.keep = rows if before is None else rows & before
+        try:
+            yield
+        finally:
+            self.keep = before
 
     def argument(self, call: Node) -> Numbers:
         """A call's first argument."""
@@ -204,9 +229,12 @@ class Evaluator:
             case "power":
                 return _power(self.numbers(node.parts[0]), rounded(self.numbers(node.parts[1])))
             case "call":
-                transform = TRANSFORMS[node.value]
+                transform = transform_of(node)
+                assert transform
+                if transform.categorical and not transform.has_numbers:
+                    return transform.categories(node, self)
                 (result,) = transform.columns(node, self)
-                return self._finite(node, result) if transform.counts_as_data else result
+                return self.finite(node, result) if transform.counts_as_data else result
         return self.condition(node) if node.is_condition else self._arithmetic(node)
 
     def column(self, node: Node) -> Value:
@@ -215,33 +243,41 @@ class Evaluator:
             return column
         if isinstance(column, Times):
             if self.checked:
-                self._finite(node, column.days())
+                self.finite(node, column.days())
             # Days in float64 would lose a third of a microsecond, which arithmetic can magnify.
             return extend(column.moments.view(np.int64)) / column.per_day
-        self._finite(node, column)
+        self.finite(node, column)
         return extend(column) if self.precise or holds_long_integers(column) else column.astype(float, copy=False)
 
     def condition(self, node: Node) -> np.ndarray:
         if node.kind == "not":
-            return np.logical_not(self._operand(node.parts[0])).astype(float)
+            return np.logical_not(self.operand(node.parts[0])).astype(float)
         return self._compare(node) if node.operators[0] in COMPARISONS else self._combine(node)
 
     def _compare(self, node: Node) -> np.ndarray:
         (symbol,), (left, right) = node.operators, node.parts
         if "string" not in (left.kind, right.kind):
-            return OPERATORS[symbol](self._operand(left), self._operand(right)).astype(float)
+            return OPERATORS[symbol](self.operand(left), self.operand(right)).astype(float)
         text, other = (left, right) if left.kind == "string" and right.kind != "string" else (right, left)
         column = self.value(other)
+        stored = self.batch.values[other.value] if other.kind == "name" else None
+        if isinstance(stored, Times) and stored.moments.dtype.kind == "M":
+            if not is_date(text.value):
+                raise DataError(f"{text.text} is compared with dates, and is not one. Write it as '2025-12-31'.")
+            later = days_between(column, days_of(text.value))
+            return OPERATORS[symbol](later if text is right else -later, 0.0).astype(float)
         if not isinstance(column, Categories):
             raise DataError(f"In {node.text}, {other.text} does not hold text. Compare it with a number.")
-        by_label = [OPERATORS[symbol](label, text.value) for label in column.texts()]
-        return np.array([*by_label, math.nan], float)[column.codes]  # a missing label's code is -1
+        if symbol not in EQUALITIES:
+            raise DataError(f"In {node.text}, {other.text} holds text, which has no order. Use == or !=.")
+        by_label = [OPERATORS[symbol](label, text.value) for label in [*column.texts(), None]]
+        return np.array(by_label, float)[column.codes]  # a missing label's code is -1
 
     def _combine(self, node: Node) -> np.ndarray:
         """Conditions joined by & or |."""
-        result = self._operand(node.parts[0])
+        result = self.operand(node.parts[0])
         for symbol, part in zip(node.operators, node.parts[1:]):
-            result = OPERATORS[symbol](result, self._operand(part))
+            result = OPERATORS[symbol](result, self.operand(part))
         return result.astype(float)
 
     def _arithmetic(self, node: Node) -> Numbers:
@@ -250,11 +286,11 @@ class Evaluator:
             result = OPERATORS[symbol](extend(result) if self.precise else result, self.numbers(part))
         return result
 
-    def _operand(self, node: Node) -> np.ndarray:
-        """One side of a condition, whose faults the result would hide."""
-        return self._finite(node, rounded(self.numbers(node)))
+    def operand(self, node: Node) -> np.ndarray:
+        """In float64, for a condition or any other use whose result would hide its faults."""
+        return self.finite(node, rounded(self.numbers(node)))
 
-    def _finite(self, node: Node, values: Numbers) -> Numbers:
+    def finite(self, node: Node, values: Numbers) -> Numbers:
         if self.checked:
             require_finite(rounded(values), self.keep, node.label, self.batch, node.columns())
         return values

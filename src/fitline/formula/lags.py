@@ -11,7 +11,7 @@ from .. import limits
 from ..sources.timeline import Lag
 from .expressions import check_expression, passes_needed
 from .syntax import COMPARISONS, Node, fault
-from .transforms import TRANSFORMS
+from .transforms import transform_of
 
 _MOST_NODES = 10_000  # each diff doubles those of its argument
 
@@ -77,7 +77,9 @@ def _check_argument(text: str, call: Node, argument: Node) -> None:
     if len(nodes) > _MOST_NODES:
         raise fault(text, call.position, "This has too many differences inside one another. Simplify it.")
     for node in nodes:
-        if node.kind == "call" and node.value in TRANSFORMS and TRANSFORMS[node.value].stands_alone:
+        if (transform := transform_of(node)) and (
+            transform.stands_alone or (transform.categorical and node is argument)
+        ):
             raise goes_outside(node)
     check_expression(text, argument, text_follows=COMPARISONS)
     for node in nodes:

@@ -34,7 +34,9 @@ def lay_out(
     def is_computed(node: Node) -> bool:
         return not is_exact(node) or is_date(node)  # a date's days are a rounded quotient
 
-    inexact = [slot for slot, each in enumerate(formula.responses, first_target) if is_computed(each)]
+    inexact = [
+        slot for slot, each in enumerate(formula.responses, first_target) if formula.offsets or is_computed(each)
+    ]
     exact: list[int] = []
     families: dict[str, list[int]] = {}  # by the column of the data
     for group in (group for group in groups if not group.sparse):

@@ -12,13 +12,13 @@ import numpy as np
 from ..limits import COLUMNS, STOCHASTIC_COLUMNS
 from ..sources import Batch, Reading, Source
 from .design import Design, require_width
-from .expressions import Evaluator, passes_needed
+from .expressions import Evaluator
 from .levels import categories, is_category, ordered_levels, require_no_identifier_names, require_real_category
 from .named import NamedDesign
 from .panel import PanelDesign, design_of
 from .syntax import Node
 from .terms import Formula, Product
-from .transforms import TRANSFORMS, Constants, Mergeable
+from .transforms import TRANSFORMS, Constants, Mergeable, transform_of
 
 # What a model is before any row is read. The design of a matrix has nothing to learn.
 Template: TypeAlias = Formula | Design
@@ -101,8 +101,7 @@ class Draft:
             levels[factor.text] = ordered_levels(factor, seen, self.readings)
         for call in self._next_calls:
             earlier = constants.get(call.text, ())
-            learnt = TRANSFORMS[call.value].learn(call, summary.for_transforms[call.text], earlier)
-            constants[call.text] = (*earlier, learnt)
+            constants[call.text] = TRANSFORMS[call.value].learn(call, summary.for_transforms[call.text], earlier)
         return replace(self, levels=levels, constants=constants).or_design()
 
     @property
@@ -132,7 +131,8 @@ class Draft:
         return [call for call in self.formula.learners if self._needs_pass(call) and self._has_arguments(call)]
 
     def _needs_pass(self, node: Node) -> bool:
-        return len(self.constants.get(node.text, ())) < passes_needed(node)
+        transform = transform_of(node)
+        return transform is not None and not transform.is_learnt(node, self.constants.get(node.text, ()))
 
     def _has_arguments(self, node: Node) -> bool:
         """Whether everything inside the node has been learnt."""

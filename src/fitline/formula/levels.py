@@ -63,7 +63,7 @@ def ordered_levels(factor: Node, seen: set[str], readings: Mapping[str, Reading]
     """The baseline, then any in an order that the data declare, then the rest sorted."""
     transform = transform_of(factor)
     column = factor.value if factor.kind == "name" else transform and transform.label_column(factor)
-    declared = (column and readings[column].order) or ()
+    declared = (column and readings[column].order) or (transform.order(factor) if transform else ())
     levels = [level for level in declared if level in seen] + sort_labels(seen.difference(declared))
     baseline = transform.baseline(factor) if transform else None
     if baseline is None:

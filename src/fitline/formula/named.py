@@ -55,13 +55,17 @@ class NamedDesign(Design):
         """`levels` and `constants` are by an expression's text, and a category's first level is its baseline."""
         self.formula, self.readings, self.levels, self.constants = formula, readings, levels, constants
         self.responses = [response.label for response in formula.responses]
+        self.offsets = [
+            Term(each.label, positions=range(0), factors=frozenset([each.text]), columns=frozenset(each.columns()))
+            for each in formula.offsets
+        ]
         self._groups = column_groups(formula, levels)
         self._require_width(most_columns)
         self.layout = lay_out(formula, self._groups, readings, levels)
 
         self._kinds = {readings[name].kind for name in formula.columns(response=True).values}
         numeric = not levels and self._kinds <= {NUMBER, BOOLEAN}
-        self.shows_faults = numeric and all(map(passes_faults_on, (*formula.responses, *formula.factors)))
+        self.shows_faults = numeric and all(map(passes_faults_on, formula.expressions))
         entries = sum(math.prod(len(column_names(factor)) for factor in group.coding) for group in self._groups)
         computed = self.layout.inexact or levels  # such columns take memory of their own
         self.batch_rows = rows_per_batch(entries + len(self.responses), 2**20 if computed else 2**21)
@@ -112,6 +116,7 @@ class NamedDesign(Design):
             known=self.readings,
             observations=response,
             incidental=[name for name in values if name not in own.values],
+            not_in_days=set(own.values) - self.formula.columns_in_days if self.has_dates else (),
         )
 
     def open(
@@ -164,10 +169,12 @@ class NamedDesign(Design):
                 dense += numeric[next(iter(group.coding))]
             else:
                 dense += [column for _, column in self._products(group, numeric, evaluator)]
+        responses, known_part = self._responses_and_offset(evaluator, response)
         return Block(
             size=batch.size,
             predictors=dense,
-            responses=[evaluator.columns(each)[0] for each in self.formula.responses] if response else [],
+            responses=responses,
+            offset=known_part,
             sparse=self._sparse(batch.size, indices, values, precise) if indices else None,
             keep=evaluator.keep,
             compiled=batch.compiled,
@@ -249,7 +256,7 @@ class NamedDesign(Design):
 
     @property
     def sole_category(self) -> SoleCategory | None:
-        if len(self.formula.factors) != 1 or not self.levels:
+        if len(self.formula.factors) != 1 or not self.levels or self.offsets:
             return None
         (factor,) = self.formula.factors
 
@@ -300,6 +307,17 @@ class NamedDesign(Design):
             label = _label(self.formula.terms[widest.term])
             is_category = len(widest.categories) == len(widest.coding)
             require_width(columns, most, f", most of them from {label}", category=label if is_category else None)
+
+    def _responses_and_offset(self, evaluator: Evaluator, response: bool) -> tuple[list[Numbers], np.ndarray | None]:
+        """The responses, if they are wanted, less the sum of the offsets; and that sum."""
+        responses = self.formula.responses if response else ()
+        if not self.offsets:
+            return [evaluator.columns(each)[0] for each in responses], None
+        with np.errstate(all="ignore"):
+            parts = [evaluator.finite(each, evaluator.numbers(each)) for each in self.formula.offsets]
+            offset = sum(parts[1:], extend(parts[0]) if evaluator.precise else parts[0])
+            rests = [evaluator.finite(each, evaluator.numbers(each)) - offset for each in responses]
+        return rests if evaluator.precise else list(map(rounded, rests)), rounded(offset)
 
     def _products(
         self, group: ColumnGroup, numeric: dict[Node, list[Numbers]], evaluator: Evaluator

@@ -30,6 +30,7 @@ class PanelDesign(Design):
         if formula.instruments and not has_instruments:
             self._inner = NamedDesign(formula.without_instruments(), whole.readings, whole.levels, whole.constants)
         self.absorbed, self.responses, self.shows_faults = formula.absorbed, whole.responses, self._inner.shows_faults
+        self.offsets = whole.offsets
         self._skipped = int(bool(self.absorbed))  # the inner design's intercept
         self._labels = list(dict.fromkeys(name for factor in self.absorbed for name in factor))
         self.layout = _dense_layout(self._inner.layout, self._skipped)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..sources.timeline import Lag
 from .lags import lags_in, with_lagged_columns
-from .syntax import Node, fault, parse_formula
+from .syntax import Node, fault, parse_formula, with_pi
 
 _FORM = 'Write "y ~ x | firm + year" for absorbed effects, and end with "| d ~ z" for d instrumented by z.'
 
@@ -24,10 +24,11 @@ class Parts(NamedTuple):
         return list(dict.fromkeys([*(name for factor in self.absorbed for name in factor), *instrumented]))
 
 
-def parts_of(text: str) -> Parts:
-    sides = [with_lagged_columns(text, side) for side in parse_formula(text)]
+def parts_of(text: str, has_pi: bool) -> Parts:
+    """`has_pi` says whether the data have a column named pi. If not, pi is the number."""
+    sides = [with_lagged_columns(text, side if has_pi else with_pi(side)) for side in parse_formula(text)]
     responses, right, *instruments = sides
-    predictors, *others = right.parts if "|" in right.operators else (right,)
+    predictors, *others = right.parts if "|" in right.operators and not is_condition_term(right) else (right,)
     if instruments and not others:
         raise fault(text, instruments[0].position, f'A second "~" needs a "|" before it. {_FORM}')
     if instruments and "|" in instruments[0].operators:
@@ -37,6 +38,15 @@ def parts_of(text: str) -> Parts:
         raise fault(text, others[1].position, f'There is one "|" too many. {_FORM}')
     absorbed = _factors(text, others[0]) if others else ()
     return Parts(responses, predictors, absorbed, endogenous, instruments[0] if instruments else None, lags_in(sides))
+
+
+def is_condition_term(node: Node) -> bool:
+    """Whether it is a condition that can be nothing else. a + b > 0 may be a slip, and (1 | g) a random effect."""
+    if not node.is_condition or node.kind == "call":
+        return False
+    if "|" in node.operators:
+        return node.is_bracketed and all(part.is_condition for part in node.parts)
+    return node.is_bracketed or (node.operators[:1] != ("&",) and not any(part.operators for part in node.parts))
 
 
 def _factors(text: str, node: Node) -> tuple[tuple[str, ...], ...]:

@@ -9,22 +9,21 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..display import number, quote
 from ..errors import DataError
-from ..extended import Extended, Numbers, extend, rounded
+from ..extended import Extended, Numbers, rounded
 from ..sources import Batch, Categories, Times
-from ..sources.timeline import Lag
+from ..sources.timeline import Lag, Timeline
+from .dates import days_between, days_of, exact_days, is_date
 from .expressions import EQUALITIES, OPERATORS, Evaluator, Value, check_expression, passes_needed
 from .lags import lags_in, with_lagged_columns
 from .levels import is_number
-from .syntax import COMPARISONS, Node, column, fault, parse_expression
-
-_SAME_MOMENT = 1e-15  # days: a tenth of a nanosecond, and far above the rounding of extended precision
+from .syntax import COMPARISONS, Node, column, fault, parse_expression, with_pi
 
 
 class Truth(NamedTuple):
@@ -48,8 +47,10 @@ class RowExpression:
         return cls(column(name))
 
     @classmethod
-    def parse(cls, text: str) -> RowExpression:
-        root = with_lagged_columns(text, parse_expression(text))
+    def parse(cls, text: str, *, has_pi: bool = True) -> RowExpression:
+        """`has_pi` says whether the data have a column named pi. If not, pi is the number."""
+        root = parse_expression(text)
+        root = with_lagged_columns(text, root if has_pi else with_pi(root))
         check_expression(text, root, text_follows=COMPARISONS)
         if not root.columns():
             raise fault(text, 0, "This names no column, so it is the same on every row. A name takes no quotes.")
@@ -80,6 +81,11 @@ class RowExpression:
     def lags(self) -> dict[str, Lag]:
         """Those of its columns that are lags of the data's own."""
         return lags_in([self.node])
+
+    @property
+    def has_pi(self) -> bool:
+        """Whether it uses a column named pi."""
+        return "pi" in Timeline(lags=self.lags).in_data(self.columns)
 
     @cached_property
     def label_columns(self) -> list[str]:
@@ -124,7 +130,7 @@ class _RowEvaluator(Evaluator):
     def column(self, node: Node) -> Value:
         stored = self._stored(node)
         if isinstance(stored, Times):
-            return _days(stored)
+            return exact_days(stored)
         return stored if isinstance(stored, Categories) else stored.astype(float, copy=False)
 
     def numbers(self, node: Node) -> Numbers:
@@ -189,8 +195,7 @@ class _RowEvaluator(Evaluator):
         else:
             first, second = self._as_stored(left), self._as_stored(right)
         if isinstance(first, Extended) or isinstance(second, Extended):
-            difference = rounded(extend(first) - second)
-            first, second = np.where(np.abs(difference) < _SAME_MOMENT, 0.0, difference), 0.0
+            first, second = days_between(first, second), 0.0
         return np.asarray(OPERATORS[symbol](first, second)), np.isnan(first) | np.isnan(second)
 
     def _text_comparison(self, node: Node) -> tuple[np.ndarray, np.ndarray]:
@@ -221,8 +226,8 @@ class _RowEvaluator(Evaluator):
             raise DataError(f"{node.text} is compared with durations. Give a number of days, with no quotes.")
         if node.columns() or not is_beside_dates:
             return self.numbers(node)
-        if node.kind == "string" and not np.isnat(moment := _moment(node.value)):
-            return _days(Times(np.array([moment])))
+        if node.kind == "string" and is_date(node.value):
+            return days_of(node.value)
         raise DataError(f"{node.text} is compared with dates, and is not one. Write it in quotes, as '2025-12-31'.")
 
     def _as_stored(self, node: Node) -> Numbers:
@@ -237,29 +242,13 @@ class _RowEvaluator(Evaluator):
         return stored if nulls is None else np.where(nulls, np.nan, stored)
 
 
-def _days(times: Times) -> Extended:
-    days = extend(times.moments.view(np.int64)) / times.per_day
-    days[np.isnat(times.moments)] = np.nan
-    return days
-
-
-@lru_cache(maxsize=256)
-def _moment(text: str) -> np.datetime64:
-    """NaT if the text is not a date."""
-    if not any(map(str.isdigit, text)):
-        return np.datetime64("NaT")
-    from ..sources.parsing.dates import read_date
-
-    return read_date(text)
-
-
 def _compared_with_text(node: Node) -> Node | None:
     """The column in `column == "text"` or the like, unless the text is a date or might be meant as one."""
     by_kind = {part.kind: part for part in node.parts}
     if not _is_equality(node) or by_kind.keys() != {"name", "string"}:
         return None
     text = by_kind["string"].value
-    return by_kind["name"] if np.isnat(_moment(text)) and not re.fullmatch(r"\d+([-/.])\d+\1\d+", text) else None
+    return by_kind["name"] if not is_date(text) and not re.fullmatch(r"\d+([-/.])\d+\1\d+", text) else None
 
 
 def _is_equality(node: Node) -> bool:

@@ -25,6 +25,7 @@ def design_to_dict(design: Design) -> dict[str, Any]:
     return {
         "formula": design.formula.text,
         "others": design.formula.others,
+        "has_pi": design.formula.has_pi,
         "readings": {name: reading._asdict() for name, reading in design.readings.items()},
         "levels": design.levels,
         "constants": design.constants,
@@ -46,5 +47,5 @@ def design_from_dict(fields: dict[str, Any]) -> Design:
         order = tuple(saved["order"]) if saved["order"] else None
         readings[name] = Reading(**saved | {"order": order})
     constants = {text: [tuple(map(float, learnt)) for learnt in passes] for text, passes in fields["constants"].items()}
-    formula = Formula.of(fields["formula"], tuple(fields["others"]))
+    formula = Formula.of(fields["formula"], tuple(fields["others"]), bool(fields["has_pi"]))
     return design_of(NamedDesign(formula, readings, fields["levels"], constants))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 from unicodedata import normalize
@@ -31,11 +31,13 @@ _GRAMMAR = rf"""
     ?denial: comparison | NOT denial -> denied
     ?comparison: sum | sum COMPARE sum -> chain
     ?sum: product | product (ADD product)+ -> chain
-    ?product: interaction | interaction (MULTIPLY interaction)+ -> chain
+    ?product: member | member (MULTIPLY member)+ -> chain
+    ?member: interaction | interaction IN interaction -> among
     ?interaction: signed | signed (COLON signed)+ -> chain
     ?signed: ADD signed -> sign | atom | atom POWER signed -> power
     ?atom: NAME -> name | QUOTED -> quoted | NUMBER -> number | STRING -> string | DOT -> dot
-        | "(" either ")" | NAME "(" argument ("," argument)* ")" -> call
+        | "(" either ")" -> bracket | "[" either ("," either)* "]" -> elements
+        | NAME "(" argument ("," argument)* ")" -> call
     ?argument: either | NAME "=" either -> keyword
     OR: "|"
     AND: "&"
@@ -43,6 +45,7 @@ _GRAMMAR = rf"""
     COMPARE: /[<>]=?|[=!]=/
     ADD: /[-+]/
     MULTIPLY: /\*(?!\*)|\//
+    IN: "%in%"
     COLON: ":"
     POWER: /\^|\*\*/
     DOT: "."
@@ -54,9 +57,32 @@ _GRAMMAR = rf"""
 """
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # How tightly each operator binds, for putting back only the parentheses that are needed.
-_NOT, _SIGN, _POWER, _ATOM = 3, 8, 9, 10
-_PRECEDENCE = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, ":": 7} | dict.fromkeys(COMPARISONS, 4)
+_NOT, _AMONG, _SIGN, _POWER, _ATOM = 3, 7, 9, 10, 11
+_PRECEDENCE = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, ":": 8} | dict.fromkeys(COMPARISONS, 4)
 _TRUTHS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
+_INFINITIES = ("Inf", "inf", "np.inf", "numpy.inf", "math.inf")  # only in a list; elsewhere they are columns
+_PIS = ("np.pi", "numpy.pi", "math.pi")
+_IN_NUMPY = {name: name for name in ("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "sin", "cos", "abs")} | {
+    "absolute": "abs",
+    "fabs": "abs",
+    "asinh": "asinh",
+    "arcsinh": "asinh",
+    "minimum": "pmin",
+    "maximum": "pmax",
+    "where": "ifelse",
+    "square": "np.square",
+    "power": "np.power",
+    "pow": "np.power",
+}
+# Habitual spellings of functions. A term keeps the one that it was written with.
+_SPELLINGS = {
+    **{f"{module}.{name}": ours for module in ("np", "numpy", "math") for name, ours in _IN_NUMPY.items()},
+    "ln": "log",
+    "factor": "C",
+    "as.factor": "C",
+    "if_else": "ifelse",
+    "weekdays": "weekday",
+}
 
 
 @dataclass(frozen=True)
@@ -64,13 +90,14 @@ class Node:
     """An expression. Two are equal if they print alike."""
 
     text: str
-    kind: str = field(compare=False)  # name, number, string, dot, call, keyword, negation, not, power or chain
-    value: Any = field(compare=False)  # the name, the constant, or a chain's operators
+    kind: str = field(compare=False)  # name, number, string, dot, list, call, keyword, negation, not, power or chain
+    value: Any = field(compare=False)  # the name, the constant, a list's elements or a chain's operators
     parts: tuple[Node, ...] = field(default=(), compare=False)
     position: int = field(default=0, compare=False)  # in the text that it was parsed from
     precedence: int = field(default=_ATOM, compare=False)
     depth: int = field(default=0, compare=False)
     lag: Lag | None = field(default=None, compare=False)  # for a name that stands for a lagged column
+    is_bracketed: bool = field(default=False, compare=False)  # whether it was written in parentheses
 
     @property
     def label(self) -> str:
@@ -83,6 +110,11 @@ class Node:
         return self.value if self.kind == "chain" else ()
 
     @property
+    def elements(self) -> Sequence[Node]:
+        """The constants of a list, such as c(1, 2)."""
+        return self.value if self.kind == "list" else ()
+
+    @property
     def is_condition(self) -> bool:
         """Whether it is true or false."""
         if self.kind == "call" and self.value == "I":
@@ -90,6 +122,11 @@ class Node:
         if self.kind == "not":
             return True
         return bool(self.operators) and self.operators[0] in (*COMPARISONS, "&", "|")
+
+    @property
+    def is_membership(self) -> bool:
+        """Whether it was written with %in%."""
+        return self.precedence == _AMONG
 
     @property
     def is_constant(self) -> bool:
@@ -118,7 +155,14 @@ def column(name: str, position: int = 0) -> Node:
 
 def call(function: str, arguments: list[Node], position: int) -> Node:
     text = f"{function}({', '.join(node.text for node in arguments)})"
-    return _compound(text, kind="call", value=function, parts=arguments, position=position)
+    return _compound(text, kind="call", value=_SPELLINGS.get(function, function), parts=arguments, position=position)
+
+
+def with_pi(node: Node) -> Node:
+    """With the name pi as the number, for data that have no such column."""
+    if node.kind == "name" and node.value == "pi":
+        return replace(node, kind="number", value=math.pi)
+    return replace(node, parts=tuple(map(with_pi, node.parts))) if node.parts else node
 
 
 def fault(text: str, position: int, message: str) -> FormulaError:
@@ -204,6 +248,15 @@ def _operand(node: Node, least: int) -> str:
     return node.text if node.precedence >= least else f"({node.text})"
 
 
+def _element(node: Node) -> Node:
+    """Of a list, where Inf is a number."""
+    if node.kind == "name" and node.value in _INFINITIES:
+        return Node("Inf", kind="number", value=math.inf, position=node.position)
+    if node.kind == "negation" and node.parts[0].text in _INFINITIES:
+        return replace(node, text="-Inf", value=-math.inf, parts=(_element(node.parts[0]),))
+    return node
+
+
 class _Builder:
     """Lark calls each of these with the children of the rule that has its name."""
 
@@ -213,6 +266,8 @@ class _Builder:
         word, position = str(children[0]), children[0].start_pos
         if word in _TRUTHS:
             return Node(word.title(), kind="number", value=_TRUTHS[word], position=position)
+        if word in _PIS:
+            return Node(word, kind="number", value=math.pi, position=position)
         return column(word, position)
 
     def quoted(self, children: list[Any]) -> Node:
@@ -233,7 +288,33 @@ class _Builder:
         return Node(".", kind="dot", value=None, position=children[0].start_pos)
 
     def call(self, children: list[Any]) -> Node:
+        if children[0] == "c" and all(each.is_constant for each in map(_element, children[1:])):
+            return replace(self.elements(children[1:]), position=children[0].start_pos)
         return call(str(children[0]), children[1:], children[0].start_pos)
+
+    def elements(self, children: list[Any]) -> Node:
+        elements = tuple(map(_element, children))
+        if stray := next((each for each in elements if not each.is_constant), None):
+            raise FormulaError(f"A list holds only plain numbers or quoted text, and {stray.text} is neither.")
+        text = f"c({', '.join(each.text for each in elements)})"
+        return Node(text, kind="list", value=elements, position=children[0].position)
+
+    def bracket(self, children: list[Any]) -> Node:
+        return replace(children[0], is_bracketed=True)
+
+    def among(self, children: list[Any]) -> Node:
+        """x %in% c(1, 2) is I(x == 1 | x == 2), under its own text."""
+        subject, _, choices = children
+        text = f"{_operand(subject, _AMONG + 1)} %in% {_operand(choices, _AMONG + 1)}"
+        elements = [choices] if choices.is_constant else choices.elements
+        if not elements or not subject.columns():
+            raise FormulaError(
+                f'In {text}, %in% needs a column before it and a list after it, as in g %in% c("a", "b"). '
+                "For a nested within b, write b/a."
+            )
+        tests = [self.chain([subject, "==", element]) for element in elements]
+        either = self.chain([each for test in tests for each in ("|", test)][1:]) if len(tests) > 1 else tests[0]
+        return _compound(text, kind="call", value="I", parts=[either], position=subject.position, precedence=_AMONG)
 
     def keyword(self, children: list[Any]) -> Node:
         name, value = children

@@ -16,10 +16,10 @@ from ..sources import Batch
 from ..sources.timeline import Lag, Timeline
 from . import ambiguity
 from .ambiguity import Ambiguity
-from .expressions import check_expression, passes_needed
-from .parts import Parts, parts_of
+from .expressions import Evaluator, check_expression, passes_needed
+from .parts import Parts, is_condition_term, parts_of
 from .syntax import Node, call, column, fault, right_side
-from .transforms import TRANSFORMS, transform_of
+from .transforms import TRANSFORMS, Transform, transform_of
 
 Product: TypeAlias = tuple[Node, ...]  # a term's factors, as they were written
 _Terms: TypeAlias = dict[frozenset[Node], Product]  # an ordered set, in which a:b and b:a are one term
@@ -48,9 +48,11 @@ class Mentions(NamedTuple):
 class Formula:
     text: str
     others: tuple[str, ...]  # the columns that "." stands for
+    has_pi: bool  # whether the data have a column named pi. If not, pi is the number
     responses: tuple[Node, ...] = field(compare=False)
     terms: tuple[Product, ...] = field(compare=False)  # by degree, then as written
     intercept: bool = field(compare=False)
+    offsets: tuple[Node, ...] = field(compare=False)  # the calls of offset, which are not among the terms
     absorbed: tuple[tuple[str, ...], ...] = field(compare=False)  # each factor's columns
     endogenous: tuple[Product, ...] = field(compare=False)  # those of the terms that are instrumented
     instruments: tuple[Product, ...] = field(compare=False)  # they are the last of the terms
@@ -58,21 +60,26 @@ class Formula:
     ambiguity: Ambiguity | None = field(compare=False)
 
     @staticmethod
-    def mentions(text: str) -> Mentions:
+    def mentions(text: str, has_pi: bool = True) -> Mentions:
         if not isinstance(text, str):
             raise FormulaError(f'The formula must be text such as "y ~ x", not a {type(text).__name__}.')
-        return _mentions(text)
+        return _mentions(text, has_pi)
 
     @staticmethod
     @lru_cache(maxsize=256)
-    def of(text: str, others: tuple[str, ...] = ()) -> Formula:
-        parts = parts_of(text)
+    def of(text: str, others: tuple[str, ...] = (), has_pi: bool = True) -> Formula:
+        parts = parts_of(text, has_pi)
         responses = _responses(text, parts.responses)
-        expansion = _Expansion(text, others)
+        expansion = _Expansion(text, others, has_dot=_mentions(text, has_pi).has_dot)
         exogenous = expansion.add(parts.predictors, {})
+        offsets = [term[0] for term in exogenous.values() if len(term) == 1 and _is_offset(term[0])]
+        exogenous = {key: term for key, term in exogenous.items() if len(term) > 1 or not _is_offset(term[0])}
         intercept = expansion.intercept or bool(parts.absorbed)  # effects span it, so categories keep their baselines
         endogenous, instruments = expansion.instrumented(parts, exogenous)
         terms = [*sorted([*exogenous.values(), *endogenous], key=len), *instruments]
+        if stray := next((factor for term in terms for factor in term if _is_offset(factor)), None):
+            message = 'An offset has no coefficient, so it stands by itself among the predictors. Add it with "+".'
+            raise fault(text, stray.position, message)
         by_themselves = {term[0] for term in terms if len(term) == 1}
         for response in responses:
             if response in by_themselves:
@@ -84,9 +91,11 @@ class Formula:
         return Formula(
             text,
             others,
+            has_pi,
             responses=responses,
             terms=tuple(terms),
             intercept=intercept,
+            offsets=tuple(offsets),
             absorbed=parts.absorbed,
             endogenous=endogenous,
             instruments=instruments,
@@ -123,17 +132,22 @@ class Formula:
     def factors(self) -> list[Node]:
         return list(dict.fromkeys(factor for term in self.terms for factor in term))
 
+    @property
+    def expressions(self) -> tuple[Node, ...]:
+        """All that is evaluated on the rows."""
+        return (*self.responses, *self.factors, *self.offsets)
+
     @cached_property
     def learners(self) -> list[Node]:
         """The calls whose constants come from the rows, innermost first."""
-        nodes = (node for root in (*self.responses, *self.factors) for node in root.walk())
+        nodes = (node for root in self.expressions for node in root.walk())
         return list(dict.fromkeys(node for node in nodes if passes_needed(node)))
 
     @cached_property
     def inputs(self) -> Columns:
-        """What the predictors are made from."""
+        """What the predictors and the offsets are made from."""
         values, labels = [], []
-        for factor in self.factors:
+        for factor in (*self.factors, *self.offsets):
             transform = transform_of(factor)
             if transform and (name := transform.label_column(factor)) is not None:
                 labels.append(name)
@@ -146,11 +160,25 @@ class Formula:
         return self._all_inputs if response else self.inputs
 
     def missing(self, batch: Batch, *, response: bool) -> dict[str, np.ndarray]:
-        return batch.missing(*self.columns(response=response))
+        """The rows that lack each column, and those to which a function such as cut gives no value."""
+        found = batch.missing(*self.columns(response=response))
+        for call_, transform in self._categorical_calls:
+            with np.errstate(all="ignore"):
+                undefined = transform.undefined(call_, Evaluator(batch, constants={}, keep=None, checked=False))
+            if undefined is not None:
+                for rows in batch.missing(call_.columns()).values():
+                    undefined[rows] = False
+                found |= {call_.text: np.flatnonzero(undefined)} if undefined.any() else {}
+        return found
+
+    @property
+    def columns_in_days(self) -> set[str]:
+        """Those that, if they are dates, enter as days: not only through a spline, a comparison or their month."""
+        return {name for root in self.expressions for name in _columns_in_days(root)}
 
     def is_by_dot(self, name: str) -> bool:
         """Whether a column is there only because of "."."""
-        return name in self.others and name not in _mentions(self.text).columns
+        return name in self.others and name not in _mentions(self.text, self.has_pi).columns
 
     @cached_property
     def span_depends_on_constants(self) -> bool:
@@ -158,7 +186,7 @@ class Formula:
         terms = {frozenset(term) for term in self.terms}
         if self.intercept:
             terms.add(frozenset())
-        nested = {inner for root in (*self.responses, *self.factors) for part in root.parts for inner in part.walk()}
+        nested = {inner for root in self.expressions for part in root.parts for inner in part.walk()}
         for learner in self.learners:
             if not TRANSFORMS[learner.value].only_recombines or learner in nested or learner in self.responses:
                 return True
@@ -167,14 +195,19 @@ class Formula:
         return False
 
     @cached_property
+    def _categorical_calls(self) -> list[tuple[Node, Transform]]:
+        nodes = dict.fromkeys(node for root in self.expressions for node in root.walk())
+        return [(node, transform) for node in nodes if (transform := transform_of(node)) and transform.categorical]
+
+    @cached_property
     def _all_inputs(self) -> Columns:
         in_responses = [name for response in self.responses for name in response.columns()]
         return Columns(list(dict.fromkeys(in_responses + self.inputs.values)), self.inputs.labels)
 
 
 @lru_cache(maxsize=256)
-def _mentions(text: str) -> Mentions:
-    parts = parts_of(text)
+def _mentions(text: str, has_pi: bool) -> Mentions:
+    parts = parts_of(text, has_pi)
     left, right = parts.responses, parts.predictors
     in_data = Timeline(lags=parts.lags).in_data
     return Mentions(
@@ -206,10 +239,10 @@ def _responses(text: str, left: Node) -> tuple[Node, ...]:
 class _Expansion:
     """The right side of one formula, multiplied out."""
 
-    def __init__(self, text: str, others: Sequence[str]) -> None:
+    def __init__(self, text: str, others: Sequence[str], *, has_dot: bool) -> None:
         self.intercept = True
         self.ambiguity: Ambiguity | None = None
-        self._text, self._others, self._work = text, others, 0
+        self._text, self._others, self._has_dot, self._work = text, others, has_dot, 0
 
     def add(self, node: Node, terms: _Terms, *, remove: bool = False) -> _Terms:
         """Add the node's terms to `terms`, or remove them."""
@@ -220,7 +253,7 @@ class _Expansion:
         elif remove:
             removed = self._expand(node)
             # "." has already left out the columns with other roles, and naming one again does no harm.
-            by_dot = _mentions(self._text).has_dot
+            by_dot = self._has_dot
             absent = [term for key, term in removed.items() if key not in terms and not (by_dot and _is_column(term))]
             if absent:
                 self._doubt(ambiguity.of_absent_term(node, absent[0], before=next(reversed(terms.values()), ())))
@@ -266,12 +299,14 @@ class _Expansion:
             if node.parts[0].kind not in ("name", "call"):
                 return self._power(node)
             node = call("I", [node], node.position)  # x^2 is the square
+        if is_condition_term(node) or node.is_membership:
+            node = call("I", [node], node.position)  # (x > 12) and x %in% c(1, 2)
         if node.kind not in ("name", "call") or not node.columns():
             if self.ambiguity:  # such as (x - 5)^2, where it is the better explanation
                 raise fault(self._text, *self.ambiguity)
-            remedy = "Name a column. Arithmetic and comparisons go inside I(...), and only 0 and 1 stand alone."
+            remedy = "Name a column. Arithmetic goes inside I(...), and a comparison in parentheses."
             if node.kind == "number":
-                remedy += f" A column named {node.text} takes backticks: `{node.text}`."
+                remedy += f" Only 0 and 1 stand alone. A column named {node.text} takes backticks: `{node.text}`."
             raise fault(self._text, node.position, f"{quote(node.text)} is not a term. {remedy}")
         check_expression(self._text, node, is_factor=True)
         return {frozenset([node]): (node,)}
@@ -332,6 +367,17 @@ class _Expansion:
 
 def _each_alone(names: Sequence[str]) -> _Terms:
     return {frozenset([factor]): (factor,) for factor in map(column, names)}
+
+
+def _is_offset(node: Node) -> bool:
+    return node.kind == "call" and node.value == "offset"
+
+
+def _columns_in_days(node: Node) -> list[str]:
+    transform = transform_of(node)
+    if node.is_condition or (transform and transform.hides_days):
+        return []
+    return [node.value] if node.kind == "name" else [name for part in node.parts for name in _columns_in_days(part)]
 
 
 def _is_column(term: Product) -> bool:

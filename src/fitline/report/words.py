@@ -39,6 +39,7 @@ def equation(estimate: Estimate) -> str:
     if left_out := len(positions) - len(parts) + len(wide_terms) - len(pieces):
         pieces.append(f"({left_out:,} more terms)")
     pieces += [f"(effect of {':'.join(columns)})" for columns in design.absorbed]
+    pieces += [offset.label for offset in design.offsets]
     pieces = list(map(_tied, pieces))
     if parts or not pieces:
         pieces.insert(0, linear_text(parts, design.layout.intercept, space=TIE))
@@ -56,6 +57,7 @@ def notes(estimate: Estimate) -> list[str]:
         *estimate.warnings,
         *notes_on_rows(estimate.tally, estimate.selection),
         *estimate.estimator.notes(estimate),
+        *_on_offsets(estimate),
         *_on_aliases(estimate),
         *_on_inference(estimate),
         *_on_near_identities(estimate),
@@ -73,6 +75,12 @@ def scale_note(estimate: Estimate) -> str | None:
         how = spelt(python="back_transform=True", command="--back-transform")
         note += f" For {scale.original} itself, predict with {how}."
     return printable(note)
+
+
+def _on_offsets(estimate: Estimate) -> list[str]:
+    if not estimate.design.offsets:
+        return []
+    return [f"An offset's coefficient is held at 1, so R² and any F are those of {printable(estimate.design.target)}."]
 
 
 def _on_aliases(estimate: Estimate) -> list[str]:

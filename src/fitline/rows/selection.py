@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..display import counted, printable
+from ..formula import Formula
 from ..formula.row_expressions import RowExpression
 from ..sources import Batch
 from ..sources.timeline import NO_TIMELINE, Timeline
@@ -33,6 +34,7 @@ class RowSelection(NamedTuple):
     where: RowExpression | None = None
     subset: Predicate | None = None  # the rows outside it, such as another fold's, are not there at all
     timeline: Timeline = NO_TIMELINE  # its lags are taken from all the rows, before any is left out
+    compared: tuple[Formula, ...] = ()  # formulas that are to have the same rows, so that each must be able to use them
 
     @property
     def has_frequencies(self) -> bool:
@@ -65,7 +67,7 @@ class RowSelection(NamedTuple):
 
     def apply(self, batch: Batch, missing: dict[str, np.ndarray]) -> Selected:
         """`missing` has the positions of the rows that lack each of the design's columns."""
-        if not (missing or self.weights or self.required or self.where or self.subset):
+        if not (missing or self.weights or self.required or self.where or self.subset or self.compared):
             return Selected(None, None, Tally(rows=batch.size, n=batch.size))
         keep = self.subset(batch) if self.subset else None
         tally = Tally(rows=0, n=0)
@@ -98,7 +100,10 @@ class RowSelection(NamedTuple):
     def _missing(self, batch: Batch) -> dict[str, np.ndarray]:
         labels = [name for name in self.required if name in batch.labels]
         values = [name for name in self.required if name in batch.values and name not in batch.labels]
-        return batch.missing(values, labels) | (self.weights.missing(batch) if self.weights else {})
+        found = batch.missing(values, labels)
+        for formula in self.compared:
+            found |= formula.missing(batch, response=True)
+        return found | (self.weights.missing(batch) if self.weights else {})
 
 
 def notes_on_rows(tally: Tally, selection: RowSelection) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -29,6 +29,7 @@ class Request(NamedTuple):
     observations: bool = False  # whether these are rows to fit, the first of `values` being the response
     keys: Sequence[str] = ()  # those of `labels` that only tell rows apart, and so may have labels that no row has
     incidental: Sequence[str] = ()  # those of `values` that only choose or weigh the rows
+    not_in_days: Collection[str] = ()  # those of `values` that, as dates, have no coefficient that is per day
     passes: Callable[[Batch], np.ndarray] | None = None  # which rows a filter lets through
     timeline: Timeline = NO_TIMELINE  # which of the columns are lags, and what those follow
 

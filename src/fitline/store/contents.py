@@ -93,11 +93,15 @@ def estimate_from(contents: Contents) -> Estimate:
 
 def _text_of(expression: RowExpression) -> Contents:
     """A column's name may hold anything, so it is not put through the grammar."""
-    return {"column": expression.label} if expression.is_column else {"text": expression.label}
+    if expression.is_column:
+        return {"column": expression.label}
+    return {"text": expression.label, "has_pi": expression.has_pi}
 
 
 def _expression(saved: Contents) -> RowExpression:
-    return RowExpression.of_column(saved["column"]) if "column" in saved else RowExpression.parse(saved["text"])
+    if "column" in saved:
+        return RowExpression.of_column(saved["column"])
+    return RowExpression.parse(saved["text"], has_pi=bool(saved["has_pi"]))
 
 
 def _selection(contents: Contents) -> RowSelection:

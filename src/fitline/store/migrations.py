@@ -25,6 +25,8 @@ def _from_version_1(old: Contents) -> Contents:
     }
     if "columns" in old["design"]:
         new["design"] = old["design"] | {"names": None, "types": None}
+    else:
+        new["design"] = old["design"] | {"has_pi": True}
     if weights:
         new["weights"] = {"expression": {"column": weights["column"]}, "frequencies": weights["frequencies"]}
     if robust:

@@ -28,7 +28,7 @@ class Notation:
         self.layout = design.layout._replace(columns=design.layout.columns[kept])
         self.names = [name for name, is_kept in zip(design.names, kept) if is_kept]
         self.estimates = estimate.solution.estimates[kept]
-        self.response = design.response
+        self.response = design.target
         self.weights = estimate.selection.weights
         self.intercept = bool(self.layout.intercept)
 

@@ -86,6 +86,6 @@ def reading_notes(readings: dict[str, Reading], request: Request) -> list[str]:
     for name in request.values:
         if readings[name].unit == "%":
             notes.append(f"{name} is written in percent, so 5% is read as 0.05.")
-        elif readings[name].kind == DATE and name not in request.incidental:
+        elif readings[name].kind == DATE and name not in request.incidental and name not in request.not_in_days:
             notes.append(f"{name} is in days (since 1970-01-01 for a date), so its coefficient is a change per day.")
     return notes
