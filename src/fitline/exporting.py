@@ -22,7 +22,7 @@ from .table import joined, unused_name
 def write_predictions(predictor: Predictor, data: Any, destination: Any) -> list[str]:
     """It returns the notes on any lines that were left out."""
     estimate = predictor.estimate
-    wanted = estimate.design.request(response=False, values=predictor.weight_columns)
+    wanted = predictor.design.request(response=False, values=predictor.weight_columns)
     wanted = wanted._replace(timeline=predictor.timeline)
     request = as_stored(wanted)
     table = open_table(data, [*request.values, *request.labels], estimate.options)
@@ -38,7 +38,7 @@ def write_predictions(predictor: Predictor, data: Any, destination: Any) -> list
 
     def with_predictions(batch: Batch, raw: RawColumns) -> pa.RecordBatch:
         runs = (batch if lagged is None else beside(lagged, batch)).runs(predictor.most_rows)
-        predicted = joined([predictor.columns(estimate.design.from_table(run)) for run in runs])
+        predicted = joined([predictor.columns(predictor.design.from_table(run)) for run in runs])
         columns = [_as_arrow(column, mixed_formats) for column in raw]
         if verbatim:  # the only null is a bare NA
             columns = [column.fill_null("NA") if column.null_count else column for column in columns]

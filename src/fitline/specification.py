@@ -125,6 +125,7 @@ def specify(
     se: Any = "classical",
     solver: Any = None,
     penalty: Any = None,
+    fill_missing: Any = False,
 ) -> tuple[list[Specification], Source]:
     """A specification for each formula, all on the same rows of one source.
 
@@ -169,6 +170,10 @@ def specify(
     if timeline.is_followed:
         roles += timeline.columns
     formulas = [_expanded(text, roles, table, has_pi) for text in texts]
+    if not isinstance(fill_missing, bool | np.bool):
+        raise OptionError(f"fill_missing must be True or False, not {fill_missing!r}. A gap takes its column's mean.")
+    if fill_missing:
+        formulas = list(map(_filling, formulas))
 
     values = _distinct(*(formula.columns(response=True).values for formula in formulas))
     categories = _distinct(*(formula.inputs.labels for formula in formulas))
@@ -338,6 +343,15 @@ def _expanded(text: str, roles: list[str], table: OpenTable, has_pi: bool) -> Fo
         for name in mentions.columns:  # even one that is only removed must exist
             table.parts[0].position(name)
     return formula
+
+
+def _filling(formula: Formula) -> Formula:
+    if formula.instruments:
+        raise OptionError(
+            f"{option('fill_missing')} is for prediction, and would bias the estimates that instruments are there to "
+            "get right. Leave it out."
+        )
+    return formula.filling()
 
 
 def _one_kind_of_weights(weights: Any, frequencies: Any) -> Any:

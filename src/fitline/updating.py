@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .display import listing
 from .errors import DataError, OptionError
 from .estimate import Estimate
 from .extended import ALL_SLICES, Extended, Numbers, extend
@@ -38,6 +39,11 @@ def update(estimate: Estimate, observations: Observations) -> Estimate:
     (design,) = learn_designs([draft_for_more_rows(estimate.design)], source, observations.selection)
     observations = Observations(source, observations.recipe._replace(design=design))
     added, added_tally = observations.sums()
+    if unmarked := design.without_indicators(added_tally.filled):
+        raise DataError(
+            f"The new rows have gaps in {listing(unmarked)}, where the fitted rows had none, so the model has no term "
+            "to mark them. Fit all the rows together."
+        )
     if added.weight:
         require_range(observations, added)
     tally = estimate.tally.merge(added_tally)

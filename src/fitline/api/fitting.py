@@ -28,6 +28,7 @@ def fit(
     time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
+    fill_missing: bool = False,
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
@@ -44,6 +45,8 @@ def fit(
             distinct dates. Left out, each series is in the order of its rows.
         weights: each row's precision, as a column or an expression such as "1/area".
         frequencies: how often each row occurred, given in the same way.
+        fill_missing: whether to keep a row that lacks a predictor. A number takes its mean, with a term that marks the
+            gap, and a category a level of its own. It is for prediction, and new rows are filled in the same way.
         se: the standard errors: "classical", "hc0" to "hc3", `Cluster(...)` or `NeweyWest(...)`.
         solver: `GradientDescent(...)` or `StochasticGradientDescent(...)`. Left out, the solution is direct.
         penalty: `Ridge(...)`, `Lasso(...)` or `ElasticNet(...)`.
@@ -61,6 +64,7 @@ def fit(
         time=time,
         weights=weights,
         frequencies=frequencies,
+        fill_missing=fill_missing,
         se=se,
         solver=solver,
         penalty=penalty,
@@ -114,6 +118,7 @@ def fit_responses(
     time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
+    fill_missing: bool = False,
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
@@ -125,7 +130,7 @@ def fit_responses(
 
     Args:
         formula: with "+" between the responses, as in "y1 + log(y2) ~ x".
-        data, where, unit, time, weights, frequencies, se, solver, penalty: as in `fit`.
+        data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty: as in `fit`.
 
     Example:
         >>> models = fitline.fit_responses("price + rooms ~ area", "examples/houses.csv")
@@ -146,6 +151,7 @@ def fit_responses(
         time=time,
         weights=weights,
         frequencies=frequencies,
+        fill_missing=fill_missing,
         se=se,
         solver=solver,
         penalty=penalty,

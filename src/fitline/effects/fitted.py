@@ -13,6 +13,7 @@ from ..block import Block
 from ..display import listing, quote
 from ..errors import DataError
 from ..extended import Extended, Numbers, rounded
+from ..formula.design import new_level_remedy
 from ..formula.levels import sort_labels
 from ..solvers.solution import Solution
 from ..sources import Batch
@@ -32,6 +33,7 @@ class Effects:
     factors: Sequence[Factor]
     shift: np.ndarray  # by slot; the effects are for the columns less it
     values: Sequence[np.ndarray]  # NaN for a level that no row used has
+    weights: Sequence[np.ndarray]  # of the rows used
     of_identities: Sequence[np.ndarray]  # (levels, aliased terms): the effects that each one's identity comes to
     null_vector: Sequence[np.ndarray] | None  # its sum is 0 for the combinations of levels that the rows determine
     rank: int  # of the dummies, which is the degrees of freedom that they take
@@ -70,6 +72,7 @@ class Effects:
             factors=[absorption.factors[index] for index in written],
             shift=np.append(absorption.shift[: count + 1], absorption.shift[-1]),
             values=as_written(values),
+            weights=as_written(system.weights),
             of_identities=as_written([table[:, 1:] for table in combined]),
             null_vector=absorption.null_vector and as_written(absorption.null_vector),
             rank=system.rank,
@@ -101,6 +104,7 @@ class Effects:
             self,
             factors=[factor.only(levels) for factor, levels in zip(self.factors, used)],
             values=only_used(self.values),
+            weights=only_used(self.weights),
             of_identities=only_used(self.of_identities),
             null_vector=self.null_vector and only_used(self.null_vector),
         )
@@ -130,19 +134,36 @@ class Effects:
             )
         return Table(joined(parts), notes)
 
-    def applied(self, block: Block, batch: Batch, aliased: np.ndarray, *, skip_unseen: bool, precise: bool) -> Block:
+    def applied(
+        self,
+        block: Block,
+        batch: Batch,
+        aliased: np.ndarray,
+        *,
+        skip_unseen: bool,
+        precise: bool,
+        average_unseen: bool = False,
+        average_gaps: bool = False,
+    ) -> Block:
         """The block less the shift, with each row's effects added to its offset and taken from its response.
 
-        An aliased column loses the effects of its identity, which then comes to 0 on a row that keeps it.
+        An aliased column loses the effects of its identity, which then comes to 0 on a row that keeps it. A new level,
+        or a missing one, may be taken as the fitted rows' average level.
         """
-        codes = [factor.codes(batch) for factor in self.factors]
-        offset = self._sum(self.values, codes)
-        undetermined = np.isnan(offset) | np.any([each < 0 for each in codes], axis=0)
+        codes, averaged = [factor.codes(batch) for factor in self.factors], []
+        lacking = [(its_codes < 0) | np.isnan(values[its_codes]) for values, its_codes in zip(self.values, codes)]
+        for factor, is_lacking in zip(self.factors, lacking):
+            averaged.append(is_lacking & average_unseen)
+            for key in factor.keys if average_gaps else ():
+                averaged[-1] |= batch.labels[key.name].codes < 0
+            is_lacking &= ~averaged[-1]
+
+        offset, undetermined = self._sum(self.values, codes, averaged), np.any(lacking, axis=0)
         if self.null_vector:
-            undetermined |= np.abs(self._sum(self.null_vector, codes)) > _UNDETERMINED
+            undetermined |= np.abs(self._sum(self.null_vector, codes, averaged)) > _UNDETERMINED
         kept = np.ones(block.size, bool) if block.keep is None else block.keep
         if not skip_unseen and (undetermined & kept).any():
-            raise self._refusal(batch, codes, int(np.argmax(undetermined & kept)))
+            raise self._refusal(batch, lacking, int(np.argmax(undetermined & kept)))
 
         precise = precise or any(isinstance(piece, Extended) for piece in block.pieces)
         with np.errstate(all="ignore"):
@@ -152,28 +173,36 @@ class Effects:
                 [values[:, -1] - offset] if block.responses else [],
             )
             if aliased.any():
-                predictors[:, aliased] = predictors[:, aliased] - self._sum(self.of_identities, codes)
+                predictors[:, aliased] = predictors[:, aliased] - self._sum(self.of_identities, codes, averaged)
         keep = kept & ~undetermined if undetermined.any() else block.keep
         offset = offset + self.shift[-1] if block.offset is None else offset + self.shift[-1] + block.offset
         return replace(block, predictors=[predictors], responses=responses, keep=keep, offset=offset)
 
-    @staticmethod
-    def _sum(tables: Sequence[np.ndarray], codes: Sequence[np.ndarray]) -> Numbers:
-        return sum(table[its_codes] for table, its_codes in zip(tables, codes))
+    def _sum(
+        self, tables: Sequence[np.ndarray], codes: Sequence[np.ndarray], averaged: Sequence[np.ndarray]
+    ) -> Numbers:
+        """For each row, the sum over the factors of its level's entry, or else of the average entry."""
+        total = 0
+        for table, weights, its_codes, is_averaged in zip(tables, self.weights, codes, averaged):
+            entries = table[its_codes]
+            if is_averaged.any():
+                entries[is_averaged] = weights[weights > 0] @ table[weights > 0] / weights.sum()
+            total = total + entries
+        return total
 
-    def _refusal(self, batch: Batch, codes: Sequence[np.ndarray], row: int) -> DataError:
+    def _refusal(self, batch: Batch, lacking: Sequence[np.ndarray], row: int) -> DataError:
         def level(factor: Factor) -> str:
-            columns = [batch.labels[key.name] for key in factor.keys]
-            return quote(":".join(column.texts(column.codes[[row]])[0] for column in columns))
+            columns = [batch.labels[key.name][[row]] for key in factor.keys]
+            return quote(":".join(each.texts(each.codes)[0] if each.codes[0] >= 0 else "" for each in columns))
 
         place = batch.places([row])[0]
-        remedy = f"To leave such rows without a prediction, pass {option('unseen', 'missing')}."
-        for factor, values, its_codes in zip(self.factors, self.values, codes):
-            if its_codes[row] < 0 or np.isnan(values[its_codes[row]]):
+        for factor, is_lacking in zip(self.factors, lacking):
+            if is_lacking[row]:
                 return DataError(
                     f"{factor.label} has the level {level(factor)} at {place}, which the model has not seen, or "
-                    f"dropped as a singleton. {remedy}"
+                    f"dropped as a singleton. {new_level_remedy()}"
                 )
+        remedy = f"To leave such rows without a prediction, pass {option('unseen', 'missing')}."
         levels = listing(f"{factor.label} {level(factor)}" for factor in self.factors)
         return DataError(f"No fitted rows connect {levels}, at {place}, so their effects have no known sum. {remedy}")
 

@@ -39,6 +39,7 @@ class Penalty(Estimator):
     positive: ClassVar[bool] = False  # whether the slopes are held at 0 or above
 
     keyword = "penalty"
+    drops_terms = True
     why_not_from_moments = "An alpha chosen by cross-validation needs every row's fold"
 
     def __post_init__(self) -> None:

@@ -100,6 +100,8 @@ class Estimator(ABC):
     has_leave_one_out_formula: ClassVar[bool] = False
     # Whether recombining the columns, as centring does, leaves the predictions as they were.
     is_equivariant: ClassVar[bool] = False
+    # Whether a coefficient of exactly 0 is out of the model, so that a prediction does not need its column.
+    drops_terms: ClassVar[bool] = False
     # Whether the solution's factor is the one that the moments give, so that a saved model can leave it out.
     factor_follows_from_moments: ClassVar[bool] = False
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..advice import spelt
+from ..advice import option, spelt
 from ..block import Block, Layout
 from ..errors import DataError
 from ..limits import COLUMNS, STOCHASTIC_COLUMNS
@@ -71,6 +72,7 @@ class Design(ABC):
     responses_that_learn: Sequence[int] = ()  # as for a `Draft`; a design has learnt all that it will
     absorbed: Sequence[Sequence[str]] = ()  # the columns of each factor whose effects are absorbed
     offsets: Sequence[Term] = ()  # the known parts of each prediction. They have no positions
+    fills = False  # whether a predictor's gaps are filled as a block is made, and so are not `missing`
     batch_rows: int  # how many rows to work on at a time
     # Whether a missing or infinite input is sure to make the block's sums non-finite, so that no scan need come first.
     shows_faults: bool
@@ -162,6 +164,23 @@ class Design(ABC):
             skip_unseen: whether a row with a new level is left out. Otherwise it is refused.
         """
 
+    @abstractmethod
+    def for_prediction(self, unneeded: np.ndarray | None = None, *, average_unseen: bool = False) -> Design:
+        """The same design, asking less of new rows.
+
+        Args:
+            unneeded: true for each coefficient whose column may hold anything. Data that only those use are not read.
+            average_unseen: whether a new level stands for the fitted rows' average level.
+        """
+
+    def filled(self, batch: Batch, keep: np.ndarray | None) -> Counter[str]:
+        """How many gaps it fills in each column, among the rows kept."""
+        return Counter()
+
+    def without_indicators(self, columns: Iterable[str]) -> list[str]:
+        """Those of the columns that it fills with their means, and has no term to mark the gaps of."""
+        return []
+
     # What was learnt from the rows.
 
     @property
@@ -251,6 +270,13 @@ def require_width(columns: int, most: int, cause: str = "", category: str | None
         solver = spelt(python="solver=StochasticGradientDescent()", command="--solver sgd")
         remedy += f", or {solver}, which takes {STOCHASTIC_COLUMNS:,}"
     raise DataError(f"The design has {columns:,} columns{cause}, and the limit is {most:,}. {remedy}.")
+
+
+def new_level_remedy() -> str:
+    return (
+        f"To score it as the fitted rows' average level, pass {option('unseen', 'average')}; to leave such rows "
+        f"without a prediction, {option('unseen', 'missing')}."
+    )
 
 
 def rows_per_batch(values_per_row: float, budget: int) -> int:

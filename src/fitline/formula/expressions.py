@@ -95,7 +95,7 @@ def _in_place_of(name: str) -> str:
     typed = re.sub(r"^(np|numpy|math)\.", "", name.casefold())
     if name == "c":
         return 'Did you mean "C"? A list holds only plain numbers or quoted text.'
-    for known in TRANSFORMS:
+    for known in filter(str.isidentifier, TRANSFORMS):
         if typed == known.casefold() or (len(typed) > 2 and set(typed) == set(known)):
             return f"Did you mean {quote(known)}?"
     if typed in _SYNONYMS:
@@ -107,6 +107,12 @@ def column_names(factor: Node) -> list[str]:
     """Of a numeric factor's columns."""
     transform = transform_of(factor)
     return transform.names(factor) if transform else [factor.label]
+
+
+def makes_category(factor: Node) -> bool:
+    """Whether it is one whatever its columns hold."""
+    transform = transform_of(factor)
+    return factor.is_condition or bool(transform and transform.categorical)
 
 
 def passes_needed(node: Node) -> int:

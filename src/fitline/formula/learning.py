@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -13,10 +14,11 @@ from ..limits import COLUMNS, STOCHASTIC_COLUMNS
 from ..sources import Batch, Reading, Source
 from .design import Design, require_width
 from .expressions import Evaluator
+from .filling import Observed, filled_numbers, learn_means, observed_rows, with_means, with_missing_level
 from .levels import categories, is_category, ordered_levels, require_no_identifier_names, require_real_category
 from .named import NamedDesign
 from .panel import PanelDesign, design_of
-from .syntax import Node
+from .syntax import Node, indicator
 from .terms import Formula, Product
 from .transforms import TRANSFORMS, Constants, Mergeable, transform_of
 
@@ -25,18 +27,20 @@ Template: TypeAlias = Formula | Design
 
 
 class PassSummary(NamedTuple):
-    """What some rows show. Both mappings are by an expression's text."""
+    """What some rows show."""
 
-    levels: dict[str, set[str]]
-    for_transforms: dict[str, Mergeable]
+    levels: dict[str, Counter[str]]  # by a category's text: the weight of the rows at each level
+    for_transforms: dict[str, Mergeable]  # by a call's text
+    for_filling: dict[str, Observed]  # by column
     most_levels: int
 
     def merge(self, other: PassSummary) -> PassSummary:
-        levels = {text: seen | other.levels[text] for text, seen in self.levels.items()}
+        levels = {text: seen + other.levels[text] for text, seen in self.levels.items()}
         for text, seen in levels.items():
             _require_few_levels(text, len(seen), self.most_levels)
         merged = {text: summary.merge(other.for_transforms[text]) for text, summary in self.for_transforms.items()}
-        return PassSummary(levels, merged, self.most_levels)
+        observed = {name: each.merge(other.for_filling[name]) for name, each in self.for_filling.items()}
+        return PassSummary(levels, merged, observed, self.most_levels)
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,8 @@ class Draft:
     most_columns: int
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     constants: Mapping[str, Constants] = field(default_factory=dict)
-    earlier_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of a design that is gaining rows
+    level_weights: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    earlier: NamedDesign | None = None  # the design that is gaining rows
     all_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of the rows that these are a part of
 
     def missing(self, batch: Batch) -> dict[str, np.ndarray]:
@@ -72,41 +77,56 @@ class Draft:
     def for_responses(self, positions: Sequence[int]) -> Draft:
         return replace(self, formula=self.formula.for_responses(positions))
 
-    def summarise(self, batch: Batch, keep: np.ndarray | None, frequencies: np.ndarray | None) -> PassSummary:
-        """What one batch gives to the next pass."""
-        evaluator = Evaluator(batch, self.constants, keep)
+    def summarise(
+        self, batch: Batch, keep: np.ndarray | None, frequencies: np.ndarray | None, weights: np.ndarray | None = None
+    ) -> PassSummary:
+        """What one batch gives to the next pass. `weights` are of either kind."""
+        if self._next_means:
+            observed = {name: Observed.of(name, batch, keep, frequencies) for name in self._next_means}
+            return PassSummary({}, {}, observed, self.most_columns)
+        batch = with_means(batch, self._filled_numbers, self.constants)
         levels = {}
         for factor in self._next_categories:
-            column = categories(factor, evaluator)
-            occurring = column.occurring(keep)
+            column = categories(factor, Evaluator(batch, self.constants, keep))
+            column = with_missing_level(column) if self.formula.fills else column
+            totals = column.totals(keep, weights)
+            occurring = np.flatnonzero(totals)
             _require_few_levels(factor.text, len(occurring), self.most_columns)
-            levels[factor.text] = set(column.texts(occurring))
-        summaries = {
-            call.text: TRANSFORMS[call.value].summarise(call, evaluator, frequencies) for call in self._next_calls
-        }
-        return PassSummary(levels, summaries, self.most_columns)
+            levels[factor.text] = Counter(dict(zip(column.texts(occurring), totals[occurring].tolist())))
+        summaries = {}
+        for call in self._next_calls:  # filled values would shrink a spread, and draw knots to the mean
+            rows = observed_rows(batch, call.columns(), keep) if self.formula.fills else keep
+            evaluator = Evaluator(batch, self.constants, rows)
+            summaries[call.text] = TRANSFORMS[call.value].summarise(call, evaluator, frequencies)
+        return PassSummary(levels, summaries, {}, self.most_columns)
 
     def after(self, summary: PassSummary, rows: int, source: Source) -> Draft | Design:
         """With what a pass over that many rows has shown."""
-        levels, constants = dict(self.levels), dict(self.constants)
+        if self._next_means:
+            formula, means = learn_means(self.formula, summary.for_filling)
+            return replace(self, formula=formula, constants={**self.constants, **means}).or_design()
+        levels, level_weights, constants = dict(self.levels), dict(self.level_weights), dict(self.constants)
         for factor in self._next_categories:
-            seen = summary.levels[factor.text]
+            text, seen = factor.text, summary.levels[factor.text]
             if self.all_levels:
-                levels[factor.text] = [level for level in self.all_levels[factor.text] if level in seen]
-                continue
-            if self.earlier_levels:
-                seen = seen.union(self.earlier_levels[factor.text])
+                levels[text] = [level for level in self.all_levels[text] if level in seen]
+            elif self.earlier:
+                levels[text] = ordered_levels(factor, {*seen, *self.earlier.levels[text]}, self.readings)
+                if text not in self.earlier.level_weights:
+                    continue
+                seen = seen + Counter(dict(zip(self.earlier.levels[text], self.earlier.level_weights[text])))
             else:
                 require_real_category(factor, seen, rows, self.formula, source)
-            levels[factor.text] = ordered_levels(factor, seen, self.readings)
+                levels[text] = ordered_levels(factor, set(seen), self.readings)
+            level_weights[text] = [seen[level] for level in levels[text]]
         for call in self._next_calls:
             earlier = constants.get(call.text, ())
             constants[call.text] = TRANSFORMS[call.value].learn(call, summary.for_transforms[call.text], earlier)
-        return replace(self, levels=levels, constants=constants).or_design()
+        return replace(self, levels=levels, level_weights=level_weights, constants=constants).or_design()
 
     @property
     def lacks_only_levels(self) -> bool:
-        return not self._next_calls
+        return not (self._next_calls or self.formula.fills)
 
     def with_levels(self, summary: PassSummary) -> Design | None:
         """The design of just the rows summarised, with the levels in any order; or None if there are no such rows."""
@@ -117,9 +137,20 @@ class Draft:
 
     def or_design(self) -> Draft | Design:
         """The finished design, if nothing is left to learn."""
-        if self._next_categories or self._next_calls:
+        if self._next_means or self._next_categories or self._next_calls:
             return self
-        return design_of(NamedDesign(self.formula, self.readings, self.levels, self.constants, self.most_columns))
+        return design_of(
+            NamedDesign(self.formula, self.readings, self.levels, self.constants, self.most_columns, self.level_weights)
+        )
+
+    @cached_property
+    def _filled_numbers(self) -> list[str]:
+        return filled_numbers(self.formula, self.readings)
+
+    @cached_property
+    def _next_means(self) -> list[str]:
+        """All else waits for them."""
+        return [name for name in self._filled_numbers if indicator(name).text not in self.constants]
 
     @cached_property
     def _next_categories(self) -> list[Node]:
@@ -156,7 +187,7 @@ def draft_for_more_rows(design: Design) -> Draft | Design:
     """It keeps the design's constants, and adds to its levels."""
     if not isinstance(design, NamedDesign) or not design.levels:
         return design
-    return Draft(design.formula, design.readings, COLUMNS, constants=design.constants, earlier_levels=design.levels)
+    return Draft(design.formula, design.readings, COLUMNS, constants=design.constants, earlier=design)
 
 
 def draft_for_fewer_rows(design: Design) -> Draft | Design:

@@ -15,7 +15,8 @@ from ..extended import rounded
 from ..sources import Batch, Categories, Reading, Source
 from ..sources.columns import BOOLEAN, TEXT
 from ..sources.parsing.converting import boolean_categories
-from .expressions import Evaluator
+from .expressions import Evaluator, makes_category
+from .filling import MISSING_LEVEL
 from .syntax import Node
 from .terms import Formula
 from .transforms import transform_of
@@ -31,14 +32,16 @@ _FEW_LEVELS = 20
 def is_category(factor: Node, readings: Mapping[str, Reading]) -> bool:
     if factor.kind == "name":
         return readings[factor.value].kind in (TEXT, BOOLEAN)
-    transform = transform_of(factor)
-    return factor.is_condition or bool(transform and transform.categorical)
+    return makes_category(factor)
 
 
 def categories(factor: Node, evaluator: Evaluator) -> Categories:
     if factor.kind == "name":
         column = evaluator.batch.values[factor.value]
-        return column if isinstance(column, Categories) else boolean_categories(column)
+        if isinstance(column, Categories):
+            return column
+        nulls = evaluator.batch.nulls.get(factor.value)
+        return boolean_categories(column if nulls is None else np.where(nulls, np.nan, column))
     transform = transform_of(factor)
     if transform and transform.categorical:
         return transform.categories(factor, evaluator)
@@ -60,11 +63,12 @@ def _as_number(label: str) -> float:
 
 
 def ordered_levels(factor: Node, seen: set[str], readings: Mapping[str, Reading]) -> list[str]:
-    """The baseline, then any in an order that the data declare, then the rest sorted."""
+    """The baseline, then any in an order that the data declare, then the rest sorted, and last that of the gaps."""
     transform = transform_of(factor)
     column = factor.value if factor.kind == "name" else transform and transform.label_column(factor)
     declared = (column and readings[column].order) or (transform.order(factor) if transform else ())
-    levels = [level for level in declared if level in seen] + sort_labels(seen.difference(declared))
+    last = [MISSING_LEVEL] if MISSING_LEVEL in seen.difference(declared) else []
+    levels = [level for level in declared if level in seen] + sort_labels(seen.difference(declared, last)) + last
     baseline = transform.baseline(factor) if transform else None
     if baseline is None:
         return levels
@@ -110,7 +114,7 @@ def require_real_category(factor: Node, levels: Collection[str], rows: int, form
     """Refuse text that is really identifiers or measurements. C(...) is the way to insist."""
     if factor.kind != "name" or source.readings[factor.value].kind != TEXT:
         return
-    name = factor.value
+    name, levels = factor.value, [level for level in levels if level != MISSING_LEVEL]
     many, mostly_distinct = len(levels) > _FEW_LEVELS, 2 * len(levels) > rows
     if formula.is_by_dot(name) and mostly_distinct and (many or len(levels) == rows):
         raise _identifier_error(name, f"has {len(levels):,} different values in {rows:,} rows, as identifiers do")

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,6 +31,7 @@ class MatrixDesign(Design):
     """Its batches hold the matrix as "X" and the response as "y". If that is a matrix, `of_y` picks its columns."""
 
     shows_faults = True
+    _unneeded: np.ndarray | None = None  # by column of X, for a prediction
 
     def __init__(
         self,
@@ -99,11 +103,11 @@ class MatrixDesign(Design):
 
     def request(self, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()) -> Request:
         """A table can stand in for X, with a column for each term."""
-        names = list(dict.fromkeys([*self._predictors, *values]))
+        names = list(dict.fromkeys([*self._needed, *values]))
         return Request(names, known=dict.fromkeys(names, Reading(NUMBER)))
 
     def from_table(self, batch: Batch) -> Batch:
-        batch.values["X"] = np.column_stack([batch.values[name] for name in self._predictors])
+        batch.values["X"] = np.column_stack([batch.values.get(name, np.zeros(batch.size)) for name in self._predictors])
         return batch
 
     def open(
@@ -151,6 +155,8 @@ class MatrixDesign(Design):
         if response and (gaps := self.response_gaps(batch)):
             found["y"] = reduce(np.union1d, gaps.values())
         rows, columns = _cells_where(np.isnan, batch.values["X"])
+        if self._unneeded is not None:
+            rows, columns = (each[~self._unneeded[columns]] for each in (rows, columns))
         if len(rows):
             order = np.argsort(columns.astype(np.uint16) if self.columns < 2**16 else columns, kind="stable")
             counts = np.bincount(columns)
@@ -169,6 +175,8 @@ class MatrixDesign(Design):
         checked: bool = True,
         skip_unseen: bool = False,
     ) -> Block:
+        if checked and self._unneeded is not None:  # whatever those columns hold must not reach the product
+            batch = replace(batch, values=batch.values | {"X": _with_zeros(batch.values["X"], self._unneeded)})
         matrix = batch.values["X"]
         block = Block(size=batch.size, predictors=[], keep=keep, compiled=batch.compiled)
         if response:
@@ -182,6 +190,11 @@ class MatrixDesign(Design):
         else:
             block.predictors = [matrix if isinstance(matrix, np.ndarray) else matrix.toarray()]
         return block
+
+    def for_prediction(self, unneeded: np.ndarray | None = None, *, average_unseen: bool = False) -> MatrixDesign:
+        design = copy(self)
+        design._unneeded = None if unneeded is None else unneeded[self.layout.intercept :]
+        return design
 
     @property
     def sole_predictor(self) -> SolePredictor | None:
@@ -203,7 +216,22 @@ class MatrixDesign(Design):
             if self.columns == 1 and self.given_names[0] not in given.index:  # a column, and not a row
                 return given if given.name is None else with_columns(given.to_frame(), self.given_names)
             names = frame_names(given.to_frame().T)
-        return with_columns(given, self.given_names) if names or isinstance(given, Mapping) else given
+        if not names and not isinstance(given, Mapping):
+            return given
+        present, needed = set(names or given), set(self._needed)
+        used = [name in present or name in needed for name in self.given_names]
+        if all(used) or not any(used):
+            return with_columns(given, self.given_names)
+        some = as_matrix(with_columns(given, tuple(compress(self.given_names, used))), sum(used))
+        if not isinstance(some, np.ndarray):
+            return with_columns(given, self.given_names)
+        matrix = np.zeros((len(some), self.columns), np.result_type(some, float))
+        matrix[:, used] = some
+        return matrix
+
+    @property
+    def _needed(self) -> Sequence[str]:
+        return self._predictors if self._unneeded is None else list(compress(self._predictors, ~self._unneeded))
 
     def _responses_in(self, batch: Batch) -> np.ndarray:
         """A vector if there is one, and otherwise a matrix. A run of columns is not copied."""
@@ -228,6 +256,16 @@ def _require_no_infinity(block: Block, batch: Batch, names: Sequence[str]) -> No
         if block.keep is None or block.keep[row]:
             place = batch.places([row])[0]
             raise DataError(f"{names[column]} is {matrix[row, column]} at {place}. Correct or remove that row.")
+
+
+def _with_zeros(matrix: Any, in_columns: np.ndarray) -> Any:
+    """A copy, dense or sparse."""
+    matrix = matrix.copy()
+    if isinstance(matrix, np.ndarray):
+        matrix[:, in_columns] = 0
+    else:
+        matrix.data[in_columns[matrix.indices]] = 0
+    return matrix
 
 
 def _cells_where(test: np.ufunc, matrix: Any) -> tuple[np.ndarray, np.ndarray]:

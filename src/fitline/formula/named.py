@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from ..advice import option, suggestion
-from ..block import Block, Sparse
-from ..display import quote
-from ..errors import DataError
-from ..extended import Numbers, extend, rearranged, rounded
+from ..block import Block
+from ..errors import DataError, FitlineError
 from ..limits import STOCHASTIC_COLUMNS
 from ..sources import Batch, File, Reading, Request, Source, Times, open_table
 from ..sources.columns import BOOLEAN, DATE, NUMBER
 from ..sources.lagging import as_stored
 from ..sources.timeline import NO_TIMELINE, Timeline
-from .columns import ColumnGroup, column_groups
+from .blocks import BlockMaker
+from .columns import column_groups
 from .design import (
     Design,
     LevelRows,
@@ -32,12 +32,13 @@ from .design import (
     require_width,
     rows_per_batch,
 )
-from .expressions import Evaluator, column_names, passes_faults_on, require_finite
+from .expressions import Evaluator, column_names, passes_faults_on
+from .filling import MISSING_LEVEL, filled_numbers, with_means
 from .layout import lay_out
-from .levels import categories, level_notes
+from .levels import level_notes
 from .margins import marginal_hypothesis, needing_baseline
-from .syntax import Node
-from .terms import Formula
+from .syntax import Node, indicator
+from .terms import Formula, term_label
 from .transforms import Constants, Logarithm, transform_of
 
 _MICROSECONDS_A_DAY = 86_400_000_000
@@ -51,22 +52,29 @@ class NamedDesign(Design):
         levels: Mapping[str, Sequence[str]],
         constants: Mapping[str, Constants],
         most_columns: int = STOCHASTIC_COLUMNS,
+        level_weights: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
-        """`levels` and `constants` are by an expression's text, and a category's first level is its baseline."""
+        """`levels` and `constants` are by an expression's text, and a category's first level is its baseline.
+
+        `level_weights` has the weight of the fitted rows at each level.
+        """
         self.formula, self.readings, self.levels, self.constants = formula, readings, levels, constants
+        self.level_weights, self.fills = level_weights or {}, formula.fills
+        self.needed, self.averages_unseen = formula, False  # `for_prediction` changes these
+        self._filled_numbers = filled_numbers(formula, readings)
         self.responses = [response.label for response in formula.responses]
         self.offsets = [
             Term(each.label, positions=range(0), factors=frozenset([each.text]), columns=frozenset(each.columns()))
             for each in formula.offsets
         ]
-        self._groups = column_groups(formula, levels)
+        self.groups = column_groups(formula, levels)
         self._require_width(most_columns)
-        self.layout = lay_out(formula, self._groups, readings, levels)
+        self.layout = lay_out(formula, self.groups, readings, levels)
 
         self._kinds = {readings[name].kind for name in formula.columns(response=True).values}
-        numeric = not levels and self._kinds <= {NUMBER, BOOLEAN}
+        numeric = not (levels or self.fills) and self._kinds <= {NUMBER, BOOLEAN}
         self.shows_faults = numeric and all(map(passes_faults_on, formula.expressions))
-        entries = sum(math.prod(len(column_names(factor)) for factor in group.coding) for group in self._groups)
+        entries = sum(math.prod(len(column_names(factor)) for factor in group.coding) for group in self.groups)
         computed = self.layout.inexact or levels  # such columns take memory of their own
         self.batch_rows = rows_per_batch(entries + len(self.responses), 2**20 if computed else 2**21)
 
@@ -77,7 +85,7 @@ class NamedDesign(Design):
     @cached_property
     def names(self) -> tuple[str, ...]:
         names = ["Intercept"] if self.formula.intercept else []
-        for group in self._groups:
+        for group in self.groups:
             names += group.coefficient_names(self.levels)
         if names.count("Intercept") > 1:
             raise DataError(
@@ -88,16 +96,16 @@ class NamedDesign(Design):
     @cached_property
     def terms(self) -> Sequence[Term]:
         widths = [0] * len(self.formula.terms)
-        for group in self._groups:
+        for group in self.groups:
             widths[group.term] += group.coefficient_count
         terms, start = [], int(self.formula.intercept)
         for factors, width in zip(self.formula.terms, widths):
             terms.append(
                 Term(
-                    label=_label(factors),
+                    label=term_label(factors),
                     positions=range(start, start + width),
                     factors=frozenset(factor.text for factor in factors),
-                    columns=frozenset(name for factor in factors for name in factor.columns()),
+                    columns=frozenset(name for each in factors if not each.is_indicator for name in each.columns()),
                 )
             )
             start += width
@@ -105,11 +113,12 @@ class NamedDesign(Design):
 
     def for_responses(self, positions: Sequence[int]) -> NamedDesign:
         formula = self.formula.for_responses(positions)
-        constants = {call.text: self.constants[call.text] for call in formula.learners}
-        return NamedDesign(formula, self.readings, self.levels, constants)
+        calls = [*formula.learners, *map(indicator, self._filled_numbers)]
+        constants = {call.text: self.constants[call.text] for call in calls}
+        return NamedDesign(formula, self.readings, self.levels, constants, level_weights=self.level_weights)
 
     def request(self, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()) -> Request:
-        own = self.formula.columns(response=response)
+        own = self.needed.columns(response=response)
         return Request(
             values=list(dict.fromkeys([*own.values, *values])),
             labels=list(dict.fromkeys([*own.labels, *labels])),
@@ -137,7 +146,7 @@ class NamedDesign(Design):
         return open_table(data, [*stored.values, *stored.labels], options).select(request)
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
-        return self.formula.missing(batch, response=response)
+        return self.needed.missing(batch, response=response)
 
     def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
         return self.formula.response_gaps(batch)
@@ -152,65 +161,74 @@ class NamedDesign(Design):
         checked: bool = True,
         skip_unseen: bool = False,
     ) -> Block:
-        evaluator = Evaluator(batch, self.constants, keep, precise=precise, checked=checked)
-        factors = self.formula.factors
-        codes = {each: self._level_codes(each, evaluator, skip_unseen) for each in factors if each.text in self.levels}
-        numeric = {each: evaluator.columns(each) for each in factors if each not in codes}
+        return BlockMaker(self, self._evaluator(batch, keep, precise, checked), skip_unseen).block(response)
 
-        dense: list[Numbers] = []
-        indices, values = [], []  # a column of each for every sparse entry that a row has
-        for group in self._groups:
-            if group.sparse:
-                cell = sum(codes[each] * stride for each, stride in zip(group.coding, group.strides) if each in codes)
-                for offset, column in self._products(group, numeric, evaluator):
-                    indices.append(cell + (group.first + offset))
-                    values.append(column)
-            elif len(group.coding) == 1:
-                dense += numeric[next(iter(group.coding))]
-            else:
-                dense += [column for _, column in self._products(group, numeric, evaluator)]
-        responses, known_part = self._responses_and_offset(evaluator, response)
-        return Block(
-            size=batch.size,
-            predictors=dense,
-            responses=responses,
-            offset=known_part,
-            sparse=self._sparse(batch.size, indices, values, precise) if indices else None,
-            keep=evaluator.keep,
-            compiled=batch.compiled,
-        )
+    def for_prediction(self, unneeded: np.ndarray | None = None, *, average_unseen: bool = False) -> NamedDesign:
+        design = copy(self)
+        design.averages_unseen = average_unseen
+        if unneeded is not None:
+            needed = [index for index, term in enumerate(self.terms) if not unneeded[term.positions].all()]
+            design.needed = self.formula.with_terms(needed)
+            design._filled_numbers = filled_numbers(design.needed, self.readings)
+        if average_unseen or self.fills:  # a row may then have an entry for every level
+            design.batch_rows = min(self.batch_rows, max(2**23 // max(self.layout.sparse, 1), 64))
+        return design
+
+    @cached_property
+    def codes(self) -> dict[str, dict[str, int]]:
+        """For each category, the position of each level."""
+        return {text: {level: code for code, level in enumerate(levels)} for text, levels in self.levels.items()}
+
+    def level_shares(self, category: Node) -> np.ndarray:
+        """Of the fitted rows that had a level, by weight."""
+        if category.text not in self.level_weights:
+            raise FitlineError(
+                f"This model was saved without the shares of {category.label}'s levels, so it has no average level. "
+                "Fit it again."
+            )
+        weights = np.array(self.level_weights[category.text], float)
+        if self.fills and len(weights) > 1 and MISSING_LEVEL in self.codes[category.text]:
+            weights[self.codes[category.text][MISSING_LEVEL]] = 0
+        return weights / weights.sum()
+
+    def filled(self, batch: Batch, keep: np.ndarray | None) -> Counter[str]:
+        gaps = batch.missing(*self.formula.inputs) if self.fills else {}
+        return +Counter({name: len(rows) if keep is None else int(keep[rows].sum()) for name, rows in gaps.items()})
+
+    def without_indicators(self, columns: Iterable[str]) -> list[str]:
+        return [name for name in columns if name in self._filled_numbers and name not in self.formula.indicated]
 
     @property
     def has_constants(self) -> bool:
-        return bool(self.constants)
+        return bool(self.formula.learners or self.formula.indicated)
 
     @property
     def span_depends_on_constants(self) -> bool:
         return self.formula.span_depends_on_constants
 
     def baselines(self) -> dict[str, str]:
-        contrasted = (factor for group in self._groups for factor, drops in group.coding.items() if drops)
+        contrasted = (factor for group in self.groups for factor, drops in group.coding.items() if drops)
         return {factor.label: self.levels[factor.text][0] for factor in contrasted}
 
     def against_baselines(self, batch: Batch, keep: np.ndarray | None) -> Iterator[tuple[np.ndarray, list[int]]]:
-        evaluator = Evaluator(batch, self.constants, keep)
+        maker = BlockMaker(self, self._evaluator(batch, keep))
         for factor in self.formula.factors:
-            if factor.text in self.levels and (positions := needing_baseline(factor, self._groups, self.formula)):
-                is_baseline = self._level_codes(factor, evaluator, skip_unseen=False) == 0
+            if factor.text in self.levels and (positions := needing_baseline(factor, self.groups, self.formula)):
+                is_baseline = maker.level_codes(factor) == 0
                 yield is_baseline if keep is None else is_baseline & keep, positions
 
     def marginal_hypothesis(self, term: int) -> np.ndarray:
-        return marginal_hypothesis(term, self._groups, len(self.layout.columns))
+        return marginal_hypothesis(term, self.groups, len(self.layout.columns))
 
     def sparse_places(self, wider: Design) -> np.ndarray:
         assert isinstance(wider, NamedDesign)
         places = [np.empty(0, int)]
-        for group, wider_group in zip(self._groups, wider._groups):
+        for group, wider_group in zip(self.groups, wider.groups):
             if group.sparse:
                 choices: list[Sequence[int]] = []
                 for factor, size in zip(group.coding, group.sizes):
                     if factor.text in self.levels:
-                        choices.append([wider._codes[factor.text][level] for level in self.levels[factor.text]])
+                        choices.append([wider.codes[factor.text][level] for level in self.levels[factor.text]])
                     else:
                         choices.append(range(size))
                 places.append(wider_group.places(choices))
@@ -240,6 +258,8 @@ class NamedDesign(Design):
         values, labels = self.formula.inputs
         if len(values) != 1 or labels or self.readings[values[0]].kind not in (NUMBER, DATE):
             return None
+        if self.formula.indicated:  # some rows have no place along it
+            return None
         (name,) = values
         is_date = self.readings[name].kind == DATE
 
@@ -261,12 +281,12 @@ class NamedDesign(Design):
         (factor,) = self.formula.factors
 
         def codes(batch: Batch, keep: np.ndarray | None) -> np.ndarray:
-            return self._level_codes(factor, Evaluator(batch, self.constants, keep), skip_unseen=False)
+            return BlockMaker(self, self._evaluator(batch, keep)).level_codes(factor)
 
         return SoleCategory(factor.label, self.levels[factor.text], codes)
 
     def level_rows(self, term: int) -> LevelRows | None:
-        groups = [group for group in self._groups if group.term == term] if self.levels else []
+        groups = [group for group in self.groups if group.term == term] if self.levels else []
         if len(groups) != 1 or not (group := groups[0]).sparse:
             return None
         by_factor = []
@@ -291,6 +311,8 @@ class NamedDesign(Design):
         transform = transform_of(factor)
         if isinstance(transform, Logarithm) and not transform.offset:
             return Step(f"{factor.parts[0].label} is 10% higher", math.log(1.1) / transform.ln_base)
+        if factor.is_indicator:
+            return Step(f"{factor.parts[0].label} is missing rather than at its mean", 1.0)
         if factor.kind == "name" and self.readings[factor.value].kind == DATE:
             return Step(f"{term.label} is one day later", 1.0)
         if factor.kind == "name" and self.readings[factor.value].unit == "%":
@@ -301,88 +323,16 @@ class NamedDesign(Design):
         return [note for category, levels in self.levels.items() for note in level_notes(category, levels)]
 
     def _require_width(self, most: int) -> None:
-        columns = self.formula.intercept + sum(group.coefficient_count for group in self._groups)
+        columns = self.formula.intercept + sum(group.coefficient_count for group in self.groups)
         if columns > most:
-            widest = max(self._groups, key=lambda group: group.slot_count)
-            label = _label(self.formula.terms[widest.term])
+            widest = max(self.groups, key=lambda group: group.slot_count)
+            label = term_label(self.formula.terms[widest.term])
             is_category = len(widest.categories) == len(widest.coding)
             require_width(columns, most, f", most of them from {label}", category=label if is_category else None)
 
-    def _responses_and_offset(self, evaluator: Evaluator, response: bool) -> tuple[list[Numbers], np.ndarray | None]:
-        """The responses, if they are wanted, less the sum of the offsets; and that sum."""
-        responses = self.formula.responses if response else ()
-        if not self.offsets:
-            return [evaluator.columns(each)[0] for each in responses], None
-        with np.errstate(all="ignore"):
-            parts = [evaluator.finite(each, evaluator.numbers(each)) for each in self.formula.offsets]
-            offset = sum(parts[1:], extend(parts[0]) if evaluator.precise else parts[0])
-            rests = [evaluator.finite(each, evaluator.numbers(each)) - offset for each in responses]
-        return rests if evaluator.precise else list(map(rounded, rests)), rounded(offset)
-
-    def _products(
-        self, group: ColumnGroup, numeric: dict[Node, list[Numbers]], evaluator: Evaluator
-    ) -> Iterator[tuple[int, Numbers]]:
-        """Each product of the group's numeric factors, with its offset in the group. With no such factors it is 1."""
-        choices = [
-            [(index * stride, column) for index, column in enumerate(numeric[factor])]
-            for factor, stride in zip(group.coding, group.strides)
-            if factor in numeric
-        ]
-        for chosen in product(*reversed(choices)):
-            offset, columns = sum(offset for offset, _ in chosen), [column for _, column in chosen]
-            if len(columns) < 2:
-                yield offset, columns[0] if columns else 1.0
-                continue
-            widen = extend if evaluator.precise else partial(np.asarray, dtype=float)
-            result = widen(columns[0])
-            with np.errstate(all="ignore"):
-                for column in columns[1:]:
-                    result = result * widen(column)
-            if evaluator.checked:
-                require_finite(rounded(result), evaluator.keep, _label(self.formula.terms[group.term]), evaluator.batch)
-            yield offset, result
-
-    def _sparse(self, size: int, indices: list[Any], values: list[Numbers], precise: bool) -> Sparse:
-        def row_by_row(*columns: np.ndarray, dtype: type = float) -> np.ndarray:
-            rows: np.ndarray = np.empty((size, len(columns)), dtype)
-            for place, column in enumerate(columns):
-                rows[:, place] = column
-            return rows.ravel()
-
-        if precise:
-            values = [column if isinstance(column, float) else extend(column) for column in values]
-        return Sparse(
-            starts=np.arange(0, (size + 1) * len(indices), len(indices)),
-            indices=row_by_row(*indices, dtype=np.int32),
-            values=rearranged(row_by_row, *values),
-            width=self.layout.sparse,
-        )
-
-    def _level_codes(self, factor: Node, evaluator: Evaluator, skip_unseen: bool) -> np.ndarray:
-        """Each row's position among the levels. A row with no level, or a new one, gets 0 and is not kept."""
-        found, known = categories(factor, evaluator), self._codes[factor.text]
-        labels = found.texts()
-        lookup = np.array([*(known.get(label, -1) for label in labels), 0], np.int32)
-        codes = lookup.take(found.codes)
-        if lookup.min() >= 0:
-            return codes
-        unseen = codes < 0 if evaluator.keep is None else (codes < 0) & evaluator.keep
-        if unseen.any():
-            if not skip_unseen:
-                row = np.argmax(unseen)
-                level = labels[found.codes[row]]
-                raise DataError(
-                    f"{factor.label} has the level {quote(level)} at {evaluator.batch.places([row])[0]}, which the "
-                    f"model has not seen. {suggestion(level, self.levels[factor.text])} To leave such rows without a "
-                    f"prediction, pass {option('unseen', 'missing')}."
-                )
-            evaluator.keep = ~unseen if evaluator.keep is None else evaluator.keep & ~unseen
-        return np.maximum(codes, 0, out=codes)
-
-    @cached_property
-    def _codes(self) -> dict[str, dict[str, int]]:
-        return {text: {level: code for code, level in enumerate(levels)} for text, levels in self.levels.items()}
-
-
-def _label(factors: Sequence[Node]) -> str:
-    return ":".join(factor.label for factor in factors)
+    def _evaluator(
+        self, batch: Batch, keep: np.ndarray | None, precise: bool = False, checked: bool = True
+    ) -> Evaluator:
+        if self.formula.fills:
+            batch = with_means(batch, self._filled_numbers, self.constants)
+        return Evaluator(batch, self.constants, keep, precise=precise, checked=checked)

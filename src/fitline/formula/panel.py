@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -28,9 +30,16 @@ class PanelDesign(Design):
         self.whole, formula = whole, whole.formula
         self._inner = whole
         if formula.instruments and not has_instruments:
-            self._inner = NamedDesign(formula.without_instruments(), whole.readings, whole.levels, whole.constants)
+            self._inner = NamedDesign(
+                formula.without_instruments(),
+                whole.readings,
+                whole.levels,
+                whole.constants,
+                level_weights=whole.level_weights,
+            )
         self.absorbed, self.responses, self.shows_faults = formula.absorbed, whole.responses, self._inner.shows_faults
-        self.offsets = whole.offsets
+        self.offsets, self.fills = whole.offsets, whole.fills
+        self._fills_levels = False  # of the absorbed factors; only a prediction does
         self._skipped = int(bool(self.absorbed))  # the inner design's intercept
         self._labels = list(dict.fromkeys(name for factor in self.absorbed for name in factor))
         self.layout = _dense_layout(self._inner.layout, self._skipped)
@@ -87,7 +96,7 @@ class PanelDesign(Design):
         )
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
-        return self._inner.missing(batch, response) | batch.missing((), self._labels)
+        return self._inner.missing(batch, response) | batch.missing((), () if self._fills_levels else self._labels)
 
     def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
         return self._inner.response_gaps(batch)
@@ -113,6 +122,15 @@ class PanelDesign(Design):
             slots = np.where(slots < layout.dense, slots, slots - len(layout.targets))
         with np.errstate(all="ignore"):  # a row that is not kept may hold anything
             return replace(block, predictors=[block.stacked(precise, with_sparse=True)[slots].T], sparse=None)
+
+    def for_prediction(self, unneeded: np.ndarray | None = None, *, average_unseen: bool = False) -> PanelDesign:
+        """It needs every column, since no estimator that takes it drops terms."""
+        design = copy(self)
+        design._inner, design._fills_levels = self._inner.for_prediction(average_unseen=average_unseen), self.fills
+        return design
+
+    def filled(self, batch: Batch, keep: np.ndarray | None) -> Counter[str]:
+        return self._inner.filled(batch, keep)
 
     @property
     def has_constants(self) -> bool:

@@ -28,7 +28,9 @@ def design_to_dict(design: Design) -> dict[str, Any]:
         "has_pi": design.formula.has_pi,
         "readings": {name: reading._asdict() for name, reading in design.readings.items()},
         "levels": design.levels,
+        "level_weights": design.level_weights,
         "constants": design.constants,
+        "indicated": design.formula.indicated if design.fills else None,
     }
 
 
@@ -48,4 +50,9 @@ def design_from_dict(fields: dict[str, Any]) -> Design:
         readings[name] = Reading(**saved | {"order": order})
     constants = {text: [tuple(map(float, learnt)) for learnt in passes] for text, passes in fields["constants"].items()}
     formula = Formula.of(fields["formula"], tuple(fields["others"]), bool(fields["has_pi"]))
-    return design_of(NamedDesign(formula, readings, fields["levels"], constants))
+    if fields["indicated"] is not None:
+        formula = formula.filling(fields["indicated"])
+    weights = {text: list(map(float, each)) for text, each in fields["level_weights"].items()}
+    if any(len(each) != len(fields["levels"][text]) for text, each in weights.items()):
+        raise ValueError("its levels and their weights differ in number")
+    return design_of(NamedDesign(formula, readings, fields["levels"], constants, level_weights=weights))

@@ -60,6 +60,7 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _NOT, _AMONG, _SIGN, _POWER, _ATOM = 3, 7, 9, 10, 11
 _PRECEDENCE = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, ":": 8} | dict.fromkeys(COMPARISONS, 4)
 _TRUTHS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
+INDICATOR = "(missing)"
 _INFINITIES = ("Inf", "inf", "np.inf", "numpy.inf", "math.inf")  # only in a list; elsewhere they are columns
 _PIS = ("np.pi", "numpy.pi", "math.pi")
 _IN_NUMPY = {name: name for name in ("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "sin", "cos", "abs")} | {
@@ -129,6 +130,10 @@ class Node:
         return self.precedence == _AMONG
 
     @property
+    def is_indicator(self) -> bool:
+        return self.kind == "call" and self.value == INDICATOR
+
+    @property
     def is_constant(self) -> bool:
         """Whether it is quoted text, or a number with or without a sign."""
         return self.kind in ("string", "number", "negation") and self.value is not None
@@ -156,6 +161,11 @@ def column(name: str, position: int = 0) -> Node:
 def call(function: str, arguments: list[Node], position: int) -> Node:
     text = f"{function}({', '.join(node.text for node in arguments)})"
     return _compound(text, kind="call", value=_SPELLINGS.get(function, function), parts=arguments, position=position)
+
+
+def indicator(name: str) -> Node:
+    """The term that is 1 where a column was filled. No formula can call it."""
+    return replace(call("missing", [column(name)], 0), value=INDICATOR)
 
 
 def with_pi(node: Node) -> Node:

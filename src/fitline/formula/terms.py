@@ -16,9 +16,9 @@ from ..sources import Batch
 from ..sources.timeline import Lag, Timeline
 from . import ambiguity
 from .ambiguity import Ambiguity
-from .expressions import Evaluator, check_expression, passes_needed
+from .expressions import Evaluator, check_expression, makes_category, passes_needed
 from .parts import Parts, is_condition_term, parts_of
-from .syntax import Node, call, column, fault, right_side
+from .syntax import Node, call, column, fault, indicator, right_side
 from .transforms import TRANSFORMS, Transform, transform_of
 
 Product: TypeAlias = tuple[Node, ...]  # a term's factors, as they were written
@@ -58,6 +58,8 @@ class Formula:
     instruments: tuple[Product, ...] = field(compare=False)  # they are the last of the terms
     # The first part that reads two ways. A new fit is refused for it, but a saved model keeps the meaning that it had.
     ambiguity: Ambiguity | None = field(compare=False)
+    fills: bool = False  # whether the predictors' gaps are filled
+    indicated: tuple[str, ...] = ()  # the columns whose indicators of that are the last of the terms
 
     @staticmethod
     def mentions(text: str, has_pi: bool = True) -> Mentions:
@@ -111,6 +113,16 @@ class Formula:
         left = " + ".join(f"({each.text})" if bracketed and each.operators else each.text for each in responses)
         return replace(self, text=f"{left} ~ {right_side(self.text)}", responses=responses)
 
+    def filling(self, indicated: Sequence[str] = ()) -> Formula:
+        """With the gaps filled, and indicators for just those columns."""
+        written = self.terms[: len(self.terms) - len(self.indicated)]
+        indicators = ((indicator(name),) for name in indicated)
+        return replace(self, terms=(*written, *indicators), fills=True, indicated=tuple(indicated))
+
+    def with_terms(self, positions: Sequence[int]) -> Formula:
+        """Of only some of its terms, for asking what those need."""
+        return replace(self, terms=tuple(self.terms[position] for position in positions))
+
     def without_instruments(self) -> Formula:
         """Of the terms that have coefficients."""
         return replace(self, terms=self.terms[: len(self.terms) - len(self.instruments)], instruments=())
@@ -160,8 +172,12 @@ class Formula:
         return self._all_inputs if response else self.inputs
 
     def missing(self, batch: Batch, *, response: bool) -> dict[str, np.ndarray]:
-        """The rows that lack each column, and those to which a function such as cut gives no value."""
-        found = batch.missing(*self.columns(response=response))
+        """The rows that lack each column that is not filled, and those that a function such as cut leaves out."""
+        if self.fills:
+            unfilled = (*self.responses, *self.offsets) if response else self.offsets
+            found = batch.missing(dict.fromkeys(name for each in unfilled for name in each.columns()))
+        else:
+            found = batch.missing(*self.columns(response=response))
         for call_, transform in self._categorical_calls:
             with np.errstate(all="ignore"):
                 undefined = transform.undefined(call_, Evaluator(batch, constants={}, keep=None, checked=False))
@@ -186,6 +202,10 @@ class Formula:
         terms = {frozenset(term) for term in self.terms}
         if self.intercept:
             terms.add(frozenset())
+        for name in self.indicated:  # where it is filled, a term in that column alone is a multiple of the indicator
+            for term in (term for term in self.terms if any(name in factor.columns() for factor in term)):
+                if any(each.columns() != [name] or makes_category(each) for each in term):
+                    return True
         nested = {inner for root in self.expressions for part in root.parts for inner in part.walk()}
         for learner in self.learners:
             if not TRANSFORMS[learner.value].only_recombines or learner in nested or learner in self.responses:
@@ -278,7 +298,7 @@ class _Expansion:
         for key, term in endogenous.items():
             if key in exogenous or key in instruments:
                 other = "a predictor before the first |" if key in exogenous else "its own instrument"
-                label = ":".join(factor.label for factor in term)
+                label = term_label(term)
                 raise fault(self._text, term[0].position, f"{label} is instrumented, so it cannot also be {other}.")
         excluded = [term for key, term in instruments.items() if key not in exogenous]
         if not endogenous or not excluded:
@@ -363,6 +383,10 @@ class _Expansion:
             raise FormulaError(
                 f"The formula expands to more terms than the limit of {limits.TERMS:,}. Use fewer interactions."
             )
+
+
+def term_label(factors: Product) -> str:
+    return ":".join(factor.label for factor in factors)
 
 
 def _each_alone(names: Sequence[str]) -> _Terms:

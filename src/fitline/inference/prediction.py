@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,8 @@ from ..block import Block
 from ..display import listing
 from ..errors import DataError, FitlineError, OptionError
 from ..estimate import Estimate
+from ..formula import Design
+from ..formula.transforms import UNMARKED
 from ..limits import require_between, require_choice
 from ..rows.observations import reduce_batches
 from ..rows.selection import RowSelection, without_rows
@@ -37,6 +39,7 @@ class Predictor:
     back_transform: bool = False
     interval: str | None = None  # "prediction" or "confidence"
     level: float = 0.95
+    design: Design = field(init=False)  # the estimate's, asking no more of the rows than these predictions need
 
     def __post_init__(self) -> None:
         estimate = self.estimate
@@ -51,7 +54,10 @@ class Predictor:
                 spelt(python="The kind of interval", command="--interval"), self.interval, ("prediction", "confidence")
             )
             require_between(option("level"), self.level, 0, 1)
-        require_choice(option("unseen"), self.unseen, ("error", "missing"))
+        require_choice(option("unseen"), self.unseen, ("error", "missing", "average"))
+        self.design, dropped = estimate.design, self.projection.dropped
+        if dropped is not None or self.unseen == "average" or self.design.fills:
+            self.design = self.design.for_prediction(dropped, average_unseen=self.unseen == "average")
         if self.back_transform and not estimate.design.logarithm:
             raise OptionError(
                 f"{option('back_transform')} undoes a logarithm, and the response {estimate.design.response} is not "
@@ -77,7 +83,7 @@ class Predictor:
 
     @property
     def most_rows(self) -> int:
-        return self.projection.most_rows if self.interval else self.estimate.design.batch_rows
+        return min(self.projection.most_rows, self.design.batch_rows) if self.interval else self.design.batch_rows
 
     def predict(self, data: Any) -> Columns:
         return self._over(data, self.columns, response=False)
@@ -120,7 +126,7 @@ class Predictor:
         return self.interval == "prediction" or self.back_transform
 
     def _over(self, data: Any, function: Callable[[Batch], Columns], *, response: bool) -> Columns:
-        design, linear = self.estimate.design, self.projection.linear
+        design, linear = self.design, self.projection.linear
         source = design.open(
             data, self.estimate.options, response=response, values=self.weight_columns, timeline=self.timeline
         )
@@ -133,37 +139,58 @@ class Predictor:
         self, batch: Batch, function: Callable[[Block], np.ndarray], *, response: bool, precise: bool
     ) -> tuple[Block, np.ndarray]:
         """The batch's block, and the function of it, with NaN for a row that the model cannot score."""
-        design, has_aliases = self.estimate.design, self.estimate.solution.dependencies is not None
-        effects, skip_unseen = self.estimate.effects, self.unseen == "missing"
-        if design.shows_faults and not (batch.nulls or has_aliases or effects):  # then clean rows need no scan
+        design, has_aliases = self.design, self.estimate.solution.dependencies is not None
+        # Where any fault would show in the result, clean rows need no scan.
+        if design.shows_faults and not (batch.nulls or has_aliases or self.estimate.effects):
             block = design.block(batch, None, response=response, precise=precise, checked=False)
             values = function(block)
             if math.isfinite(values.dot(values)):
                 return block, values
-        keep = without_rows(None, design.missing(batch, response), batch.size)
-        block = design.block(batch, keep, response=response, precise=precise, skip_unseen=skip_unseen)
-        if effects:
-            aliased, precise = self.estimate.solution.aliased, self.estimate.moments.precise
-            block = effects.applied(block, batch, aliased, skip_unseen=skip_unseen, precise=precise)
+        block = self._block(batch, response=response, precise=precise)
         if has_aliases:
-            block.keep = self._rows_that_keep_identities(block, batch)
+            broken = self._broken_identities(block)
+            if design.fills and broken.any():
+                # Columns that always lacked values together tell nothing of a gap in only one, so it goes unmarked.
+                batch = replace(batch, values=batch.values | {UNMARKED: broken.any(axis=1)})
+                block = self._block(batch, response=response, precise=precise)
+                broken = self._broken_identities(block)
+            block.keep = self._rows_that_keep_identities(block, batch, broken)
         values = function(block)
         if block.keep is not None:
             values[~block.keep] = np.nan
         return block, values
 
-    def _rows_that_keep_identities(self, block: Block, batch: Batch) -> np.ndarray:
-        kept = np.ones(block.size, bool) if block.keep is None else block.keep
+    def _block(self, batch: Batch, *, response: bool, precise: bool) -> Block:
+        estimate, skip_unseen = self.estimate, self.unseen == "missing"
+        keep = without_rows(None, self.design.missing(batch, response), batch.size)
+        block = self.design.block(batch, keep, response=response, precise=precise, skip_unseen=skip_unseen)
+        if not estimate.effects:
+            return block
+        return estimate.effects.applied(
+            block,
+            batch,
+            estimate.solution.aliased,
+            skip_unseen=skip_unseen,
+            precise=estimate.moments.precise,
+            average_unseen=self.unseen == "average",
+            average_gaps=self.design.fills,
+        )
+
+    def _broken_identities(self, block: Block) -> np.ndarray:
+        """(rows, aliased terms), for the rows kept."""
         broken = self.projection.linear.breaks_dependency(block)
-        breaking = broken.any(axis=1) & kept
-        if breaking.any() and self.unseen == "error":
+        return broken if block.keep is None else broken & block.keep[:, None]
+
+    def _rows_that_keep_identities(self, block: Block, batch: Batch, broken: np.ndarray) -> np.ndarray:
+        breaking = np.asarray(broken.any(axis=1))
+        if breaking.any() and self.unseen != "missing":
             row = int(np.argmax(breaking))
             identities = listing(map(Aliasing(self.estimate).identity, np.flatnonzero(broken[row])[:3].tolist()))
             raise DataError(
                 f"In every fitted row {identities}, but not at {batch.places([row])[0]}, so the model cannot tell what "
                 f"to predict there. To leave such rows without a prediction, pass {option('unseen', 'missing')}."
             )
-        return kept & ~breaking
+        return ~breaking if block.keep is None else block.keep & ~breaking
 
     def _error_variances(self, batch: Batch) -> np.ndarray | float:
         """σ²/w for each row."""

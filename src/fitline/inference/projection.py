@@ -49,6 +49,14 @@ class Projection:
     def __init__(self, estimate: Estimate) -> None:
         self.estimate, self.linear = estimate, LinearPredictor(estimate)
 
+    @cached_property
+    def dropped(self) -> np.ndarray | None:
+        """Which coefficients the estimator left out of the model, if any."""
+        solution = self.estimate.solution
+        if not self.estimate.estimator.drops_terms or solution.dependencies is not None or solution.estimates.all():
+            return None
+        return solution.estimates == 0
+
     @property
     def precise(self) -> bool:
         """Whether it needs blocks that were made in extended precision."""

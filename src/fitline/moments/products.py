@@ -52,7 +52,7 @@ def quadratic(block: Block, shift: np.ndarray, matrix: np.ndarray) -> np.ndarray
     forms = np.einsum("ij,ji->i", times(block, shift, left), block.stacked(less=shift))
     if block.sparse:
         starts, indices, values, _ = block.sparse
-        steps = len(indices) ** 2 / max(block.size, 1)
+        steps = float(np.square(np.diff(starts)).sum())
         _add_sparse_forms(steps, forms, starts, indices, rounded(values), matrix[dense:, dense:])
     return forms
 

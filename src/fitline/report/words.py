@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 
 from ..advice import spelt
-from ..display import TIE, counted, digits_within, printable
+from ..display import TIE, counted, digits_within, listing, printable
 from ..estimate import Estimate
 from ..inference.aliasing import Aliasing, linear_text, near_identities
 from ..rows.selection import notes_on_rows
@@ -57,6 +57,7 @@ def notes(estimate: Estimate) -> list[str]:
         *estimate.warnings,
         *notes_on_rows(estimate.tally, estimate.selection),
         *estimate.estimator.notes(estimate),
+        *_on_filling(estimate),
         *_on_offsets(estimate),
         *_on_aliases(estimate),
         *_on_inference(estimate),
@@ -75,6 +76,21 @@ def scale_note(estimate: Estimate) -> str | None:
         how = spelt(python="back_transform=True", command="--back-transform")
         note += f" For {scale.original} itself, predict with {how}."
     return printable(note)
+
+
+def _on_filling(estimate: Estimate) -> list[str]:
+    if not estimate.design.fills:
+        return []
+    if not (filled := estimate.tally.filled):
+        return ["No predictor had a gap to fill. In a new row, a gap takes the mean or the average level."]
+    counts = listing(f"{count:,} in {printable(name)}" for name, count in filled.most_common())
+    doubt = "the coefficients can be biased"
+    if estimate.covariance:
+        doubt += ", and the standard errors, tests and intervals take the filled values as known, so they can mislead"
+    return [
+        f"Gaps are filled: {counts}. A number takes its mean, with a term that marks the gap, and a category a level "
+        f"of its own. That suits prediction, but {doubt}."
+    ]
 
 
 def _on_offsets(estimate: Estimate) -> list[str]:

@@ -39,7 +39,7 @@ def learn_designs(drafts: Sequence[Draft | Design], source: Source, selection: R
         on_batch = partial(_look_for_each, list(unfinished.values()), selection)
         found = source.reduce(on_batch, lambda first, second: list(map(Seen.merge, first, second)), LEARNING_ROWS)
         for (index, draft), (summary, tally) in zip(unfinished.items(), found):
-            if not draft.earlier_levels:
+            if not draft.earlier:
                 require_rows(tally, source)
             current[index] = draft.after(summary, tally.rows, source)
     return [design for design in current if isinstance(design, Design)]
@@ -61,7 +61,9 @@ class SeenAndSummed(NamedTuple):
 
     def merge(self, other: SeenAndSummed) -> SeenAndSummed:
         seen = self.seen.merge(other.seen)
-        is_unchanged = seen.summary.levels == self.seen.summary.levels
+        is_unchanged = all(
+            len(each) == len(self.seen.summary.levels[text]) for text, each in seen.summary.levels.items()
+        )
         design = self.design if is_unchanged else self.draft.with_levels(seen.summary)
         if design is None:
             return self._replace(seen=seen)
@@ -89,7 +91,7 @@ def learn_and_sum(draft: Draft, source: Source, selection: RowSelection) -> Obse
 def look(selection: RowSelection, draft: Draft, batch: Batch) -> Seen:
     keep, weights, tally = selection.apply(batch, draft.missing(batch))
     frequencies = weights if selection.has_frequencies else None
-    return Seen(draft.summarise(batch, keep, frequencies), tally)
+    return Seen(draft.summarise(batch, keep, frequencies, weights), tally)
 
 
 def _look_for_each(drafts: list[Draft], selection: RowSelection, batch: Batch) -> list[Seen]:

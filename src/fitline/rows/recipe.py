@@ -98,6 +98,8 @@ class Recipe(NamedTuple):
         keep, weights, tally = self.selection.apply(batch, missing)
         if scan == Scan.NOTHING and not self.clean and (tally.incomplete or tally.weightless):
             return self.chunk(batch, precise, Scan.MISSING)  # a row that is left out hides its gaps from the sums
+        if self.design.fills:
+            tally = tally._replace(filled=self.design.filled(batch, keep))
         precise = precise or any(each.precise for each in self.maps)
         block = self.design.block(batch, keep, precise=precise, checked=scan == Scan.EVERYTHING)
         block.weights = weights

@@ -21,6 +21,7 @@ class Tally(NamedTuple):
     undecided: int = 0  # those of them on which it was undefined
     unmatched: frozenset[str] = frozenset()  # its comparisons with text that no row has, in words
     singletons: int = 0  # complete rows that were dropped for having a level of an absorbed factor to themselves
+    filled: Counter[str] = Counter()  # noqa: RUF012  (the gaps that were filled, by column)
 
     def merge(self, other: Tally) -> Tally:
         return Tally(
@@ -34,6 +35,7 @@ class Tally(NamedTuple):
             undecided=self.undecided + other.undecided,
             unmatched=self.unmatched & other.unmatched,
             singletons=self.singletons + other.singletons,
+            filled=self.filled + other.filled,
         )
 
     def loss_warning(self) -> list[str]:

@@ -106,6 +106,12 @@ class Categories:
             return [str(int(label)) if label.is_integer() and abs(label) < 1e16 else str(label) for label in labels]
         return labels.tolist() if labels.dtype == object else list(map(str, labels.tolist()))
 
+    def totals(self, keep: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
+        """For each label, the weight or the count of the rows kept that have it. Those must all have one."""
+        if keep is None:
+            return np.bincount(self.codes, weights, len(self.labels))
+        return np.bincount(self.codes[keep], None if weights is None else weights[keep], len(self.labels))
+
     def occurring(self, keep: np.ndarray | None = None) -> np.ndarray:
         """The positions of the labels that the kept rows have."""
         occurs = np.zeros(len(self.labels) + 1, bool)

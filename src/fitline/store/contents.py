@@ -124,7 +124,9 @@ def _timeline(saved: Contents) -> Timeline:
 
 
 def _tally(saved: Contents) -> Tally:
-    return Tally(**saved)._replace(missing=Counter(saved["missing"]), unmatched=frozenset(saved["unmatched"]))
+    return Tally(**saved)._replace(
+        missing=Counter(saved["missing"]), filled=Counter(saved["filled"]), unmatched=frozenset(saved["unmatched"])
+    )
 
 
 def _estimator_fields(estimator: Estimator) -> Contents:

@@ -24,6 +24,7 @@ def effects_fields(effects: Effects) -> dict[str, Any]:
                 "labels": list(map(_labels_field, factor.keys)),
                 "cells": encoded(factor.cells),
                 "values": encoded(effects.values[index]),
+                "weights": encoded(effects.weights[index]),
                 "of_identities": encoded(effects.of_identities[index]),
                 "null_vector": effects.null_vector and encoded(effects.null_vector[index]),
             }
@@ -45,6 +46,7 @@ def effects_from(saved: dict[str, Any], absorbed: Sequence[Sequence[str]], slots
         factors=factors,
         shift=array(saved["shift"], slots),
         values=by_level("values"),
+        weights=by_level("weights"),
         of_identities=by_level("of_identities", aliased),
         null_vector=by_level("null_vector") if saved["factors"][0]["null_vector"] else None,
         rank=int(saved["rank"]),

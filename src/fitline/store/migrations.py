@@ -13,7 +13,7 @@ def _from_version_1(old: Contents) -> Contents:
         "weights": None,
         "where": None,
         "timeline": {"unit": [], "time": None, "lags": {}},
-        "tally": old["tally"] | {"filtered": 0, "undecided": 0, "unmatched": [], "singletons": 0},
+        "tally": old["tally"] | {"filtered": 0, "undecided": 0, "unmatched": [], "singletons": 0, "filled": {}},
         "estimator": {"name": "LeastSquares", "settings": {}},
         "solution": old["solution"] | {"error": old["error"], "factor": None, "variances": None, "dependencies": None},
         "converged": True,
@@ -26,7 +26,7 @@ def _from_version_1(old: Contents) -> Contents:
     if "columns" in old["design"]:
         new["design"] = old["design"] | {"names": None, "types": None}
     else:
-        new["design"] = old["design"] | {"has_pi": True}
+        new["design"] = old["design"] | {"has_pi": True, "level_weights": {}, "indicated": None}
     if weights:
         new["weights"] = {"expression": {"column": weights["column"]}, "frequencies": weights["frequencies"]}
     if robust:

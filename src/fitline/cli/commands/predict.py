@@ -32,7 +32,9 @@ def predict(
     *,
     interval: Annotated[str | None, flag("KIND", "Add low and high: prediction or confidence.")] = None,
     level: Annotated[float, typer.Option(metavar="P", help="The interval's coverage.")] = 0.95,
-    unseen: Annotated[str, flag("missing", "Leave a row with a new level empty, instead of stopping.")] = "error",
+    unseen: Annotated[
+        str, flag("HOW", "For a new level: error, missing to leave the row empty, or average.")
+    ] = "error",
     back_transform: Annotated[bool, typer.Option("--back-transform", help="Undo a logged response.")] = False,
     output: Output = None,
     reading: Reading,

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from ..syntax import Node
+from ..syntax import INDICATOR, Node
 from .base import Constants, Mergeable, Transform
 from .calendar import Month, Weekday, Year
 from .categories import Category, Choice, Cut, Relevel
-from .elementwise import AnyLogarithm, Elementwise, Exact, Extreme, Logarithm, Offset, Power
+from .elementwise import UNMARKED, AnyLogarithm, Elementwise, Exact, Extreme, Indicator, Logarithm, Offset, Power
 from .polynomials import Center, Polynomial, Scale, whole_power
 from .splines import Spline
 
-__all__ = ["TRANSFORMS", "Constants", "Logarithm", "Mergeable", "Transform", "transform_of", "whole_power"]
+__all__ = ["TRANSFORMS", "UNMARKED", "Constants", "Logarithm", "Mergeable", "Transform", "transform_of", "whole_power"]
 
 TRANSFORMS: dict[str, Transform] = {
     "log": AnyLogarithm(np.log),
@@ -33,6 +33,7 @@ TRANSFORMS: dict[str, Transform] = {
     "pmax": Extreme(np.maximum),
     "ifelse": Choice(),
     "offset": Offset(),
+    INDICATOR: Indicator(),
     "C": Category(),
     "relevel": Relevel(),
     "cut": Cut(),

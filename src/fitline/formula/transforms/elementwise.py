@@ -17,6 +17,9 @@ from .base import Transform, arguments
 if TYPE_CHECKING:
     from ..expressions import Evaluator
 
+# A batch may have this column, which is true on the rows whose gaps are to be filled with no indicator and no level.
+UNMARKED = "\0unmarked"
+
 
 @dataclass(frozen=True)
 class Elementwise(Transform):
@@ -89,6 +92,17 @@ class Exact(Transform):
 
 def _logarithm(ln_base: float, values: np.ndarray) -> np.ndarray:
     return np.log(values) / ln_base
+
+
+class Indicator(Transform):
+    """1 where a column was filled, and otherwise 0."""
+
+    counts_as_data = hides_days = True
+
+    def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
+        batch = evaluator.batch
+        gaps = batch.nulls.get(call.parts[0].value, np.zeros(batch.size, bool))
+        return [(gaps & ~batch.values[UNMARKED] if UNMARKED in batch.values else gaps).astype(float)]
 
 
 class Offset(Transform):
