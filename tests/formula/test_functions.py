@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from helpers import close, close_with_gaps, panel, same_fit
 
@@ -72,6 +73,26 @@ def test_a_value_beyond_the_breaks_is_missing():
     assert f"{(~inside).sum()} in cut(z, c(2, 5, 8))" in model.notes[0]
     assert np.isnan(model.predict({"z": [2, 8, 9, None]})).tolist() == [True, False, True, True]
     assert fitline.compare(["y ~ x", formula], ROWS)["n"].tolist() == [inside.sum()] * 2
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, polars.from_pandas])
+def test_a_choice_that_is_not_taken_may_be_missing(table):
+    rows = ROWS.assign(z=z.mask((g == "a") | (x > 2)))
+    made = rows.assign(made=rows.z.mask(g == "a", 0), zeroed=rows.z.fillna(0), lacks=rows.z.isna())
+    for formula, same in {
+        "y ~ ifelse(g == 'a', 0, z)": "y ~ made",
+        "ifelse(g == 'a', 0, z) ~ x": "made ~ x",
+        "y ~ ifelse(is.na(z), 0, z) + is.na(z)": "y ~ zeroed + lacks",
+    }.items():
+        model, expected = fitline.fit(formula, table(rows)), fitline.fit(same, made)
+        close([model.n, *model.estimates], [expected.n, *expected.estimates])
+        close_with_gaps(model.predict(table(rows)), expected.predict(made))
+    same_fit(fitline.fit("y ~ x", table(rows), where="!is.na(z)"), fitline.fit("y ~ x", rows.dropna()))
+
+
+def test_a_category_is_no_response():
+    with pytest.raises(fitline.DataError, match="needs numbers"):
+        fitline.fit("cut(z, c(0, 5, 9)) ~ x", ROWS)
 
 
 def test_a_column_named_pi_wins(tmp_path):

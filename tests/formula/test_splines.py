@@ -118,13 +118,14 @@ def test_each_fold_learns_its_own_knots_and_an_update_keeps_them(frame, tmp_path
 def test_units_and_origins_do_not_matter(moved):
     model = fitline.fit("y ~ ns(x, 4)", ROWS | {"x": moved(np.array(ROWS["x"]))})
     close([*model.estimates, *model.predict({"x": moved(np.array([-9, 50]))})], IN_R["ns(x, 4)"].split(), 1e-10)
-    assert not model.notes
+    assert [note.startswith("ns(x, 4) has knots at") for note in model.notes] == [True]
 
 
 def test_knots_may_be_dates():
     rows = pd.DataFrame(ROWS).assign(x=lambda rows: pd.Timestamp("2019-12-31") + pd.to_timedelta(rows.x, "D"))
     model = fitline.fit("y ~ ns(x, knots=c('2020-01-10', '2020-01-20'))", rows)
     close(model.estimates, IN_R["ns(x, knots=c(20, 10))"].split()[:-2], 1e-10)
+    assert "at 2020-01-10 and 2020-01-20. Outside 2020-01-01 to 2020-02-10 it is straight" in model.notes[0]
 
 
 @pytest.mark.parametrize("right", ["z + ns(z, 5)", "z + bs(z, 7)", "ns(z, 3) + z"])

@@ -7,7 +7,13 @@ import numpy as np
 from ..extended import Extended, Numbers, extend, rounded
 from ..sources import Times
 
+_SECONDS_A_DAY = 86_400
 _SAME_MOMENT = 1e-15  # days: a tenth of a nanosecond, and far above the rounding of extended precision
+
+
+def date_text(days: float) -> str:
+    """With the time of day, if there is one."""
+    return str(np.datetime64(round(days * _SECONDS_A_DAY), "s")).removesuffix("T00:00:00")
 
 
 def is_date(text: str) -> bool:

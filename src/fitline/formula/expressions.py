@@ -191,7 +191,7 @@ class Evaluator:
             return [self.finite(node, stored) if stored.dtype.kind == "f" else stored]  # in its own type, uncopied
         transform = transform_of(node)
         with np.errstate(all="ignore"):
-            columns = transform.columns(node, self) if transform else [self.numbers(node)]
+            columns = transform.columns(node, self) if transform and not transform.gives_text else [self.numbers(node)]
         for column in columns:
             self.finite(node, column)
         return columns if self.precise else list(map(rounded, columns))
@@ -237,7 +237,7 @@ class Evaluator:
             case "call":
                 transform = transform_of(node)
                 assert transform
-                if transform.categorical and not transform.has_numbers:
+                if transform.gives_text:
                     return transform.categories(node, self)
                 (result,) = transform.columns(node, self)
                 return self.finite(node, result) if transform.counts_as_data else result

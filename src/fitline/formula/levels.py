@@ -44,7 +44,8 @@ def categories(factor: Node, evaluator: Evaluator) -> Categories:
         return boolean_categories(column if nulls is None else np.where(nulls, np.nan, column))
     transform = transform_of(factor)
     if transform and transform.categorical:
-        return transform.categories(factor, evaluator)
+        with np.errstate(all="ignore"):
+            return transform.categories(factor, evaluator)
     return boolean_categories(rounded(evaluator.columns(factor)[0]))
 
 

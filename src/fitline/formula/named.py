@@ -21,6 +21,7 @@ from ..sources.lagging import as_stored
 from ..sources.timeline import NO_TIMELINE, Timeline
 from .blocks import BlockMaker
 from .columns import column_groups
+from .dates import date_text
 from .design import (
     Design,
     LevelRows,
@@ -39,7 +40,7 @@ from .levels import level_notes
 from .margins import marginal_hypothesis, needing_baseline
 from .syntax import Node, indicator
 from .terms import Formula, term_label
-from .transforms import Constants, Logarithm, transform_of
+from .transforms import TRANSFORMS, Constants, Logarithm, transform_of
 
 _MICROSECONDS_A_DAY = 86_400_000_000
 
@@ -320,7 +321,12 @@ class NamedDesign(Design):
         return super().step_of(term)
 
     def notes(self) -> list[str]:
-        return [note for category, levels in self.levels.items() for note in level_notes(category, levels)]
+        notes = [note for category, levels in self.levels.items() for note in level_notes(category, levels)]
+        for call in self.formula.learners:
+            reading = self.readings[call.parts[0].value] if call.parts[0].kind == "name" else Reading(NUMBER)
+            in_words = date_text if reading.kind == DATE and reading.stored_as != "timedelta" else "{:.7g}".format
+            notes += TRANSFORMS[call.value].notes(call, self.constants[call.text], in_words)
+        return notes
 
     def _require_width(self, most: int) -> None:
         columns = self.formula.intercept + sum(group.coefficient_count for group in self.groups)

@@ -150,12 +150,12 @@ class _RowEvaluator(Evaluator):
         return np.where(true | false, true, np.nan)
 
     def truth(self, node: Node) -> Truth:
-        if node.kind == "call" and node.is_condition:  # I(...)
+        if node.kind == "call" and node.value == "I" and node.is_condition:
             return self.truth(node.parts[0])
         if node.kind == "not":
             true, false = self.truth(node.parts[0])
             return Truth(true=false, false=true)
-        if not node.is_condition:
+        if node.kind == "call" or not node.is_condition:
             return self._as_truth(node)
         if node.operators[0] in COMPARISONS:
             holds, undefined = self._comparison(node)

@@ -68,6 +68,7 @@ _IN_NUMPY = {name: name for name in ("log", "log2", "log10", "log1p", "exp", "ex
     "fabs": "abs",
     "asinh": "asinh",
     "arcsinh": "asinh",
+    "isnan": "is.na",
     "minimum": "pmin",
     "maximum": "pmax",
     "where": "ifelse",
@@ -120,7 +121,7 @@ class Node:
         """Whether it is true or false."""
         if self.kind == "call" and self.value == "I":
             return self.parts[0].is_condition
-        if self.kind == "not":
+        if self.kind == "not" or (self.kind == "call" and self.value == "is.na"):
             return True
         return bool(self.operators) and self.operators[0] in (*COMPARISONS, "&", "|")
 

@@ -16,10 +16,11 @@ from ..sources import Batch
 from ..sources.timeline import Lag, Timeline
 from . import ambiguity
 from .ambiguity import Ambiguity
-from .expressions import Evaluator, check_expression, makes_category, passes_needed
+from .expressions import check_expression, makes_category, passes_needed
+from .gaps import has_own_gaps, own_gaps
 from .parts import Parts, is_condition_term, parts_of
 from .syntax import Node, call, column, fault, indicator, right_side
-from .transforms import TRANSFORMS, Transform, transform_of
+from .transforms import TRANSFORMS, transform_of
 
 Product: TypeAlias = tuple[Node, ...]  # a term's factors, as they were written
 _Terms: TypeAlias = dict[frozenset[Node], Product]  # an ordered set, in which a:b and b:a are one term
@@ -131,7 +132,8 @@ class Formula:
         """By position, for each response that lacks values, the rows that do."""
         gaps = {}
         for position, response in enumerate(self.responses):
-            if by_column := batch.missing(response.columns()):
+            by_column = own_gaps([response], batch) if has_own_gaps(response) else batch.missing(response.columns())
+            if by_column:
                 gaps[position] = reduce(np.union1d, by_column.values())
         return gaps
 
@@ -158,14 +160,7 @@ class Formula:
     @cached_property
     def inputs(self) -> Columns:
         """What the predictors and the offsets are made from."""
-        values, labels = [], []
-        for factor in (*self.factors, *self.offsets):
-            transform = transform_of(factor)
-            if transform and (name := transform.label_column(factor)) is not None:
-                labels.append(name)
-            else:
-                values += factor.columns()
-        return Columns(list(dict.fromkeys(values)), list(dict.fromkeys(labels)))
+        return _inputs_of([*self.factors, *self.offsets])
 
     def columns(self, *, response: bool) -> Columns:
         """The predictors' inputs, after the responses' if they are wanted."""
@@ -173,18 +168,10 @@ class Formula:
 
     def missing(self, batch: Batch, *, response: bool) -> dict[str, np.ndarray]:
         """The rows that lack each column that is not filled, and those that a function such as cut leaves out."""
-        if self.fills:
-            unfilled = (*self.responses, *self.offsets) if response else self.offsets
-            found = batch.missing(dict.fromkeys(name for each in unfilled for name in each.columns()))
-        else:
-            found = batch.missing(*self.columns(response=response))
-        for call_, transform in self._categorical_calls:
-            with np.errstate(all="ignore"):
-                undefined = transform.undefined(call_, Evaluator(batch, constants={}, keep=None, checked=False))
-            if undefined is not None:
-                for rows in batch.missing(call_.columns()).values():
-                    undefined[rows] = False
-                found |= {call_.text: np.flatnonzero(undefined)} if undefined.any() else {}
+        columns, unfilled, filled = self._causes_of_gaps[response]
+        found = batch.missing(*columns)
+        if unfilled or filled:
+            found = own_gaps(filled, batch, with_columns=False) | own_gaps(unfilled, batch) | found
         return found
 
     @property
@@ -215,9 +202,16 @@ class Formula:
         return False
 
     @cached_property
-    def _categorical_calls(self) -> list[tuple[Node, Transform]]:
-        nodes = dict.fromkeys(node for root in self.expressions for node in root.walk())
-        return [(node, transform) for node in nodes if (transform := transform_of(node)) and transform.categorical]
+    def _causes_of_gaps(self) -> dict[bool, tuple[Columns, list[Node], list[Node]]]:
+        """Without the responses and with them: the columns that every row needs, and the expressions that have gaps of
+        their own, first those whose columns are not filled and then those whose columns are."""
+        found = {}
+        filled = list(filter(has_own_gaps, self.factors)) if self.fills else []
+        predictors = self.offsets if self.fills else (*self.factors, *self.offsets)
+        for response, roots in {False: predictors, True: (*self.responses, *predictors)}.items():
+            columns = _inputs_of([root for root in roots if not has_own_gaps(root)])
+            found[response] = columns, list(filter(has_own_gaps, roots)), filled
+        return found
 
     @cached_property
     def _all_inputs(self) -> Columns:
@@ -325,7 +319,9 @@ class _Expansion:
             if self.ambiguity:  # such as (x - 5)^2, where it is the better explanation
                 raise fault(self._text, *self.ambiguity)
             remedy = "Name a column. Arithmetic goes inside I(...), and a comparison in parentheses."
-            if node.kind == "number":
+            if node.text == "pi":
+                remedy = "The data have no such column, so it is the number."
+            elif node.kind == "number":
                 remedy += f" Only 0 and 1 stand alone. A column named {node.text} takes backticks: `{node.text}`."
             raise fault(self._text, node.position, f"{quote(node.text)} is not a term. {remedy}")
         check_expression(self._text, node, is_factor=True)
@@ -383,6 +379,17 @@ class _Expansion:
             raise FormulaError(
                 f"The formula expands to more terms than the limit of {limits.TERMS:,}. Use fewer interactions."
             )
+
+
+def _inputs_of(roots: Sequence[Node]) -> Columns:
+    values, labels = [], []
+    for root in roots:
+        transform = transform_of(root)
+        if transform and (name := transform.label_column(root)) is not None:
+            labels.append(name)
+        else:
+            values += root.columns()
+    return Columns(list(dict.fromkeys(values)), list(dict.fromkeys(labels)))
 
 
 def term_label(factors: Product) -> str:

@@ -8,7 +8,18 @@ from ..syntax import INDICATOR, Node
 from .base import Constants, Mergeable, Transform
 from .calendar import Month, Weekday, Year
 from .categories import Category, Choice, Cut, Relevel
-from .elementwise import UNMARKED, AnyLogarithm, Elementwise, Exact, Extreme, Indicator, Logarithm, Offset, Power
+from .elementwise import (
+    UNMARKED,
+    AnyLogarithm,
+    Elementwise,
+    Exact,
+    Extreme,
+    Indicator,
+    IsMissing,
+    Logarithm,
+    Offset,
+    Power,
+)
 from .polynomials import Center, Polynomial, Scale, whole_power
 from .splines import Spline
 
@@ -32,6 +43,7 @@ TRANSFORMS: dict[str, Transform] = {
     "pmin": Extreme(np.minimum),
     "pmax": Extreme(np.maximum),
     "ifelse": Choice(),
+    "is.na": IsMissing(),
     "offset": Offset(),
     INDICATOR: Indicator(),
     "C": Category(),

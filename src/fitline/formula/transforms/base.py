@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -31,12 +31,18 @@ class Transform:
     has_numbers = False  # whether a categorical one gives `columns` too, for arithmetic
     takes_category = False  # whether its argument may be one that stands alone
     takes_learners = True  # whether its argument may have constants that come from the rows
+    has_own_gaps = False  # whether it has `needs` or `undefined`
     hides_days = False  # whether a date inside it has no coefficient that is a change per day
     counts_as_data = False  # whether its float64 result is taken as exact, as a column that was read is
     keeps_precision = False  # whether an argument in extended precision gives a result in it
     passes_faults_on = False  # whether a NaN or infinite argument is sure to give such a result
     # Whether its constants only recombine its columns with a column of ones, and so cannot change their span.
     only_recombines = False
+
+    @property
+    def gives_text(self) -> bool:
+        """Whether, inside an expression, it is like a column of text."""
+        return self.categorical and not self.has_numbers
 
     def for_call(self, call: Node) -> Transform:
         """The transform that these arguments make of it. They have not been checked yet."""
@@ -61,6 +67,14 @@ class Transform:
     def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
         raise NotImplementedError
 
+    def needs(self, call: Node, evaluator: Evaluator) -> list[tuple[Node, np.ndarray | None]]:
+        """The operands whose gaps leave it with no value, each with the rows on which they do. None is all."""
+        return [(operand, None) for operand in self.operands(call)]
+
+    def undefined(self, call: Node, evaluator: Evaluator) -> np.ndarray | None:
+        """Which rows have all that it needs, and still no value. They count as missing."""
+        return None
+
     # A transform whose constants come from the rows has these.
 
     def passes(self, call: Node) -> int:
@@ -78,6 +92,10 @@ class Transform:
         """All that is known after that pass, from the summary of all the rows."""
         raise NotImplementedError
 
+    def notes(self, call: Node, constants: Constants, in_words: Callable[[float], str]) -> list[str]:
+        """For the summary. `in_words` shows a value of its argument."""
+        return []
+
     # A categorical one has these.
 
     def categories(self, call: Node, evaluator: Evaluator) -> Categories:
@@ -90,10 +108,6 @@ class Transform:
     def order(self, call: Node) -> Sequence[str]:
         """Of its levels, unless they are to be sorted."""
         return ()
-
-    def undefined(self, call: Node, evaluator: Evaluator) -> np.ndarray | None:
-        """Which rows have the values that it takes, and still no level. They count as missing."""
-        return None
 
     def baseline(self, call: Node) -> str | None:
         """The level that the others are compared with, if the call names one."""

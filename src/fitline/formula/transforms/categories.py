@@ -86,7 +86,8 @@ class Cut(Transform):
         "the form cut(x, c(0, 10, 20)), with two or more different breaks, and then any of labels=c(...) with one for "
         "each interval, include.lowest=TRUE and right=FALSE"
     )
-    categorical, takes_learners = True, False
+    categorical = has_own_gaps = True
+    takes_learners = False
 
     def accepts(self, call: Node) -> bool:
         return bool(call.columns()) and self._intervals(call) is not None
@@ -144,11 +145,11 @@ def _interval_labels(ends: Sequence[Node], *, right: bool, include_lowest: bool)
 
 @dataclass(frozen=True)
 class Choice(Transform):
-    """`ifelse`. It is a category if either choice is text. A choice need not be finite on the rows that pass it by."""
+    """`ifelse`. It is a category if either choice is text. A choice needs a value only on the rows that take it."""
 
     categorical: bool = False
     usage = "the form ifelse(x > 0, yes, no)"
-    counts_as_data = True
+    counts_as_data = has_own_gaps = True
 
     def for_call(self, call: Node) -> Transform:
         return Choice(categorical=any(map(_is_text, call.parts[1:])))
@@ -158,6 +159,9 @@ class Choice(Transform):
 
     def operands(self, call: Node) -> Sequence[Node]:
         return [call.parts[0], *(part for part in call.parts[1:] if part.kind != "string")]
+
+    def needs(self, call: Node, evaluator: Evaluator) -> list[tuple[Node, np.ndarray | None]]:
+        return [(call.parts[0], None), *((choice, rows) for rows, choice in self._choices(call, evaluator))]
 
     def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
         values = np.full(evaluator.batch.size, np.nan)
@@ -189,7 +193,7 @@ class Choice(Transform):
 
 def _is_text(node: Node) -> bool:
     transform = _transform_of(node)
-    return node.kind == "string" or bool(transform and transform.categorical and not transform.has_numbers)
+    return node.kind == "string" or bool(transform and transform.gives_text)
 
 
 def _transform_of(node: Node) -> Transform | None:

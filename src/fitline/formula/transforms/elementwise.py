@@ -94,6 +94,25 @@ def _logarithm(ln_base: float, values: np.ndarray) -> np.ndarray:
     return np.log(values) / ln_base
 
 
+class IsMissing(Transform):
+    """`is.na`, which is a condition."""
+
+    usage = "one column"
+    counts_as_data = has_own_gaps = True
+
+    def accepts(self, call: Node) -> bool:
+        return len(call.parts) == 1 and call.parts[0].kind == "name"
+
+    def needs(self, call: Node, evaluator: Evaluator) -> list[tuple[Node, np.ndarray | None]]:
+        return []
+
+    def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
+        values = np.zeros(evaluator.batch.size)
+        for rows in evaluator.batch.missing(call.columns()).values():
+            values[rows] = 1
+        return [values]
+
+
 class Indicator(Transform):
     """1 where a column was filled, and otherwise 0."""
 

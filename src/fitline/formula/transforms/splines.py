@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ...display import listing
 from ...errors import DataError
 from ...extended import Numbers
 from ..dates import days_of, is_date
@@ -93,6 +94,12 @@ class Spline(Transform):
         low, high = settings.boundary or (summary.least, summary.greatest)
         _require_rising(call, settings, [low, *found, high])
         return [(low, *found, high)]
+
+    def notes(self, call: Node, constants: Constants, in_words: Callable[[float], str]) -> list[str]:
+        ((low, *interior, high),) = constants
+        knots = f"knots at {listing(map(in_words, interior), 12)}" if interior else "no knots"
+        beyond = "straight" if self.natural or self._settings(call).degree == 1 else "a polynomial, and may swing far"
+        return [f"{call.text} has {knots}. Outside {in_words(low)} to {in_words(high)} it is {beyond}."]
 
     def _settings(self, call: Node) -> _Settings:
         settings = self._given(call)

@@ -7,10 +7,10 @@ from decimal import Decimal
 
 from ...display import counted
 from ...estimate import Estimate
+from ...formula.dates import date_text
 from ...inference.goodness import total_squares
 from .. import words
 from .figures import EXACT, Expression, Figure, Reading, datum, decimal, given, total
-from .notation import date_text
 from .parts import Draft, Equation, Grid, Maths, Part, Piece, Prose, Section, worked
 from .sums import Row, Sums, Y
 

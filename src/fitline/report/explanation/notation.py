@@ -17,7 +17,6 @@ from ...sources.columns import DATE
 _MOST_IN_FULL = 8  # predictors
 _SHOWN_OF_MORE = 4
 _NOISE = 1e-14
-_SECONDS_A_DAY = 86_400
 
 
 class Notation:
@@ -130,8 +129,3 @@ class Notation:
     def finest_cost(self) -> int | None:
         """The same for a cost that ends at 0."""
         return math.floor(math.log10(self._cost_of_spread)) - 7 if self.is_exact else None
-
-
-def date_text(days: float) -> str:
-    """With the time of day, if there is one."""
-    return str(np.datetime64(round(days * _SECONDS_A_DAY), "s")).removesuffix("T00:00:00")

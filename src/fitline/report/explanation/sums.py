@@ -12,10 +12,11 @@ import numpy as np
 from ...errors import DataError
 from ...estimate import Estimate
 from ...extended import extend, rounded
+from ...formula.dates import date_text
 from ...inference.linear_predictor import LinearPredictor
 from ...rows.observations import Observations
 from .figures import Calculator, Expression, Figure, datum, decimal, given, total
-from .notation import Notation, date_text
+from .notation import Notation
 from .parts import Grid, Piece
 
 _MOST_IN_FULL = 12  # rows
