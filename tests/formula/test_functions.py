@@ -81,6 +81,7 @@ def test_a_choice_that_is_not_taken_may_be_missing(table):
     made = rows.assign(made=rows.z.mask(g == "a", 0), zeroed=rows.z.fillna(0), lacks=rows.z.isna())
     for formula, same in {
         "y ~ ifelse(g == 'a', 0, z)": "y ~ made",
+        "y ~ cut(ifelse(g == 'a', 0, z), c(1, 5, 9))": "y ~ cut(made, c(1, 5, 9))",
         "ifelse(g == 'a', 0, z) ~ x": "made ~ x",
         "y ~ ifelse(is.na(z), 0, z) + is.na(z)": "y ~ zeroed + lacks",
     }.items():

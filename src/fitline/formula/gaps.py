@@ -39,9 +39,11 @@ def _gaps(node: Node, needed: np.ndarray, evaluator: Evaluator) -> Iterator[tupl
         for part in node.parts:
             yield from _gaps(part, needed, evaluator)
         return
-    for part, rows in transform.needs(node, evaluator):
-        yield from _gaps(part, needed if rows is None else needed & rows, evaluator)
-    if (undefined := transform.undefined(node, evaluator)) is not None:
-        for rows in batch.missing(node.columns()).values():
-            undefined[rows] = False
+    undefined = transform.undefined(node, evaluator)
+    for part, its_rows in transform.needs(node, evaluator):
+        for cause, rows in _gaps(part, needed if its_rows is None else needed & its_rows, evaluator):
+            yield cause, rows
+            if undefined is not None:  # those rows have their cause
+                undefined[rows] = False
+    if undefined is not None:
         yield node, np.flatnonzero(undefined & needed)
