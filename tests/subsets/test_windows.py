@@ -17,6 +17,8 @@ def test_windows_equal_fresh_fits(formula, window, by):
     frame.loc[36, "x"] = 1e13
     table = fitline.fit_rolling(formula, frame, window, by=by, weights="w").to_pandas()
     counts = table.pop("n")
+    if by:
+        assert table.pop(by).tolist() == frame.g.tolist()
     for row in frame.index:
         rows = frame[: row + 1]
         if by:

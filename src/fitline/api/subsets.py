@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..advice import option, spelt
 from ..errors import OptionError
 from ..estimators.protocol import Estimator
 from ..inference.covariance import Cluster, NeweyWest
-from ..limits import require_whole
 from ..specification import specify
 from ..table import Table
 from ..threads import with_serial_blas
 
 if TYPE_CHECKING:
-    pass
+    from datetime import timedelta
 
 
 @with_serial_blas
@@ -69,10 +66,11 @@ def fit_groups(
 def fit_rolling(
     formula: str,
     data: Any,
-    window: int | str | None,
+    window: int | str | timedelta | None = "expanding",
     *,
     by: str | Sequence[str] = (),
     min_rows: int | None = None,
+    halflife: float | str | timedelta | None = None,
     where: str | None = None,
     unit: str | None = None,
     time: str | None = None,
@@ -82,34 +80,35 @@ def fit_rolling(
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
 ) -> Table:
-    """The estimates from each row's window. The table has a column for each term, and `n` for the rows used.
+    """The estimates from each row's window, in the order of the rows.
 
-    The estimates are NaN until a window is full, and where it has too few usable rows. In a window that lacks a
-    category's baseline, so are those that would be measured against it.
+    The table has the `by` and `time` columns, a column for each term, and `n` for the rows used. The estimates are NaN
+    until a window of rows is full, and where a window has too few usable rows. In one that lacks a category's baseline,
+    so are those that would be measured against it.
 
     Args:
-        window: how many rows, ending with each one; or "expanding" for all so far.
+        window: how many rows, ending with each one; or "expanding" for all so far. With `time` it may be a timedelta,
+            or a span such as "365D", "6h", "60 months" or "10 periods", for the rows after t - span, up to and at t.
         by: the column, or columns, of groups that a window stays within.
-        min_rows: the fewest usable rows that give estimates. By default half the window, or 1 if it expands.
+        min_rows: the fewest usable rows that give estimates. By default half a window of rows, 1 if it only expands,
+            and otherwise a row for each term.
+        halflife: the age at which a row's weight has halved: a number of rows, or with `time` a span.
         where: as in `fit`. A row that it leaves out is in no window, and has no row in the table.
-        unit, time: as in `fit`, for lags, with the groups as the units unless `unit` is given. A window is a run of
-            rows, so with `time` each group's rows must be in that order.
+        time: the column of dates or whole numbers that windows and lags follow. The rows may then be in any order.
+        unit: as in `fit`, for lags. By default the groups are the units.
         se: only "classical", since no errors are given.
         formula, data, weights, frequencies, solver, penalty: as in `fit`.
 
     Example:
         >>> fitline.fit_rolling("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 2, 4, 8]}, 3)["x"].round(6).tolist()
         [nan, nan, 1.5, 3.0]
+        >>> fitline.fit_rolling("sales ~ price", "examples/stores.csv", "5 periods", by="store", time="year").columns
+        ['store', 'year', 'Intercept', 'price', 'n']
     """
+    from ..subsets.window_rows import WindowRule
     from ..subsets.windows import fit_each_window
 
-    length = None
-    if window not in (None, "expanding"):
-        require_whole(spelt(python="window", command="--rolling") + ', unless it is "expanding",', window, 1)
-        length = int(window or 0)
-    if min_rows is None:
-        min_rows = math.ceil((length or 1) / 2)
-    require_whole(option("min_rows"), min_rows, 1, length or math.inf)
+    rule = WindowRule.of(window, halflife, min_rows, has_time=time is not None)
     if se != "classical":
         raise OptionError("A rolling fit gives estimates only, so it has no use for robust errors. Leave them out.")
     columns = _columns(by)
@@ -126,7 +125,7 @@ def fit_rolling(
         solver=solver,
         penalty=penalty,
     )
-    return fit_each_window(specification, source, length, columns, min_rows)
+    return fit_each_window(specification, source, rule, columns)
 
 
 def _columns(by: Any) -> list[str]:

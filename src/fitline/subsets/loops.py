@@ -4,6 +4,7 @@ Each takes `lost`, shaped like the products that it adds to, to gather what the 
 columns the sums are not compensated.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,15 @@ class Scratch(NamedTuple):
 
     row: np.ndarray  # (2, columns of [1 X y]): the shifted row, and that times its weight
     factors: np.ndarray  # (2, triangle): the two columns of each product
+
+
+class Fading(NamedTuple):
+    """Exponential weights, by which a row counts for exp(rate × (its tick − now)); and the running sums' state."""
+
+    ticks: np.ndarray  # of each row
+    rate: float
+    now: np.ndarray  # (1,): the tick at which a row has just its own weight
+    centred_weight: np.ndarray  # (1,): the weight that the running sums had when they were last put about their means
 
 
 def scratch(height: int) -> Scratch:
@@ -35,79 +45,164 @@ def add_to_groups(
             group = codes[row]
             if intercept and sums.counts[group] == 0:
                 _set_shift(rows, row, sums, group)
-            _add_row(rows, row, room, sums, lost, group)
+            _add_row(rows, row, rows.weights[row], room, sums, lost, group)
 
 
 @Loop
-def sum_windows(
+def sum_moving(
     rows: SubsetRows,
-    first: int,
-    window: int,
+    begins: np.ndarray,
+    stops: np.ndarray,
     intercept: bool,
+    fading: Fading | None,
     room: Scratch,
     running: SubsetSums,
     lost: np.ndarray,
     sums: SubsetSums,
 ) -> None:
-    """Fill zeroed `sums` with the windows that end at `first` and after, which is a multiple of `window`.
+    """Fill zeroed `sums` with the windows from each of `begins` up to each of `stops`. `running` is room for one.
 
-    Every window holds one such multiple, its anchor. It is the rows from the anchor on, summed forwards, plus the rows
-    before it, summed backwards (van Herk, 1992). So nothing is ever subtracted, and a row that has left leaves no
-    trace. `running` is room for one subset.
+    A window's last row is the *anchor* of all the later windows that have it. Each of those is the rows before the
+    anchor, summed backwards, plus the rows from the anchor on, summed forwards (van Herk, 1992). So nothing is ever
+    subtracted, and a row that has left leaves no trace.
     """
-    stop = first + len(sums.counts)
-    for anchor in range(first, stop, window):
-        if intercept:
-            nearest = _nearest_used_row(rows.weights, anchor, window)
-            if nearest >= 0:
-                _set_shift(rows, nearest, running, 0)
+    first = 0
+    while first < len(stops):
+        anchor, last = stops[first] - 1, first
+        while last + 1 < len(stops) and begins[last + 1] <= anchor:
+            last += 1
 
-        _clear(running, lost)
-        for end in range(anchor, min(anchor + window, stop)):
-            if rows.weights[end] > 0:
-                _add_row(rows, end, room, running, lost, 0)
-            _add_running(running, lost, sums, end - first)
+        row = anchor
+        _restart(rows, anchor, intercept, fading, running, lost)
+        for window in range(last, first - 1, -1):
+            while row > begins[window]:
+                row -= 1
+                _add_row(rows, row, _weight(rows, row, intercept, fading, room, running, lost), room, running, lost, 0)
+            _add_running(running, lost, sums, window)
 
-        _clear(running, lost)
-        for distance in range(min(window - 1, anchor)):
-            begin = anchor - 1 - distance
-            if rows.weights[begin] > 0:
-                _add_row(rows, begin, room, running, lost, 0)
-            end = begin + window - 1
-            if end < stop:
-                _add_running(running, lost, sums, end - first)
+        row = anchor
+        _restart(rows, anchor, intercept, fading, running, lost)
+        for window in range(first, last + 1):
+            while row < stops[window]:
+                _add_row(rows, row, _weight(rows, row, intercept, fading, room, running, lost), room, running, lost, 0)
+                row += 1
+            if fading is not None:  # the forward sums have moved on from the anchor's time and values
+                _scale(sums, window, math.exp(fading.rate * (fading.ticks[anchor] - fading.now[0])))
+                _move_shift(sums, window, running.shifts[0], room.row[1])
+            _add_running(running, lost, sums, window)
+        first = last + 1
 
 
 @Loop
 def sum_expanding(
     rows: SubsetRows,
     begins: np.ndarray,
+    stops: np.ndarray,
     intercept: bool,
+    fading: Fading | None,
     room: Scratch,
     running: SubsetSums,
     lost: np.ndarray,
     sums: SubsetSums,
 ) -> None:
-    """Fill zeroed `sums` with the windows from each row's `begins` to the row. `running` carries on between calls."""
-    for row in range(len(begins)):
-        if begins[row] == row:
-            _clear(running, lost)
-        if rows.weights[row] > 0:
-            if intercept and running.counts[0] == 0:
-                _set_shift(rows, row, running, 0)
-            _add_row(rows, row, room, running, lost, 0)
-        _add_running(running, lost, sums, row)
+    """The same for windows that only grow. One that begins before these rows carries on from the last call."""
+    row = 0
+    for window in range(len(stops)):
+        if begins[window] >= row:
+            row = begins[window]
+            _restart(rows, row, intercept, fading, running, lost)
+        while row < stops[window]:
+            _add_row(rows, row, _weight(rows, row, intercept, fading, room, running, lost), room, running, lost, 0)
+            row += 1
+        _add_running(running, lost, sums, window)
 
 
 @helper
-def _nearest_used_row(weights: np.ndarray, anchor: int, window: int) -> int:
-    """The row with weight that is nearest the anchor and shares a window with it, or -1. A tie goes to the later."""
-    for distance in range(window):
-        if anchor + distance < len(weights) and weights[anchor + distance] > 0:
-            return anchor + distance
-        if anchor - distance >= 0 and weights[anchor - distance] > 0:
-            return anchor - distance
-    return -1
+def _restart(
+    rows: SubsetRows, row: int, intercept: bool, fading: Fading | None, running: SubsetSums, lost: np.ndarray
+) -> None:
+    """Empty the running sums, and put them at this row's values and time."""
+    running.counts[0] = 0.0
+    for at in range(running.products.shape[1]):
+        running.products[0, at] = 0.0
+    for at in range(lost.shape[1]):
+        lost[0, at] = 0.0
+    if intercept:
+        _set_shift(rows, row, running, 0)
+    if fading is not None:
+        fading.now[0], fading.centred_weight[0] = fading.ticks[row], 0.0
+
+
+@helper
+def _weight(
+    rows: SubsetRows,
+    row: int,
+    intercept: bool,
+    fading: Fading | None,
+    room: Scratch,
+    running: SubsetSums,
+    lost: np.ndarray,
+) -> float:
+    """The weight to add the row with, once the running sums are ready for it.
+
+    To shrink the sums at every row would round them at every row. So each new row counts for more instead, and only
+    when that factor passes e are the sums shrunk. Whenever their weight has doubled they are also put about their
+    means, which keeps their squares within three times the centred ones however far the series wanders.
+    """
+    if fading is None:
+        return rows.weights[row]
+    exponent = fading.rate * (fading.ticks[row] - fading.now[0])
+    if exponent > 1:
+        factor = math.exp(-exponent)
+        _recover(running, lost)
+        _scale(running, 0, factor)
+        fading.centred_weight[0] *= factor
+        fading.now[0], exponent = fading.ticks[row], 0.0
+    weight, earlier = rows.weights[row] * math.exp(exponent), running.products[0, 0]
+    if intercept and earlier + weight > 2 * fading.centred_weight[0]:
+        fading.centred_weight[0] = earlier + weight
+        _recover(running, lost)
+        means = room.row[0]  # with the new row. They are found from its values, so that a constant stays exact.
+        means[0] = 0.0
+        for column in range(1, len(means)):
+            value = rows.values[column, row]
+            excess = running.products[0, column] + earlier * (running.shifts[0, column] - value)
+            means[column] = value + excess / (earlier + weight)
+        _move_shift(running, 0, means, room.row[1])
+    return weight
+
+
+@helper
+def _scale(sums: SubsetSums, subset: int, factor: float) -> None:
+    """The count fades too, since the solver judges its error by the rows that matter. It keeps a row to spare."""
+    for at in range(sums.products.shape[1]):
+        sums.products[subset, at] *= factor
+    count = sums.counts[subset]
+    sums.counts[subset] = max(count * factor, min(count, float(sums.shifts.shape[1])))
+
+
+@helper
+def _move_shift(sums: SubsetSums, subset: int, shift: np.ndarray, steps: np.ndarray) -> None:
+    """Put the sums about another point. Each column z becomes z + step, and `steps` is room for those."""
+    products, height = sums.products[subset], len(shift)
+    for column in range(height):
+        steps[column] = sums.shifts[subset, column] - shift[column]
+        sums.shifts[subset, column] = shift[column]
+    at = height  # the first row of the triangle holds the weight and the columns' sums
+    for i in range(1, height):
+        moved_sum = products[i] + products[0] * steps[i]
+        for j in range(i, height):
+            products[at] += steps[i] * products[j] + steps[j] * moved_sum
+            at += 1
+        products[i] = moved_sum
+
+
+@helper
+def _recover(running: SubsetSums, lost: np.ndarray) -> None:
+    """Put what was lost back in the sums."""
+    for at in range(lost.shape[1]):
+        running.products[0, at] += lost[0, at]
+        lost[0, at] = 0.0
 
 
 @helper
@@ -118,7 +213,9 @@ def _set_shift(rows: SubsetRows, row: int, sums: SubsetSums, subset: int) -> Non
 
 
 @helper
-def _add_row(rows: SubsetRows, row: int, room: Scratch, sums: SubsetSums, lost: np.ndarray, subset: int) -> None:
+def _add_row(
+    rows: SubsetRows, row: int, weight: float, room: Scratch, sums: SubsetSums, lost: np.ndarray, subset: int
+) -> None:
     products, factors = sums.products, room.factors
     shifted, weighted = room.row[0], room.row[1]
     sums.counts[subset] += rows.counts[row]
@@ -126,7 +223,7 @@ def _add_row(rows: SubsetRows, row: int, room: Scratch, sums: SubsetSums, lost: 
         low = rows.lows[column, row] if len(rows.lows) else 0.0
         value = rows.values[column, row] - sums.shifts[subset, column] + low
         shifted[column] = value
-        weighted[column] = value * rows.weights[row]
+        weighted[column] = value * weight
     for at in range(factors.shape[1]):
         term = shifted[factors[0, at]] * weighted[factors[1, at]]
         before = products[subset, at]
@@ -134,16 +231,6 @@ def _add_row(rows: SubsetRows, row: int, room: Scratch, sums: SubsetSums, lost: 
         products[subset, at] = after
         if lost.shape[1]:
             lost[subset, at] += (before - after) + term
-
-
-@helper
-def _clear(running: SubsetSums, lost: np.ndarray) -> None:
-    """Empty the running sums, but keep their shift."""
-    running.counts[0] = 0.0
-    for at in range(running.products.shape[1]):
-        running.products[0, at] = 0.0
-    for at in range(lost.shape[1]):
-        lost[0, at] = 0.0
 
 
 @helper

@@ -1,7 +1,7 @@
 """`fitline fit`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import fitline
@@ -40,8 +40,13 @@ def fit(
     stepping: Stepping,
     penalties: Penalties,
     by: Annotated[list[str] | None, flag("COL", "One fit for each group. May be repeated.")] = None,
-    rolling: Annotated[str | None, flag("N|expanding", "One fit for each window of rows.")] = None,
-    min_rows: Annotated[int | None, flag("N", "The fewest usable rows in a window; half of it by default.")] = None,
+    rolling: Annotated[
+        str | None, flag("N|SPAN", 'One fit for each window: rows, a span such as 365D, or "expanding".')
+    ] = None,
+    halflife: Annotated[str | None, flag("N|SPAN", "The age at which a row's weight in a window has halved.")] = None,
+    min_rows: Annotated[
+        int | None, flag("N", "The fewest usable rows in a window; for N rows, half by default.")
+    ] = None,
     output: Output = None,
     scheduler: Annotated[str | None, flag("ADDRESS", "Have a Dask cluster's workers read the files.")] = None,
     reading: Reading,
@@ -52,6 +57,7 @@ def fit(
       fitline fit "log(price) ~ log(area) + neighborhood" houses.csv
       fitline fit "price ~ area" houses.csv --se hc3 --plot fit.png
       fitline fit "price ~ area" houses.csv --by neighborhood -o slopes.csv
+      fitline fit "ret ~ market" returns.csv --by firm --time date --rolling 365D
       fitline fit "price + rooms ~ area" houses.csv --where "area < 4000"
     """
     options: dict[str, Any] = selection.keywords() | {
@@ -61,13 +67,13 @@ def fit(
     }
     if stepping.standardize is not None and not (options["solver"] or options["penalty"]):
         raise OptionError("--standardize is for descent or a penalty. The direct solution is the same without it.")
-    if min_rows is not None and not rolling:
-        raise OptionError("--min-rows is for windows. Give --rolling too.")
+    has_windows = rolling is not None or halflife is not None
+    if min_rows is not None and not has_windows:
+        raise OptionError("--min-rows is for windows. Give --rolling or --halflife too.")
     several = _has_several_responses(formula)
-    if several or by or rolling:
-        cause = "Several responses"
-        if by or rolling:
-            cause = "--by" if by else "--rolling"
+    if several or by or has_windows:
+        given = {"--by": by, "--rolling": rolling, "--halflife": halflife}
+        cause = next((name for name, value in given.items() if value), "Several responses")
         at_most_one({cause: True, "--save, --plot or --report": save or plot or report})
     elif output:
         raise OptionError(
@@ -78,9 +84,9 @@ def fit(
     require_outputs([save, plot, report, output], file.paths())
 
     with _data(file, scheduler) as data:
-        if rolling:
-            window = int(rolling) if rolling.isdecimal() else rolling
-            table = fitline.fit_rolling(formula, data, window, by=by or (), min_rows=min_rows, **options)
+        if has_windows:
+            options |= {"by": by or (), "min_rows": min_rows, "halflife": _rows_or_span(halflife)}
+            table = fitline.fit_rolling(formula, data, _rows_or_span(rolling), **options)
             print_table(table, as_json, output)
         elif by:
             print_table(fitline.fit_groups(formula, data, by, **options), as_json, output)
@@ -97,6 +103,13 @@ def fit(
             if save:
                 model.save(save)
             print_result(model, as_json)
+
+
+def _rows_or_span(text: str | None) -> Any:
+    for number in (int, float):
+        with suppress(TypeError, ValueError):
+            return number(text)  # type: ignore[arg-type]
+    return text
 
 
 def _has_several_responses(formula: str) -> bool:
