@@ -100,6 +100,17 @@ def test_rows_before_a_vast_gap_count_for_nothing():
     close(found["x"][22:], fitline.fit_rolling("y ~ x", frame[20:], halflife=5)["x"][2:], 1e-12)
 
 
+def test_a_baseline_that_has_faded_away_has_no_contrasts():
+    frame = panel(200)
+    frame.loc[20:, "h"] = np.resize(["q", "r"], 180)
+    table = fitline.fit_rolling("y ~ x + h", frame, halflife=1).to_pandas()
+    check_row(table, 60, "y ~ x + h", frame[:61], 0.5 ** (60 - frame.index[:61]))
+    assert table.loc[199].dropna().index.tolist() == ["x", "n"]
+    close(
+        table.x[199], exact_estimates("y ~ x + h", frame.assign(w=2.0 ** frame.index.to_numpy()), table.columns, "w")[1]
+    )
+
+
 def test_means_are_those_of_pandas():
     frame = dated(3000, 10**6).drop_duplicates("day").sort_values("day").reset_index(drop=True)
     frame["date"] = pd.Timestamp("2024-01-01") + frame.day * pd.Timedelta("1min")

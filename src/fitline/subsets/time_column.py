@@ -9,7 +9,7 @@ import numpy as np
 
 from ..advice import option
 from ..errors import DataError, OptionError
-from ..sources import Batch, Categories, Reading, Times
+from ..sources import Batch, Categories, Times
 from ..sources.clock import NOWHERE, periods_of, stored_values
 from ..sources.columns import ENDLESS
 from .spans import DAY, MONTHS, NANOSECONDS, PERIODS, Span
@@ -21,11 +21,11 @@ _AVERAGE_MONTH = Fraction(146_097, 4800) * DAY  # the calendar repeats after tha
 class TimeColumn:
     """Dates, durations or whole numbers. Where `is_known` is false, a tick means nothing."""
 
-    def __init__(self, whole: Batch, name: str, reading: Reading) -> None:
+    def __init__(self, whole: Batch, name: str, is_from_file: bool) -> None:
         self.name, column = name, stored_values(whole, name)
         self._per_day = 0  # ticks; it stays 0 for whole numbers
         if isinstance(column, Times):
-            self._read_dates(column, is_from_text=reading.stored_as is None)
+            self._read_dates(column, is_from_file)
             return
         self.is_known = periods_of(whole, name) != NOWHERE  # which refuses any other number
         if isinstance(column, Categories):
@@ -36,13 +36,14 @@ class TimeColumn:
         self.ticks = numbers.astype(np.int64, copy=False)
         self.values = self.ticks if self.is_known.all() else np.array(column, float)  # for the table
 
-    def _read_dates(self, column: Times, is_from_text: bool) -> None:
+    def _read_dates(self, column: Times, is_from_file: bool) -> None:
         self.values, ticks = column.moments.copy(), column.moments.view(np.int64)
         self.is_known = (ticks > -ENDLESS) & (ticks < ENDLESS)
         self.ticks, self._per_day = np.where(self.is_known, ticks, 0), int(column.per_day)
         if max(-self.ticks.min(initial=0), self.ticks.max(initial=0)) > _LARGEST_TICK:  # centuries, in nanoseconds
             self.ticks, self._per_day = self.ticks // 1000, self._per_day // 1000
-        if is_from_text and self.values.dtype.kind == "M" and not (self.ticks % self._per_day).any():
+        # Text is parsed to a fine unit whatever it holds, so dates would come out with a time of day.
+        if is_from_file and self.values.dtype.kind == "M" and not (self.ticks % self._per_day).any():
             self.values = self.values.astype("datetime64[D]")
 
     def require_unit_of(self, span: Span) -> None:

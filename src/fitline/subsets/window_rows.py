@@ -22,6 +22,7 @@ from .spans import Span, halflife_span, window_span
 from .time_column import TimeColumn
 
 _STEEPEST_RATE = Fraction(1000)  # by which one tick already takes a weight to 0
+_FADED_AWAY = 64 * math.log(2)  # not many more half-lives, and the solver could not tell such a row from none
 
 
 class WindowRule(NamedTuple):
@@ -84,10 +85,13 @@ class Windows(NamedTuple):
     decay: Decay | None
     notes: list[str]
 
-    def among(self, marked: np.ndarray) -> np.ndarray:
-        """How many of the marked ones of the rows used each window has."""
-        before = _counts_before(marked)
-        return before[self.stops] - before[self.begins]
+    def lack(self, marked: np.ndarray) -> np.ndarray:
+        """Whether each window has none of the marked ones of the rows used, or none that has not faded away."""
+        latest = np.maximum.accumulate(np.where(marked, np.arange(len(marked)), -1))[self.stops - 1]
+        lacks = latest < self.begins
+        if self.decay:
+            lacks |= self.decay.rate * (self.decay.ticks[self.stops - 1] - self.decay.ticks[latest]) > _FADED_AWAY
+        return lacks
 
 
 class Series:

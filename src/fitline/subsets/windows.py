@@ -47,7 +47,7 @@ def fit_each_window(specification: Specification, source: Source, rule: WindowRu
         groups = grouping.codes(whole)
         keys = grouping.labels(groups)
     if (name := recipe.selection.timeline.time) is not None:
-        time = TimeColumn(source.whole, name, source.readings[name])
+        time = TimeColumn(source.whole, name, is_from_file=bool(source.paths))
         for span in rule.spans_of_time:
             time.require_unit_of(span)
         keys.setdefault(name, time.values[passing])
@@ -80,6 +80,6 @@ def _estimates(refits: Refits, expands: bool) -> tuple[np.ndarray, list[str]]:
     for owner, found in zip(windows.owners[remaining], refits.estimates(remaining)):
         estimates[:, owner] = found
     for is_baseline, positions in recipe.design.against_baselines(used, None):
-        estimates[np.ix_(positions, windows.owners[windows.among(is_baseline) == 0])] = np.nan
+        estimates[np.ix_(positions, windows.owners[windows.lack(is_baseline)])] = np.nan
     estimates[:, windows.sharers] = estimates[:, windows.shared]
     return estimates, refits.notes(remaining)
