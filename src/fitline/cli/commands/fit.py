@@ -87,9 +87,10 @@ def fit(
         if has_windows:
             options |= {"by": by or (), "min_rows": min_rows, "halflife": _rows_or_span(halflife)}
             table = fitline.fit_rolling(formula, data, _rows_or_span(rolling), **options)
-            print_table(table, as_json, output)
+            print_table(_with_dates_as_text(table) if as_json else table, as_json, output)
         elif by:
-            print_table(fitline.fit_groups(formula, data, by, **options), as_json, output)
+            table = fitline.fit_groups(formula, data, by, **options)
+            print_table(_with_dates_as_text(table) if as_json else table, as_json, output)
         elif several and output:
             print_table(fitline.fit_responses(formula, data, **options).coefficients(), as_json, output)
         elif several:
@@ -110,6 +111,17 @@ def _rows_or_span(text: str | None) -> Any:
         with suppress(TypeError, ValueError):
             return number(text)  # type: ignore[arg-type]
     return text
+
+
+def _with_dates_as_text(table: "fitline.Table") -> "fitline.Table":
+    """JSON has no type for dates or durations."""
+    import numpy as np
+
+    columns = {name: table[name] for name in table}
+    for name, values in columns.items():
+        if values.dtype.kind in "Mm":
+            columns[name] = np.where(np.isnat(values), np.array(None), values.astype(str))
+    return fitline.Table(columns, table.notes)
 
 
 def _has_several_responses(formula: str) -> bool:
