@@ -15,6 +15,8 @@ from ..threads import with_serial_blas
 if TYPE_CHECKING:
     from datetime import timedelta
 
+    from ..subsets.group_table import GroupTable
+
 
 @with_serial_blas
 def fit_groups(
@@ -30,8 +32,10 @@ def fit_groups(
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
-) -> Table:
+) -> GroupTable:
     """One fit for each group. The table has a row for each group and term, with a `status` of "ok" or the reason.
+
+    It also has `predict(data)` and `residuals(data)`, which go by each row's group.
 
     Args:
         by: the column, or columns, whose values make the groups. Lags are taken before the rows are grouped, and

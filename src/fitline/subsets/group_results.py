@@ -12,10 +12,14 @@ from ..formula import Design
 from ..inference.aliasing import near_identities
 from ..inference.coefficients import std_errors, t_tests
 from ..inference.covariance.sandwich import lacking_errors
+from ..rows.observations import Observations
 from ..solvers.batched import Fits
-from ..table import Table, unused_name
+from ..table import unused_name
+from .group_prediction import GroupFits
+from .group_table import GroupTable
 from .grouping import Grouping
-from .sums import by_name
+from .lines import Lines
+from .sums import SubsetSums, by_name
 
 
 @dataclass(kw_only=True)
@@ -28,24 +32,43 @@ class GroupResults:
     n: np.ndarray
     df: np.ndarray  # of the t tests
     r_squared: np.ndarray
+    error_variances: np.ndarray
+    lines: Lines
+    own: dict[int, Estimate] = field(default_factory=dict)  # by group: the fits that `lines` cannot hold
     remarks: dict[int, str] = field(default_factory=dict)  # by group; each replaces the usual status
 
     @classmethod
     def blank(cls, design: Design, groups: int) -> GroupResults:
         estimates, errors = np.full((2, groups, len(design.names)), np.nan)
-        df, r_squared = np.full((2, groups), np.nan)
+        df, r_squared, error_variances = np.full((3, groups), np.nan)
         return cls(
-            design=design, estimates=estimates, std_errors=errors, n=np.zeros(groups), df=df, r_squared=r_squared
+            design=design,
+            estimates=estimates,
+            std_errors=errors,
+            n=np.zeros(groups),
+            df=df,
+            r_squared=r_squared,
+            error_variances=error_variances,
+            lines=Lines.blank(design, groups),
         )
 
     @classmethod
-    def of_batch(cls, design: Design, fits: Fits, n: np.ndarray) -> GroupResults:
-        df = n - fits.rank
+    def of_batch(cls, design: Design, sums: SubsetSums, fits: Fits) -> GroupResults:
+        df = sums.counts - fits.rank
         with np.errstate(all="ignore"):
             residual_variances = fits.rss / np.where(df > 0, df, np.nan)
             errors = np.sqrt(fits.variances * residual_variances[:, None])
             r_squared = np.where(fits.total_squares > 0, 1 - fits.rss / fits.total_squares, np.nan)
-        return cls(design=design, estimates=fits.estimates, std_errors=errors, n=n, df=df, r_squared=r_squared)
+        return cls(
+            design=design,
+            estimates=fits.estimates,
+            std_errors=errors,
+            n=sums.counts,
+            df=df,
+            r_squared=r_squared,
+            error_variances=residual_variances,
+            lines=Lines.of_batch(design, sums, fits),
+        )
 
     def record(self, group: int, estimate: Estimate) -> None:
         names, errors, covariance = self.design.names, std_errors(estimate), estimate.covariance
@@ -54,6 +77,11 @@ class GroupResults:
         self.n[group] = estimate.tally.n
         self.df[group] = covariance.df if covariance else np.nan
         self.r_squared[group] = estimate.estimator.r_squared(estimate)
+        variance = estimate.estimator.error_variance(estimate)
+        self.error_variances[group] = np.nan if variance is None else variance
+        self.lines.remove(group)
+        if not self.lines.adopt(group, estimate):
+            self.own[group] = estimate
         if not estimate.fit.converged:
             self.remarks[group] = " ".join(estimate.estimator.notes(estimate))
         elif warnings := estimate.estimator.warnings(estimate):
@@ -69,11 +97,15 @@ class GroupResults:
 
     def record_refusal(self, group: int, reason: str) -> None:
         self.estimates[group] = self.std_errors[group] = self.r_squared[group] = np.nan
+        self.lines.remove(group)
         self.remarks[group] = reason
 
-    def table(self, grouping: Grouping, groups: np.ndarray, notes: list[str]) -> Table:
-        """A row for each of these groups and each term."""
-        names = np.array(self.design.names, object)
+    def table(
+        self, observations: Observations, grouping: Grouping, has_rows: np.ndarray, notes: list[str]
+    ) -> GroupTable:
+        """A row for each term of each group that has rows."""
+        names, groups = np.array(self.design.names, object), np.flatnonzero(has_rows)
+        is_complete = ~np.isnan(self.estimates).any(axis=1)
         estimates, errors = self.estimates[groups], self.std_errors[groups]
         t, p = t_tests(estimates, errors, self.df[groups, None])
         ours = {
@@ -84,18 +116,29 @@ class GroupResults:
             "p": p.ravel(),
             "n": self.n[groups].astype(np.int64).repeat(len(names)),
             "r_squared": self.r_squared[groups].repeat(len(names)),
-            "status": self._statuses()[groups].repeat(len(names)),
+            "status": self._statuses(is_complete)[groups].repeat(len(names)),
         }
         columns = {name: labels.repeat(len(names)) for name, labels in grouping.labels(groups).items()}
         for name, values in ours.items():
             columns[unused_name(name, columns)] = values
-        return Table(columns, notes)
+        fits = GroupFits(
+            grouping=grouping,
+            selection=observations.selection,
+            options=observations.source.options,
+            lines=self.lines,
+            own=self.own,
+            has_rows=has_rows,
+            n=self.n,
+            is_complete=is_complete,
+            error_variances=self.error_variances,
+        )
+        return GroupTable(columns, notes, fits)
 
-    def _statuses(self) -> np.ndarray:
+    def _statuses(self, is_complete: np.ndarray) -> np.ndarray:
         """Each later reason overrides the earlier ones."""
         statuses = np.full(len(self.n), "ok", object)
         statuses[self.df <= 0] = "as many terms as rows, so no standard errors"
-        deficient = np.flatnonzero(np.isnan(self.estimates).any(axis=1))
+        deficient = np.flatnonzero(~is_complete)
         if len(deficient):
             statuses[deficient] = self._missing_estimates(deficient)
         statuses[self.n == 0] = "no complete rows"

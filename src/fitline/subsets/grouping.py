@@ -3,24 +3,30 @@
 import math
 import re
 from collections.abc import Sequence
+from decimal import Decimal
+from functools import cached_property
 
 import numpy as np
 
 from .. import limits
+from ..advice import suggestion
+from ..display import quote
 from ..errors import DataError
 from ..formula.levels import sort_labels
 from ..moments.keyed import sorted_union
-from ..rows.keys import Keys
+from ..rows.keys import Keys, positions_in
 from ..sources import Batch, Categories, Reading, Source
 from ..sources.columns import BOOLEAN, DATE, NUMBER
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
+_SPELT_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d{1,3})?")
 
 
 class Grouping:
     """Groups are numbered in the order of their labels. Some numbers may have no rows."""
 
     def __init__(self, source: Source, names: Sequence[str]) -> None:
+        self.names = list(names)
         self._columns = [_SortedColumn(source, name) for name in names]
         self._shape = [len(column.labels) + 1 for column in self._columns]  # of the grid of all combinations
         if math.prod(self._shape) >= 2**62:
@@ -39,10 +45,37 @@ class Grouping:
         cells = self._cells(batch)
         return cells if self._occurring is None else self._occurring.searchsorted(cells)
 
+    def codes_of_new(self, batch: Batch) -> np.ndarray:
+        """The same for rows of other data, with -1 for a label or a combination that these groups lack."""
+        ranks = [column.ranks_of_new(batch) for column in self._columns]
+        if self._occurring is None:
+            return ranks[0]
+        codes = positions_in(self._occurring, np.ravel_multi_index(ranks, self._shape, mode="clip"))
+        return np.where(np.min(ranks, axis=0) < 0, -1, codes)
+
+    def described(self, batch: Batch, row: int) -> str:
+        """A row's group, for a message."""
+        texts = {name: _text_at(batch.labels[name], row) for name in self.names}
+        return ", ".join(
+            f"{name} missing" if text is None else f"{name} = {quote(text)}" for name, text in texts.items()
+        )
+
+    def suggestion(self, batch: Batch, row: int, groups: np.ndarray) -> str:
+        """For the first of a row's labels that none of these groups has. It is empty if only the combination is new."""
+        ranks = self._ranks_of(groups)
+        for column, its_ranks in zip(self._columns, ranks):
+            if column.ranks_of_new(batch.slice(row, row + 1))[0] not in its_ranks:
+                choices = column.labels[np.unique(its_ranks[its_ranks < len(column.labels)])]
+                return suggestion(str(_text_at(batch.labels[column.name], row)), list(map(str, choices)))
+        return ""
+
     def labels(self, groups: np.ndarray) -> dict[str, np.ndarray]:
         """By column, the label of each of these groups."""
-        ranks = np.unravel_index(groups if self._occurring is None else self._occurring[groups], self._shape)
+        ranks = self._ranks_of(groups)
         return {column.name: column.labels_at(its_ranks) for column, its_ranks in zip(self._columns, ranks)}
+
+    def _ranks_of(self, groups: np.ndarray) -> tuple[np.ndarray, ...]:
+        return np.unravel_index(groups if self._occurring is None else self._occurring[groups], self._shape)
 
     def _cells(self, batch: Batch) -> np.ndarray:
         ranks = [column.ranks(batch) for column in self._columns]
@@ -68,11 +101,37 @@ class _SortedColumn:
     def ranks(self, batch: Batch) -> np.ndarray:
         return self._rank_of_code.take(self._keys.codes(batch))
 
+    def ranks_of_new(self, batch: Batch) -> np.ndarray:
+        """With -1 for a new label. Where only one side has its labels as numbers, the other's spelling is ignored."""
+        column, known = batch.labels[self.name], self._keys.labels
+        each_label = Categories(np.arange(len(column.labels)), column.labels)
+        codes = self._keys.codes(Batch(len(column.labels), {}, {self.name: each_label})).copy()
+        if column.labels.dtype != known.dtype and len(unmatched := np.flatnonzero(codes < 0)):
+            codes[unmatched] = [self._code_of_number.get(_number(text), -1) for text in column.texts(unmatched)]
+        ranks = np.where(codes < 0, -1, self._rank_of_code[codes])
+        return np.append(ranks, len(self.labels)).take(column.codes)
+
+    @cached_property
+    def _code_of_number(self) -> dict[Decimal | None, int]:
+        """With -1 for a number that has several spellings, as 7 and 007 would be."""
+        codes: dict[Decimal | None, int] = {None: -1}
+        for code, number in enumerate(map(_number, self._keys.texts())):
+            codes[number] = -1 if number in codes else code
+        return codes
+
     def labels_at(self, ranks: np.ndarray) -> np.ndarray:
         if (ranks < len(self.labels)).all():
             return self.labels[ranks]
         blank = {"f": np.nan, "M": np.datetime64("NaT")}.get(self.labels.dtype.kind)
         return np.append(self.labels, np.array([blank]))[ranks]
+
+
+def _number(text: str) -> Decimal | None:
+    return Decimal(text) if len(text) < 100 and _SPELT_NUMBER.fullmatch(text) else None
+
+
+def _text_at(column: Categories, row: int) -> str | None:
+    return None if column.codes[row] < 0 else column.texts(column.codes[row : row + 1])[0]
 
 
 def _in_own_type(labels: np.ndarray, reading: Reading) -> np.ndarray:

@@ -15,9 +15,9 @@ from ..rows.tally import Tally, require_rows, warnings_on_rows
 from ..sources import Batch, MemorySource, Source
 from ..sources.columns import concatenate
 from ..specification import Specification
-from ..table import Table
 from ..threads import ordered_map
 from .group_results import GroupResults
+from .group_table import GroupTable
 from .grouping import Grouping
 from .loops import add_to_groups, scratch
 from .sums import SHORT_SUM, SubsetRows, SubsetSums, needs_own_fit, suits_batches
@@ -30,7 +30,7 @@ _WORTH_SORTING = range(2**10, 2**16)
 
 
 # About how many numbers are held for each line of the table, as it is built.
-_WORKING_COLUMNS = 14
+_WORKING_COLUMNS = 17
 
 
 class _Counts(NamedTuple):
@@ -38,7 +38,7 @@ class _Counts(NamedTuple):
     tally: Tally
 
 
-def fit_each_group(specification: Specification, source: Source, by: Sequence[str]) -> Table:
+def fit_each_group(specification: Specification, source: Source, by: Sequence[str]) -> GroupTable:
     observations, grouping = specification.observations(source), Grouping(source, by)
     design = observations.design
     terms, is_batched = len(design.names), suits_batches(specification, design)
@@ -59,7 +59,7 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
             results.record(group, specification.fit(specification.observations(rows, subset)))
         except FitlineError as error:
             results.record_refusal(group, str(error))
-    return results.table(grouping, np.flatnonzero(sizes), warnings_on_rows(tally, source))
+    return results.table(observations, grouping, sizes > 0, warnings_on_rows(tally, source))
 
 
 def _batches(source: Source) -> Iterator[Batch]:
@@ -113,7 +113,7 @@ def _solve_together(observations: Observations, grouping: Grouping) -> tuple[Gro
     fits = sums.solve(recipe.design, uncompensated=0 if compensated else sizes)
     remaining = needs_own_fit(fits, fits.overall_error, sums.counts, layout) & (sums.counts > 0)
     return (
-        GroupResults.of_batch(recipe.design, fits, sums.counts),
+        GroupResults.of_batch(recipe.design, sums, fits),
         _Counts(sizes, reduce(Tally.merge, tallies)),
         remaining,
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..block import Block, Layout
 from ..estimate import Estimate
-from ..extended import Extended, rounded, running_roundoff
+from ..extended import Extended, Numbers, rounded, running_roundoff
 from ..formula import Design
 from ..rows.recipe import Recipe
 from ..solvers.batched import Fits, solve_many, triangle
@@ -17,7 +17,7 @@ from ..sources.columns import holds_long_integers
 from ..specification import Specification
 
 # Wider designs are fitted subset by subset, where the fit itself outweighs the cost of a call.
-_MOST_COLUMNS = 64
+MOST_COLUMNS = 64
 # A sum of more terms than this is compensated.
 SHORT_SUM = 256
 _NO_LOWS = np.empty((0, 0))
@@ -33,11 +33,7 @@ class SubsetRows(NamedTuple):
 
     @classmethod
     def of(cls, recipe: Recipe, block: Block) -> SubsetRows:
-        """With dates the block must be in extended precision, since float64 days would be coarse in a short window."""
-        are_long = any(map(holds_long_integers, block.pieces))
-        matrix = block.stacked(recipe.design.has_dates or are_long, with_sparse=True)
-        if recipe.layout.sparse:
-            matrix = matrix[_slots(recipe.layout)]
+        matrix = stacked(recipe.design, block)
         weights = np.array(block.row_weights())
         if block.keep is not None:
             weights[~block.keep] = 0
@@ -58,7 +54,7 @@ class SubsetSums(NamedTuple):
 
     @classmethod
     def zeros(cls, subsets: int, layout: Layout) -> SubsetSums:
-        height = len(_slots(layout))
+        height = len(slots_of(layout))
         return cls(
             products=np.zeros((subsets, triangle(height))), shifts=np.zeros((subsets, height)), counts=np.zeros(subsets)
         )
@@ -73,7 +69,7 @@ class SubsetSums(NamedTuple):
 
     def solve(self, design: Design, uncompensated: int | np.ndarray, steps: float | None = None) -> Fits:
         """Each subset's fit. `uncompensated` is how many terms were added that way, and `steps` is `solve_many`'s."""
-        was_rounded = np.isin(_slots(design.layout), () if design.has_dates else design.layout.inexact)
+        was_rounded = np.isin(slots_of(design.layout), () if design.has_dates else design.layout.inexact)
         return solve_many(
             products=self.products,
             shifts=self.shifts,
@@ -87,7 +83,7 @@ class SubsetSums(NamedTuple):
 
 def suits_batches(specification: Specification, design: Design) -> bool:
     """Whether subsets of the rows can be solved side by side."""
-    return specification.fits_from_sums(design) and len(design.layout.columns) <= _MOST_COLUMNS
+    return specification.fits_from_sums(design) and len(design.layout.columns) <= MOST_COLUMNS
 
 
 def needs_own_fit(fits: Fits, errors: np.ndarray, counts: np.ndarray, layout: Layout) -> np.ndarray:
@@ -106,6 +102,19 @@ def by_name(names: tuple[str, ...], estimate: Estimate, values: np.ndarray) -> n
     return np.array([found.get(name, np.nan) for name in names])
 
 
-def _slots(layout: Layout) -> np.ndarray:
+def stacked(design: Design, block: Block) -> Numbers:
+    """A row for each column of [1 X y], or of [1 X] if the block has no response.
+
+    With dates the block must be in extended precision, since float64 days would be coarse in a short window.
+    """
+    layout, are_long = design.layout, any(map(holds_long_integers, block.pieces))
+    matrix = block.stacked(design.has_dates or are_long, with_sparse=True)
+    if not layout.sparse:
+        return matrix
+    slots = slots_of(layout)
+    return matrix[slots if block.responses else slots[:-1] - (slots[:-1] >= layout.dense)]
+
+
+def slots_of(layout: Layout) -> np.ndarray:
     """Of [1 X y]."""
     return np.array([0, *layout.columns[layout.intercept :], layout.target])
