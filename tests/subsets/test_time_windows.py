@@ -72,7 +72,7 @@ def test_weights_do_not_drift_along_a_wandering_series(window, halflife, monkeyp
     monkeypatch.setattr("fitline.subsets.window_refits.Refits._fresh_fit", lambda *_: fresh.append(1))
     table = fitline.fit_rolling("y ~ x + z", frame, window, halflife=halflife).to_pandas().drop(columns="n")
     assert len(fresh) < 200  # the running sums vouch for nearly all
-    for row in (2500, 26_214, 26_216, 99_999, 100_000, 100_001, 100_300, 199_999):
+    for row in (2500, 52_429, 52_431, 99_999, 100_000, 100_001, 100_300, 199_999):
         rows = frame[row + 1 - int(100 * halflife) : row + 1]
         rows = rows.assign(w=0.5 ** ((row - rows.index) / halflife))
         close(table.loc[row], exact_estimates("y ~ x + z", rows, table.columns, weights="w"), 1e-9)

@@ -60,7 +60,7 @@ def sum_moving(
     lost: np.ndarray,
     sums: SubsetSums,
 ) -> None:
-    """Fill zeroed `sums` with the windows from each of `begins` up to each of `stops`. `running` is room for one.
+    """Fill `sums` with the windows from each of `begins` up to each of `stops`. `running` is room for one.
 
     A window's last row is the *anchor* of all the later windows that have it. Each of those is the rows before the
     anchor, summed backwards, plus the rows from the anchor on, summed forwards (van Herk, 1992). So nothing is ever
@@ -78,7 +78,7 @@ def sum_moving(
             while row > begins[window]:
                 row -= 1
                 _add_row(rows, row, _weight(rows, row, intercept, fading, room, running, lost), room, running, lost, 0)
-            _add_running(running, lost, sums, window)
+            _copy_running(running, lost, sums, window)
 
         row = anchor
         _restart(rows, anchor, intercept, fading, running, lost)
@@ -114,7 +114,7 @@ def sum_expanding(
         while row < stops[window]:
             _add_row(rows, row, _weight(rows, row, intercept, fading, room, running, lost), room, running, lost, 0)
             row += 1
-        _add_running(running, lost, sums, window)
+        _copy_running(running, lost, sums, window)
 
 
 @helper
@@ -235,10 +235,18 @@ def _add_row(
 
 @helper
 def _add_running(running: SubsetSums, lost: np.ndarray, sums: SubsetSums, subset: int) -> None:
-    """Add the running sums to a subset that is empty or has the same shift."""
+    """Add the running sums to a subset that has the same shift."""
     sums.counts[subset] += running.counts[0]
     for at in range(sums.products.shape[1]):
         correction = lost[0, at] if lost.shape[1] else 0.0
         sums.products[subset, at] += running.products[0, at] + correction
+
+
+@helper
+def _copy_running(running: SubsetSums, lost: np.ndarray, sums: SubsetSums, subset: int) -> None:
+    sums.counts[subset] = running.counts[0]
+    for at in range(sums.products.shape[1]):
+        correction = lost[0, at] if lost.shape[1] else 0.0
+        sums.products[subset, at] = running.products[0, at] + correction
     for column in range(sums.shifts.shape[1]):
         sums.shifts[subset, column] = running.shifts[0, column]

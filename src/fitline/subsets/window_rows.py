@@ -127,16 +127,18 @@ class Series:
             n = stops - begins
         is_fitted &= n >= (rule.min_rows or terms or 1)
 
-        is_repeat = np.zeros(self._size, bool)
-        is_repeat[1:] = is_fitted[:-1] & is_fitted[1:] & (begins[1:] == begins[:-1]) & (stops[1:] == stops[:-1])
-        firsts, repeats = np.flatnonzero(is_fitted & ~is_repeat), np.flatnonzero(is_repeat)
+        repeats = np.flatnonzero(stops[1:] == stops[:-1]) + 1
+        repeats = repeats[(begins[repeats] == begins[repeats - 1]) & is_fitted[repeats] & is_fitted[repeats - 1]]
+        is_fitted[repeats] = False
+        firsts = np.flatnonzero(is_fitted)
+        chosen = as_slice(firsts)
         if self._order is not None:
             n, in_order = np.zeros(self._table_size, np.int64), n
             n[self._order] = in_order
         return Windows(
             used=used,
-            begins=begins[firsts],
-            stops=stops[firsts],
+            begins=begins[chosen],
+            stops=stops[chosen],
             owners=self._table_rows(firsts),
             sharers=self._table_rows(repeats),
             shared=self._table_rows(firsts[firsts.searchsorted(repeats) - 1]),
@@ -204,6 +206,12 @@ class Series:
 
     def _table_rows(self, places: Any) -> np.ndarray:
         return places if self._order is None else self._order.take(places)
+
+
+def as_slice(positions: np.ndarray) -> slice | np.ndarray:
+    """Positions that follow one another as a slice, which is much the quicker to index with."""
+    is_run = len(positions) and positions[-1] - positions[0] == len(positions) - 1
+    return slice(positions[0], positions[-1] + 1) if is_run and (positions[1:] > positions[:-1]).all() else positions
 
 
 def _counts_before(marked: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from ..sources import Batch
 from ..threads import ordered_map
 from .loops import Fading, scratch, sum_expanding, sum_moving
 from .sums import SHORT_SUM, SubsetRows, SubsetSums, needs_own_fit
-from .window_rows import Windows
+from .window_rows import Windows, as_slice
 
-_RUN_VALUES = 2**18
+_RUN_VALUES = 2**19
 
 
 class _Running(NamedTuple):
@@ -44,7 +44,7 @@ def solve_together(recipe: Recipe, used: Batch, windows: Windows, expands: bool,
         running = so_far if expands else _Running.empty(recipe, compensated)
         if expands and run.start:
             start = max(start, int(windows.stops[run.start - 1]))
-        rows = SubsetRows.of(recipe, recipe.chunk(used.slice(start, stop), precise=recipe.design.has_dates).block)
+        rows = _as_subset_rows(recipe, used.slice(start, stop))
         fading = decay and Fading(decay.ticks[start:stop], decay.rate, running.now, running.centred_weight)
         sums, room = SubsetSums.zeros(len(stops), layout), scratch(running.sums.height)
         loop, extents = sum_expanding if expands else sum_moving, (begins - start, stops - start)
@@ -56,13 +56,21 @@ def solve_together(recipe: Recipe, used: Batch, windows: Windows, expands: bool,
 
     def solve(run: slice, sums: SubsetSums, uncompensated: int) -> np.ndarray:
         fits = sums.solve(recipe.design, uncompensated, steps=steps)
-        estimates[:, _as_slice(windows.owners[run])] = fits.estimates.T
+        estimates[:, as_slice(windows.owners[run])] = fits.estimates.T
         return run.start + np.flatnonzero(needs_own_fit(fits, fits.estimate_error, sums.counts, layout))
 
     runs = _runs(windows, max(_RUN_VALUES // so_far.sums.products.size, 1), expands)
     if expands:  # each run's sums need the one before, so only the solving is shared out
         return np.concatenate(list(ordered_map(lambda found: solve(*found), map(summed, runs))))
     return np.concatenate(list(ordered_map(lambda run: solve(*summed(run)), runs)))
+
+
+def _as_subset_rows(recipe: Recipe, batch: Batch) -> SubsetRows:
+    """The rows are known to be complete, so they are not searched for gaps again."""
+    block = recipe.design.block(batch, None, precise=recipe.design.has_dates)
+    if weights := recipe.selection.weights:
+        block.weights, _ = weights.of(batch, None)
+    return SubsetRows.of(recipe, block)
 
 
 def _runs(windows: Windows, rows: int, expands: bool) -> Iterator[slice]:
@@ -73,10 +81,3 @@ def _runs(windows: Windows, rows: int, expands: bool) -> Iterator[slice]:
         last = int(windows.stops.searchsorted(stop + (rows if expands else max(rows, stop - begin))))
         yield slice(first, last)
         first = last
-
-
-def _as_slice(positions: np.ndarray) -> slice | np.ndarray:
-    """A slice is much the quicker to write to."""
-    first, last = positions[0], positions[-1]
-    is_run = last - first == len(positions) - 1 and (positions[1:] > positions[:-1]).all()
-    return slice(first, last + 1) if is_run else positions

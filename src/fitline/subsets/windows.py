@@ -15,7 +15,7 @@ from .grouping import Grouping
 from .sums import suits_batches
 from .time_column import TimeColumn
 from .window_refits import Refits
-from .window_rows import Series, WindowRule
+from .window_rows import Series, WindowRule, as_slice
 from .window_sums import solve_together
 
 # About how many numbers are held for each row besides the estimates, as the table is built.
@@ -70,7 +70,7 @@ def _estimates(refits: Refits, expands: bool) -> tuple[np.ndarray, list[str]]:
     recipe, used, windows = refits.recipe, refits.used.whole, refits.windows
     estimates = np.empty((len(recipe.design.names), len(windows.n)))
     has_none = np.ones(len(windows.n), bool)
-    has_none[windows.owners] = False
+    has_none[as_slice(windows.owners)] = False
     estimates[:, np.flatnonzero(has_none)] = np.nan
     if suits_batches(refits.specification, recipe.design) and len(windows.owners):
         remaining = solve_together(recipe, used, windows, expands, estimates)
