@@ -26,6 +26,7 @@ from fitline.formula.learning import PassSummary, first_draft
 from fitline.inference.covariance import confined, fixed_rows, hac, hc
 from fitline.inference.covariance.cluster_scores import ByCluster, ClusterScores, ScorePass
 from fitline.inference.fingerprint import Fingerprint
+from fitline.inference.prediction import Predictor
 from fitline.inference.projection import Projection
 from fitline.moments import KeyedSums, Moments, moments_of
 from fitline.moments.keyed import PendingSums
@@ -33,8 +34,10 @@ from fitline.report import points
 from fitline.rows import folds, learning, responses
 from fitline.rows.keys import Keys
 from fitline.rows.recipe import Sums
+from fitline.rows.selection import RowSelection
 from fitline.rows.tally import Tally
 from fitline.selection.scores import Scores
+from fitline.selection.scoring import ErrorSums
 from fitline.sources import Request, watch
 from fitline.specification import specify
 
@@ -120,6 +123,11 @@ SUMMARIES = {
     influential.Suspects: of_chunk(lambda chunk: evidence(chunk).suspects),
     points.RandomSample: of_chunk(lambda chunk: points.RandomSample.of(points._points(PROJECTION, chunk, False))),
     Scores: of_chunk(held_out_scores),
+    ErrorSums: of_chunk(
+        lambda chunk: ErrorSums.of(
+            Predictor(PROJECTION, unseen="missing"), RowSelection(SELECTION.weights), chunk.batch
+        )
+    ),
     learning.SeenAndSummed: of_chunk(lambda chunk: learning.SeenAndSummed.of(LEVELS_DRAFT, SELECTION, chunk.batch)),
     watch.End: of_chunk(lambda chunk: watched(chunk).ends.get("firm", [watch.End(1, np.inf)])[0]),
     watch.Totals: of_chunk(lambda chunk: watch.Totals.of(chunk.batch, REQUEST)),

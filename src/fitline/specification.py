@@ -194,6 +194,7 @@ def specify(
         compared=tuple(formulas) if len(formulas) > 1 else (),
     )
     named_levels = _distinct(categories, labels, condition.label_columns if condition else ())
+    reads_time = reads_time or estimator.reads_time
     other_values = _distinct(selection.value_columns, [time] if reads_time and time is not None else ())
     request = Request(
         values=_distinct(values, other_values),

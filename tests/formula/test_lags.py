@@ -219,7 +219,7 @@ def test_the_relatives_of_fit(rows):
     made = rows.assign(x1=earlier(rows, rows.x), x2=earlier(rows, rows.x, 2))
     same_numbers(fitline.fit_responses("y + z ~ lag(x)", rows, **ALONG)["z"], fitline.fit("z ~ x1", made))
     close(fitline.cross_validate("y ~ lag(x)", rows, 5, **ALONG).rmse, fitline.cross_validate("y ~ x1", made, 5).rmse)
-    compared = fitline.compare(["y ~ lag(x)", "y ~ lag(x, 2)"], rows, **ALONG)
+    compared = fitline.compare(["y ~ lag(x)", "y ~ lag(x, 2)"], rows, 10, **ALONG)
     close(compared["rmse"], fitline.compare(["y ~ x1", "y ~ x2"], made)["rmse"])
     assert 'unit="firm", time="year"' in " ".join(str(fitline.explain("y ~ lag(x)", rows, **ALONG)).split())
     for by, options in [("g", ALONG), ("firm", {"time": "year"})]:

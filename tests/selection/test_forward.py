@@ -150,3 +150,16 @@ def test_refusals(frame, formula, options, message):
 def test_a_bad_count_is_refused(count):
     with pytest.raises(fitline.OptionError, match="whole number from 2"):
         Forward(count)
+
+
+def test_a_time_makes_a_penalty_choose_alpha_by_forward_folds(frame, tmp_path):
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    model = fitline.fit("y ~ x + z + g", tmp_path / "rows.csv", penalty=Lasso(), time="year")
+    for step in (10, 60):
+        by_fold = forward_errors("y ~ x + z + g", frame, frame.year, 5, penalty=Lasso(model.path["alpha"][step]))
+        close(model.path["rmse"][step] ** 2, np.mean(pd.concat(by_fold).error ** 2), 1e-6)
+    model.save(tmp_path / "model.json")
+    assert "5 forward folds along year" in " ".join(fitline.load(tmp_path / "model.json").notes)
+    one_period = fitline.fit("y ~ x", frame.assign(year=1), penalty=Lasso(), time="year")
+    assert one_period.alpha == fitline.fit("y ~ x", frame, penalty=Lasso()).alpha
+    assert "Its folds are random, and do not follow year." in one_period.notes

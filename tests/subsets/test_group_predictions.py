@@ -134,6 +134,25 @@ def test_a_level_that_a_group_lacked_as_its_average_one(formula):
         fitline.fit_groups("y ~ x*h", rows, "g").predict(new | {"g": "a", "h": "s"}, unseen="average")
 
 
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + h + offset(z)", {}),
+        ("y ~ 0 + h + x", {"weights": "w", "se": "hc1"}),
+        ("y ~ ns(z, 3) * h", {}),
+        ("y ~ x + h", {"fill_missing": True}),
+    ],
+)
+def test_offsets_splines_gaps_and_levels_that_are_new_to_every_group(formula, options):
+    rows, new = panel(), panel(60, seed=1)
+    new.loc[::4, "h"], new.loc[::5, "x"] = "s", np.nan
+    table = fitline.fit_groups(formula, rows, "g", **options)
+    for label, own in new.groupby("g"):
+        model = fitline.fit(formula, rows[rows.g == label], **options)
+        close_with_gaps(table.predict(own, unseen="average"), model.predict(own, unseen="average"))
+        close_with_gaps(table.residuals(own, unseen="average"), model.residuals(own, unseen="average"))
+
+
 def test_an_error_from_a_group_s_own_fit_names_the_group_and_the_line(tmp_path):
     rows = panel().query("not (g == 'b' and h == 'p')")
     table = fitline.fit_groups("y ~ x + h", rows, "g")

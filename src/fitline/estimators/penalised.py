@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -16,7 +17,8 @@ from ..extended import extend, like
 from ..inference import goodness
 from ..limits import require_between
 from ..moments import Moments
-from ..rows.folds import FoldSums, seeded_folds, sum_by_fold
+from ..rows.folds import Folds, FoldSums, seeded_folds, sum_by_fold
+from ..rows.forward import forward_folds
 from ..rows.observations import Observations
 from ..rows.summed import summed
 from ..solvers.aliases import solve_choosing_aliases
@@ -50,11 +52,18 @@ class Penalty(Estimator):
     def fit(self, rows: Observations) -> Fit:
         if self.alpha is not None:
             return self.fit_moments(summed(rows)).for_target(0)
-        by_fold = sum_by_fold(rows, seeded_folds(_ALPHA_FOLDS, 0, rows))
+        folds = _folds_for_alpha(rows)
+        by_fold = sum_by_fold(rows, folds)
         whole = summed(rows, by_fold.whole)
-        path = self._path(by_fold, rows.layout)
+        path = self._path(folds, by_fold, rows.layout)
         alphas, rmse = path[:, 0], path[:, 1]
-        return self._fit_at(float(alphas[rmse.argmin()]), whole).for_target(0)._replace(path=path)
+        fit = self._fit_at(float(alphas[rmse.argmin()]), whole).for_target(0)
+        details = {**fit.details, "forward_folds": len(folds.held_out)} if folds.is_forward else fit.details
+        return fit._replace(path=path, details=details)
+
+    @property
+    def reads_time(self) -> bool:
+        return self.alpha is None
 
     @property
     def fits_from_moments(self) -> bool:
@@ -73,9 +82,14 @@ class Penalty(Estimator):
         penalty = f"The penalty is alpha {details['alpha']:.4g}"
         if 0 < self.l1_ratio < 1:
             penalty += f", l1_ratio {self.l1_ratio:g}"
-        if self.alpha is None:
+        forward, time = details.get("forward_folds"), estimate.selection.timeline.time
+        if forward:
+            penalty += f", chosen by {forward} forward folds along {time}"
+        elif self.alpha is None:
             penalty += f", chosen by {_ALPHA_FOLDS}-fold cross-validation"
         notes = [f"{penalty}, on {'standardised' if self.standardize else 'raw'} columns."]
+        if self.alpha is None and time is not None and not forward:
+            notes.append(f"Its folds are random, and do not follow {time}.")
         if details["gap"] is not None:
             slopes = estimate.solution.estimates[estimate.design.layout.intercept :]
             notes.append(
@@ -123,7 +137,7 @@ class Penalty(Estimator):
         problem = Problem.of(moments, rows.layout)
         return JointFit(moments, problem.solutions(like(problem.gram, np.array(centred))), details)
 
-    def _path(self, by_fold: FoldSums, layout: Layout) -> np.ndarray:
+    def _path(self, folds: Folds, by_fold: FoldSums, layout: Layout) -> np.ndarray:
         """A row for each alpha tried, as `Fit.path` has it. The RMSE pools the folds."""
         if np.count_nonzero(by_fold.counts) < 3:
             raise DataError("Choosing alpha by cross-validation needs at least 3 rows. Give an alpha.")
@@ -136,10 +150,11 @@ class Penalty(Estimator):
             centred = cost.centred(cost.path(alphas, self.l1_ratio))
             return Problem.of(held_out.about(cost.problem.shift), layout).rss(centred)
 
-        folds = [fold for fold in zip(by_fold.held_out, by_fold.training) if fold[0].weight]
+        splits = [(by_fold.held_out[fold], folds.training(by_fold, fold)) for fold in folds.held_out]
+        splits = [split for split in splits if split[0].weight]
         is_wide = len(layout.columns) > 128  # narrower folds are mostly Python, which threads cannot share
-        squared_errors = list(ordered_map(score, folds) if is_wide else map(score, folds))  # (folds, alphas)
-        weights = [[held_out.weight] for held_out, _ in folds]
+        squared_errors = list(ordered_map(score, splits) if is_wide else map(score, splits))  # (folds, alphas)
+        weights = [[held_out.weight] for held_out, _ in splits]
         rmse = np.sqrt(np.sum(squared_errors, axis=0) / np.sum(weights))
         rmse_error = np.sqrt(np.divide(squared_errors, weights)).std(axis=0, ddof=1) / np.sqrt(len(weights))
         shift = whole.problem.shift
@@ -147,12 +162,21 @@ class Penalty(Estimator):
         return np.column_stack([alphas, rmse, rmse_error, estimates])
 
 
+def _folds_for_alpha(rows: Observations) -> Folds:
+    """Forward folds, if a time puts the rows in at least three periods."""
+    if rows.selection.timeline.time is not None:
+        with suppress(DataError):  # one period, or times with no order; any fault in the rows shows again in the sums
+            if (folds := forward_folds(rows).folds).number >= 3:
+                return folds
+    return seeded_folds(_ALPHA_FOLDS, 0, rows)
+
+
 @dataclass(frozen=True)
 class Ridge(Penalty):
     """A penalty on the squared slopes: it minimises RSS/(2n) + alpha |b|₂² / 2. Give it to `fit` as `penalty`.
 
     Args:
-        alpha: its strength. Left out, it is chosen by 10-fold cross-validation.
+        alpha: its strength. Left out, it is chosen by 10-fold cross-validation, or with `time` by forward folds.
         standardize: whether b is for columns of variance 1. The estimates are in the data's own units either way.
 
     Example:
@@ -172,7 +196,7 @@ class Lasso(Penalty):
     """A penalty that sets some slopes to exactly 0: it minimises RSS/(2n) + alpha |b|₁. Give it to `fit` as `penalty`.
 
     Args:
-        alpha: its strength. Left out, it is chosen by 10-fold cross-validation.
+        alpha: its strength. Left out, it is chosen by 10-fold cross-validation, or with `time` by forward folds.
         standardize: whether b is for columns of variance 1. The estimates are in the data's own units either way.
 
     Example:
@@ -192,7 +216,7 @@ class ElasticNet(Penalty):
     """A mixture of the lasso's penalty and ridge's. Give it to `fit` as `penalty`.
 
     Args:
-        alpha: its strength. Left out, it is chosen by 10-fold cross-validation.
+        alpha: its strength. Left out, it is chosen by 10-fold cross-validation, or with `time` by forward folds.
         l1_ratio: the lasso's share, from 0 to 1.
         standardize: whether the penalty is on columns of variance 1.
 

@@ -30,6 +30,11 @@ class Estimator(ABC):
     def fit(self, rows: Observations) -> Fit:
         """Fit the rows' one target."""
 
+    @property
+    def reads_time(self) -> bool:
+        """Whether its batches must hold the time column, if one is given."""
+        return False
+
     # Describing a fit.
 
     @property

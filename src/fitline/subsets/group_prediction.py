@@ -112,6 +112,8 @@ class GroupPredictor:
         if not is_wanted.any():
             return np.full(batch.size, np.nan)
         design, averages = lines.design, self.unseen == "average" and lines.can_average_levels
+        if averages:
+            design = design.for_prediction(average_unseen=True)
         block = design.block(
             batch, is_wanted, response=self.response, precise=design.has_dates, skip_unseen=self.unseen != "error"
         )

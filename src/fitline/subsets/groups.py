@@ -41,7 +41,8 @@ class _Counts(NamedTuple):
 def fit_each_group(specification: Specification, source: Source, by: Sequence[str]) -> GroupTable:
     observations, grouping = specification.observations(source), Grouping(source, by)
     design = observations.design
-    terms, is_batched = len(design.names), suits_batches(specification, design)
+    # Even where no gap was fitted, a group fills those of new rows from its own means and levels.
+    terms, is_batched = len(design.names), suits_batches(specification, design) and not design.fills
     require_memory(
         8 * grouping.count * ((_WORKING_COLUMNS + len(by)) * terms + (terms + 2) ** 2 * is_batched),
         f"A table of {grouping.count:,} groups with {counted(terms, 'term')} each",

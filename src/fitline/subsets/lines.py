@@ -86,7 +86,7 @@ class Lines:
     def adopt(self, group: int, estimate: Estimate) -> bool:
         """Take the line of a group's own fit, if that has the shared design, every term, and no need of more digits."""
         design, solution = estimate.design, estimate.solution
-        is_shared = design.names == self.design.names and not design.has_constants and not estimate.effects
+        is_shared = design.names == self.design.names and not (design.has_constants or design.fills or estimate.effects)
         if not is_shared or solution.dependencies is not None or len(design.names) > MOST_COLUMNS:
             return False
         linear, layout = LinearPredictor(estimate), design.layout
