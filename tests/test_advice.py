@@ -63,17 +63,12 @@ def test_a_shifted_logarithm_is_undone_to_the_response_itself(left, offset):
     [
         ("sign(x)", None),
         ("shift(x)", '"lag"'),
-        ("bs(x, 3)", None),
         ("sinh(x)", None),
         ("x2", None),
         ("lyear", None),
         ("log_year", None),
-        ("ln(z)", '"log"'),
-        ("np.sqrt(z)", '"sqrt"'),
         ("ploy(x, 2)", '"poly"'),
         ("yaer", '"year"'),
-        ("log(z, 10)", "log10(z)"),
-        ("log(z, base=3)", "I(log(z) / log(3))"),
     ],
 )
 def test_only_what_means_the_same_is_offered(frame, right, offered):

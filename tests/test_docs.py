@@ -69,5 +69,9 @@ def test_links_lead_somewhere():
 
 def test_the_reference_is_complete():
     words = set(re.findall(r"\w+", (ROOT / "docs" / "reference.md").read_text()))
-    public = [name for name in (*fitline.__all__, *dir(fitline.Model), *dir(fitline.Table)) if name[0] != "_"]
+    public = [
+        name
+        for name in (*fitline.__all__, *dir(fitline.Model), *set(dir(fitline.Table)) - set(dir(dict)))
+        if name[0] != "_"
+    ]
     assert set(public) <= words

@@ -20,14 +20,19 @@ from fitline.diagnostics import check, correlation, influential, normality
 from fitline.effects.factors import factors_of
 from fitline.effects.pairs import Pairs
 from fitline.effects.summing import PanelSums
-from fitline.extended import ALL_SLICES, rounded
+from fitline.extended import ALL_SLICES, Extended, rounded
 from fitline.formula import Formula
+from fitline.formula.filling import Observed
 from fitline.formula.learning import PassSummary, first_draft
+from fitline.formula.mean_rows import MeanRows, Rows
+from fitline.formula.transforms.quantiles import Histogram
 from fitline.inference.covariance import confined, fixed_rows, hac, hc
 from fitline.inference.covariance.cluster_scores import ByCluster, ClusterScores, ScorePass
 from fitline.inference.fingerprint import Fingerprint
 from fitline.inference.prediction import Predictor
 from fitline.inference.projection import Projection
+from fitline.marginal.averages import CellSums
+from fitline.marginal.settings import Grid, Variable
 from fitline.moments import KeyedSums, Moments, moments_of
 from fitline.moments.keyed import PendingSums
 from fitline.report import points
@@ -92,6 +97,14 @@ def by_pattern(start, stop):
     return responses._by_pattern(SEVERAL_DESIGNS, sums, SEVERAL_SOURCE.whole.slice(start, stop))
 
 
+def cell_sums(chunk):
+    estimate = PROJECTION.estimate
+    z = Variable.named(estimate, "z")
+    mean_rows = MeanRows(estimate.design, Grid.of([z.set_to([2, 3])]).batch)
+    rows = Rows(chunk.batch, chunk.keep, cells=(chunk.batch.values["y"] > 0).astype(int), cell_count=2)
+    return CellSums.of(estimate, mean_rows, [z], rows)
+
+
 def watched(chunk):
     return watch.Watch.of(chunk.batch, REQUEST)._replace(totals={0: watch.Totals.of(chunk.batch, REQUEST)})
 
@@ -129,6 +142,9 @@ SUMMARIES = {
         )
     ),
     learning.SeenAndSummed: of_chunk(lambda chunk: learning.SeenAndSummed.of(LEVELS_DRAFT, SELECTION, chunk.batch)),
+    Observed: lambda start, stop: Observed.of("x", SOURCE.whole.slice(start, stop), None, None),
+    Histogram: lambda start, stop: Histogram.of(np.add.outer(FRAME.z[start:stop].to_numpy(), range(5)).ravel(), None),
+    CellSums: of_chunk(cell_sums),
     watch.End: of_chunk(lambda chunk: watched(chunk).ends.get("firm", [watch.End(1, np.inf)])[0]),
     watch.Totals: of_chunk(lambda chunk: watch.Totals.of(chunk.batch, REQUEST)),
     watch.Watch: of_chunk(watched),
@@ -140,6 +156,8 @@ def contents(summary):
     if isinstance(summary, Moments):
         slots = np.arange(summary.dense_products.shape[1])
         return rounded(summary.extended().about(np.zeros(len(summary.shift))).gram(slots))
+    if isinstance(summary, Extended):
+        return rounded(summary)
     if isinstance(summary, PendingSums):
         return summary.table().astype(float)
     if isinstance(summary, Pairs):

@@ -19,6 +19,7 @@ from .inference.influence import influence_table
 from .inference.instruments import SpecificationTest, instrument_tests
 from .inference.prediction import Predictor
 from .inference.projection import Projection
+from .report.maketables import MaketablesPlugin
 from .rows.observations import Observations
 from .table import Names, Table, unused_name
 from .threads import with_serial_blas
@@ -50,7 +51,7 @@ class Coefficients(Mapping[str, float]):
         return repr(dict(self))
 
 
-class Model:
+class Model(MaketablesPlugin):
     """A fitted linear model, from `fit`, `fit_arrays` or `load`. It is immutable, and holds no rows of data.
 
     Print it for the summary. A number that it cannot supply is None, and a method refuses with the reason.
@@ -286,7 +287,8 @@ class Model:
         Lags are taken within `data`, so it must hold the earlier periods too.
 
         Args:
-            unseen: for a row that the model cannot score, such as one with a new level: "error", or "missing" for NaN.
+            unseen: for a row that the model cannot score, such as one with a new level: "error"; "missing" for NaN;
+                or "average", to take a new level as the fitted rows' average level.
             back_transform: for a logged response, whether to give the mean of the response itself.
 
         >>> model.predict({"area": [1000, 2000], "rooms": 6}).round().tolist()
@@ -426,6 +428,91 @@ class Model:
         return linear_test(self._estimate, hypothesis)
 
     @with_serial_blas
+    def estimate(self, *expressions: str, level: float = 0.95) -> Table:
+        """Each of the `expressions` in the terms, with its error and its interval at that `level`.
+
+        One that is not linear takes the delta method. It may use exp, expm1, log, sqrt and abs.
+
+        >>> model.estimate("100*area + rooms", "rooms / area")["estimate"].round().tolist()
+        [2876.0, -79.0]
+        """
+        from .inference.delta_method import estimate_table
+
+        return estimate_table(self._estimate, expressions, level)
+
+    @with_serial_blas
+    def means(
+        self, data: Any, column: str, *, by: Any = None, at: Any = None, balanced: bool = False, level: float = 0.95
+    ) -> Table:
+        """The mean prediction over the rows of `data`, with `column` set to each of its levels.
+
+        Args:
+            by: a column, or several, within whose groups to take the means.
+            at: the values to set `column` to; or a mapping from any of the model's columns to theirs.
+            balanced: whether to weigh the other categories' levels equally, and hold numbers at their means.
+            level: the intervals' coverage.
+
+        >>> model.means(houses, "rooms", at=[5, 7])["estimate"].round().tolist()
+        [196762.0, 174633.0]
+        """
+        from .marginal.tables import Question, means_table
+
+        question = Question.of(self._estimate, column, by, at)
+        return means_table(self._estimate, data, question, balanced=balanced, level=level)
+
+    @with_serial_blas
+    def contrasts(
+        self,
+        data: Any,
+        column: str,
+        *,
+        by: Any = None,
+        at: Any = None,
+        balanced: bool = False,
+        adjust: str | None = "tukey",
+        level: float = 0.95,
+    ) -> Table:
+        """The difference of each two `means`, the later less the earlier.
+
+        Args:
+            adjust: how p and the intervals allow for all the pairs in a group: "tukey", "holm" or None.
+            data, column, by, at, balanced, level: as in `means`.
+
+        >>> model.contrasts(houses, "rooms", at=[5, 6, 7])["contrast"].tolist()
+        ['6 - 5', '7 - 5', '7 - 6']
+        """
+        from .marginal.tables import Question, contrasts_table
+
+        question = Question.of(self._estimate, column, by, at)
+        return contrasts_table(self._estimate, data, question, balanced=balanced, adjust=adjust, level=level)
+
+    @with_serial_blas
+    def slopes(self, data: Any, column: str, *, by: Any = None, at: Any = None, level: float = 0.95) -> Table:
+        """The mean over the rows of `data` of the prediction's derivative in `column`, through every term that uses it.
+
+        `by`, `at` and `level` are as in `means`.
+
+        >>> fitline.fit("price ~ area + I(area^2)", houses).slopes(houses, "area")["estimate"].round(1).tolist()
+        [117.4]
+        """
+        from .marginal.tables import Question, slopes_table
+
+        return slopes_table(self._estimate, data, Question.of(self._estimate, column, by, at), level=level)
+
+    @with_serial_blas
+    def invert(self, y: Any, level: float = 0.95, *, kind: str = "prediction") -> Table:
+        """For a line in one predictor, the x that gives `y`, or each of several, with its interval at that `level`.
+
+        The `kind` is "prediction" if `y` is one new reading, or "confidence" if it is a mean that is known exactly.
+
+        >>> fitline.fit("price ~ area", houses).invert(200_000)["estimate"].round().tolist()
+        [1672.0]
+        """
+        from .inference.calibration import inversion_table
+
+        return inversion_table(self._estimate, y, kind=kind, level=level)
+
+    @with_serial_blas
     def check(self, data: Any, y: Any = None) -> Findings:
         """Whether the fit can be trusted, judged from the fitted `data`, and `y` with X.
 
@@ -450,13 +537,21 @@ class Model:
         return Model(update(self._estimate, self._rows(data, y)))
 
     @with_serial_blas
-    def plot(self, data: Any, y: Any = None) -> AnyChart:
+    def plot(self, data: Any, y: Any = None, *, x: str | None = None, by: str | None = None) -> AnyChart:
         """An Altair chart of the fit over `data`, and `y` with X. It has the cost by step, or the path of alpha, too.
 
+        Args:
+            x: a column to draw the mean prediction along instead, with its band and the partial residuals.
+            by: with `x`, a column whose values each get a curve.
+
         >>> fitline.save_chart(model.plot(houses), "fit.svg")
+        >>> fitline.save_chart(model.plot(houses, x="area", by="type"), "area.svg")
         """
         from .report.charts import plot
+        from .report.curves import plot_curves
 
+        if x is not None or by is not None:
+            return plot_curves(self._projection, _paired(data, y), x, by)
         return plot(self._projection, self._rows(data, y))
 
     @with_serial_blas
@@ -467,8 +562,7 @@ class Model:
         """
         from .report.document import write_report
 
-        rows = rows_to_check(self._estimate, data) if self._estimate.is_least_squares else self._rows(data)
-        write_report(self._projection, rows, self.coefficients(), path)
+        write_report(self._projection, data, self.coefficients(), path)
 
     def save(self, path: Any) -> None:
         """Write the model to `path` as JSON, for `load`. It holds no rows.

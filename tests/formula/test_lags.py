@@ -227,10 +227,7 @@ def test_the_relatives_of_fit(rows):
         close_with_gaps(found["estimate"], fitline.fit_groups("y ~ x1", made, by)["estimate"])
 
 
-def test_windows_need_rows_in_time_order(rows):
-    for formula in ("y ~ x", "y ~ lag(x)"):
-        with pytest.raises(DataError, match="year goes back between data row"):
-            fitline.fit_rolling(formula, rows, 6, by="firm", time="year")
+def test_windows_take_lags_along_time(rows):
     rows = rows.sort_values("year")
     found = fitline.fit_rolling("y ~ lag(x)", rows, 6, by="firm", time="year")
     close_with_gaps(

@@ -7,31 +7,22 @@ import statsmodels.formula.api as smf
 from helpers import close
 
 import fitline
-from fitline.report.maketables import MaketablesPlugin
-
-
-class Model(fitline.Model, MaketablesPlugin):
-    pass
-
-
-def fit(*arguments, **options):
-    return Model(fitline.fit(*arguments, **options)._estimate)
 
 
 @pytest.fixture
 def table(frame):
     return maketables.ETable(
         [
-            fit("y ~ x + g", frame),
-            fit("y ~ x | firm + g:h", frame, se=fitline.Cluster("firm")),
-            fit("y ~ 1 | firm | x ~ w", frame, se="hc1"),
-            fit("y ~ x", frame, penalty=fitline.Ridge(1)),
+            fitline.fit("y ~ x + g", frame),
+            fitline.fit("y ~ x | firm + g:h", frame, se=fitline.Cluster("firm")),
+            fitline.fit("y ~ 1 | firm | x ~ w", frame, se="hc1"),
+            fitline.fit("y ~ x", frame, penalty=fitline.Ridge(1)),
         ]
     )
 
 
 def test_the_coefficients_are_those_of_statsmodels(frame):
-    found, truth = fit("y ~ x + z", frame).__maketables_coef_table__, smf.ols("y ~ x + z", frame).fit()
+    found, truth = fitline.fit("y ~ x + z", frame).__maketables_coef_table__, smf.ols("y ~ x + z", frame).fit()
     assert found.index.tolist() == truth.params.index.tolist()
     close(found[["b", "se", "t", "p"]].T, [truth.params, truth.bse, truth.tvalues, truth.pvalues])
     close(found[["ci95l", "ci95u"]], truth.conf_int())

@@ -28,6 +28,7 @@ def cross_validate(
     time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
+    fill_missing: bool = False,
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
@@ -38,7 +39,7 @@ def cross_validate(
         folds: how many, dealt at random; or "loo" to hold out one row at a time; or a column whose values are the
             folds; or `Forward(5)`, to predict each from earlier rows only. The default is 10, or with `time` forward.
         seed: for dealing the rows into folds.
-        formula, data, where, unit, time, weights, frequencies, se, solver, penalty: as in `fit`.
+        formula, data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty: as in `fit`.
 
     Example:
         >>> round(fitline.cross_validate("price ~ area", "examples/houses.csv", folds="loo").rmse)
@@ -56,6 +57,7 @@ def cross_validate(
         time=time,
         weights=weights,
         frequencies=frequencies,
+        fill_missing=fill_missing,
         se=se,
         solver=solver,
         penalty=penalty,
@@ -75,6 +77,7 @@ def compare(
     time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
+    fill_missing: bool = False,
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
@@ -86,7 +89,7 @@ def compare(
     Args:
         formulas: they are all fitted to the rows that every one of them can use.
         folds, seed: as in `cross_validate`.
-        data, where, unit, time, weights, frequencies, se, solver, penalty: as in `fit`.
+        data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty: as in `fit`.
 
     Example:
         >>> fitline.compare(["price ~ area", "price ~ area + built"], "examples/houses.csv")["rank"].tolist()
@@ -107,6 +110,7 @@ def compare(
         time=time,
         weights=weights,
         frequencies=frequencies,
+        fill_missing=fill_missing,
         se=se,
         solver=solver,
         penalty=penalty,

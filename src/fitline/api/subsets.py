@@ -29,6 +29,7 @@ def fit_groups(
     time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
+    fill_missing: bool = False,
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
@@ -40,7 +41,7 @@ def fit_groups(
     Args:
         by: the column, or columns, whose values make the groups. Lags are taken before the rows are grouped, and
             stay within each group unless `unit` is given.
-        formula, data, where, unit, time, weights, frequencies, se, solver, penalty: as in `fit`.
+        formula, data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty: as in `fit`.
 
     Example:
         >>> fitline.fit_groups("price ~ area", "examples/houses.csv", by="type").columns
@@ -59,6 +60,7 @@ def fit_groups(
         time=time,
         weights=weights,
         frequencies=frequencies,
+        fill_missing=fill_missing,
         se=se,
         solver=solver,
         penalty=penalty,
@@ -80,6 +82,7 @@ def fit_rolling(
     time: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
+    fill_missing: bool = False,
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
@@ -101,7 +104,7 @@ def fit_rolling(
         time: the column of dates or whole numbers that windows and lags follow. The rows may then be in any order.
         unit: as in `fit`, for lags. By default the groups are the units.
         se: only "classical", since no errors are given.
-        formula, data, weights, frequencies, solver, penalty: as in `fit`.
+        formula, data, weights, frequencies, fill_missing, solver, penalty: as in `fit`.
 
     Example:
         >>> fitline.fit_rolling("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 2, 4, 8]}, 3)["x"].round(6).tolist()
@@ -126,6 +129,7 @@ def fit_rolling(
         time=time,
         weights=weights,
         frequencies=frequencies,
+        fill_missing=fill_missing,
         solver=solver,
         penalty=penalty,
     )

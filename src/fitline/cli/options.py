@@ -29,6 +29,9 @@ def flag(metavar: str, text: str, *names: str) -> Any:
 Output = Annotated[str | None, flag("PATH", "Write the table as .csv, .tsv or .parquet.", "-o", "--output")]
 
 
+FillMissing = Annotated[bool, Option("--fill-missing", help="Keep rows that lack a predictor, and fill their gaps.")]
+
+
 @dataclass
 class Reading:
     separator: Annotated[str | None, flag("CHAR", "Between fields, if not a comma, semicolon, tab or pipe.")] = None

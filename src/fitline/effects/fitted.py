@@ -19,6 +19,7 @@ from ..solvers.solution import Solution
 from ..sources import Batch
 from ..table import Table, joined
 from .factors import Factor
+from .singletons import has_levels
 
 if TYPE_CHECKING:
     from .within import Absorption
@@ -177,6 +178,20 @@ class Effects:
         keep = kept & ~undetermined if undetermined.any() else block.keep
         offset = offset + self.shift[-1] if block.offset is None else offset + self.shift[-1] + block.offset
         return replace(block, predictors=[predictors], responses=responses, keep=keep, offset=offset)
+
+    def are_known(self, batch: Batch) -> np.ndarray:
+        """Whether the sum of each row's effects is."""
+        known = has_levels(self.factors, self.are_used, batch)
+        if self.null_vector:
+            known &= np.abs(self._by_row(self.null_vector, batch)) <= _UNDETERMINED
+        return known
+
+    def by_row(self, batch: Batch) -> np.ndarray:
+        """For each row that is known: the sum of its effects, and then of each identity's."""
+        return np.column_stack([self._by_row(self.values, batch), self._by_row(self.of_identities, batch)])
+
+    def _by_row(self, tables: Sequence[np.ndarray], batch: Batch) -> Numbers:
+        return sum(table[factor.codes(batch)] for table, factor in zip(tables, self.factors))
 
     def _sum(
         self, tables: Sequence[np.ndarray], codes: Sequence[np.ndarray], averaged: Sequence[np.ndarray]

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from ..limits import COLUMNS, STOCHASTIC_COLUMNS
 from ..sources import Batch, File, Request, Source
 from ..sources.timeline import NO_TIMELINE, Timeline
 from .transforms import Logarithm
+
+if TYPE_CHECKING:
+    from .named import NamedDesign
 
 
 class Term(NamedTuple):
@@ -73,6 +76,7 @@ class Design(ABC):
     absorbed: Sequence[Sequence[str]] = ()  # the columns of each factor whose effects are absorbed
     offsets: Sequence[Term] = ()  # the known parts of each prediction. They have no positions
     fills = False  # whether a predictor's gaps are filled as a block is made, and so are not `missing`
+    reads_tables = True  # if not, its data are arrays
     batch_rows: int  # how many rows to work on at a time
     # Whether a missing or infinite input is sure to make the block's sums non-finite, so that no scan need come first.
     shows_faults: bool
@@ -181,6 +185,17 @@ class Design(ABC):
         """Those of the columns that it fills with their means, and has no term to mark the gaps of."""
         return []
 
+    # As a formula of named columns, for setting one of them.
+
+    @property
+    @abstractmethod
+    def as_formula(self) -> NamedDesign:
+        """One with the same coefficients, after any intercept that absorbed effects stand in for."""
+
+    def as_table(self, batch: Batch, labels: Sequence[str] = ()) -> Batch:
+        """The batch as `as_formula` takes it. `labels` are the columns that it was asked to hold as labels."""
+        return batch
+
     # What was learnt from the rows.
 
     @property
@@ -248,6 +263,10 @@ class Design(ABC):
 
     def levels_of(self, term: Term) -> Sequence[str] | None:
         """The levels, baseline first, if the term is one category."""
+        return None
+
+    def scale_of(self, term: Term) -> ResponseScale | None:
+        """As `response_scale`, for a term that is one numeric column."""
         return None
 
     def step_of(self, term: Term) -> Step:

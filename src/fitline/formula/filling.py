@@ -78,7 +78,7 @@ def mean_of(name: str, constants: Mapping[str, Constants]) -> float:
 
 def with_means(batch: Batch, names: Sequence[str], constants: Mapping[str, Constants]) -> Batch:
     """The batch with those columns filled. Its `nulls` then mark where they were, for the indicators."""
-    gaps = batch.missing(names)
+    gaps = batch.missing(name for name in names if name in batch.values)
     if not gaps:
         return batch
     values, nulls = dict(batch.values), dict(batch.nulls)

@@ -15,14 +15,16 @@ import numpy as np
 from ..block import Block, Layout, Sparse, Storage
 from ..display import quote
 from ..errors import DataError, OptionError
-from ..sources import Batch, File, Reading, Request, Source
+from ..sources import Batch, Categories, File, Reading, Request, Source
 from ..sources.arrays import array_source, as_matrix, frame_names, is_sparse, with_columns
 from ..sources.columns import NUMBER
 from ..sources.frames import is_a, require_same_order
 from ..sources.timeline import NO_TIMELINE, Timeline
-from ..table import Names
+from ..table import Names, unused_name
 from .design import Design, SolePredictor, Term, rows_per_batch
 from .expressions import require_finite
+from .named import NamedDesign
+from .terms import Formula
 
 OTHER_ARRAYS = ("y", "weights", "frequencies", "where")  # a column of X cannot be reached by one of these names
 
@@ -31,6 +33,7 @@ class MatrixDesign(Design):
     """Its batches hold the matrix as "X" and the response as "y". If that is a matrix, `of_y` picks its columns."""
 
     shows_faults = True
+    reads_tables = False
     _unneeded: np.ndarray | None = None  # by column of X, for a prediction
 
     def __init__(
@@ -195,6 +198,19 @@ class MatrixDesign(Design):
         design = copy(self)
         design._unneeded = None if unneeded is None else unneeded[self.layout.intercept :]
         return design
+
+    @cached_property
+    def as_formula(self) -> NamedDesign:
+        response = unused_name("y", self._predictors)
+        formula = Formula.of(f"{response} ~ {int(self.layout.intercept)} + .", self._predictors)
+        return NamedDesign(formula, dict.fromkeys([response, *self._predictors], Reading(NUMBER)), {}, {})
+
+    def as_table(self, batch: Batch, labels: Sequence[str] = ()) -> Batch:
+        matrix = batch.values["X"]
+        columns = dict(zip(self._predictors, (matrix if isinstance(matrix, np.ndarray) else matrix.toarray()).T))
+        index = Names(self._predictors, noun="column")
+        groups = {name: Categories.of(columns[self._predictors[index.position(name)]]) for name in labels}
+        return replace(batch, values=batch.values | columns, labels=batch.labels | groups)
 
     @property
     def sole_predictor(self) -> SolePredictor | None:

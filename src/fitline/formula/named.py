@@ -162,7 +162,7 @@ class NamedDesign(Design):
         checked: bool = True,
         skip_unseen: bool = False,
     ) -> Block:
-        return BlockMaker(self, self._evaluator(batch, keep, precise, checked), skip_unseen).block(response)
+        return BlockMaker(self, self.evaluator(batch, keep, precise, checked), skip_unseen).block(response)
 
     def for_prediction(self, unneeded: np.ndarray | None = None, *, average_unseen: bool = False) -> NamedDesign:
         design = copy(self)
@@ -200,6 +200,10 @@ class NamedDesign(Design):
         return [name for name in columns if name in self._filled_numbers and name not in self.formula.indicated]
 
     @property
+    def as_formula(self) -> NamedDesign:
+        return self
+
+    @property
     def has_constants(self) -> bool:
         return bool(self.formula.learners or self.formula.indicated)
 
@@ -212,7 +216,7 @@ class NamedDesign(Design):
         return {factor.label: self.levels[factor.text][0] for factor in contrasted}
 
     def against_baselines(self, batch: Batch, keep: np.ndarray | None) -> Iterator[tuple[np.ndarray, list[int]]]:
-        maker = BlockMaker(self, self._evaluator(batch, keep))
+        maker = BlockMaker(self, self.evaluator(batch, keep))
         for factor in self.formula.factors:
             if factor.text in self.levels and (positions := needing_baseline(factor, self.groups, self.formula)):
                 is_baseline = maker.level_codes(factor) == 0
@@ -246,13 +250,7 @@ class NamedDesign(Design):
     @cached_property
     def response_scale(self) -> ResponseScale | None:
         (response,) = self.formula.responses
-        if response.kind == "name":
-            return None
-        transform = transform_of(response)
-        if not isinstance(transform, Logarithm):
-            return ResponseScale()
-        logarithm, original = transform.of_shifted(response.parts[0])
-        return ResponseScale(logarithm, original.label)
+        return _scale(response)
 
     @property
     def sole_predictor(self) -> SolePredictor | None:
@@ -282,7 +280,7 @@ class NamedDesign(Design):
         (factor,) = self.formula.factors
 
         def codes(batch: Batch, keep: np.ndarray | None) -> np.ndarray:
-            return BlockMaker(self, self._evaluator(batch, keep)).level_codes(factor)
+            return BlockMaker(self, self.evaluator(batch, keep)).level_codes(factor)
 
         return SoleCategory(factor.label, self.levels[factor.text], codes)
 
@@ -306,6 +304,9 @@ class NamedDesign(Design):
     def levels_of(self, term: Term) -> Sequence[str] | None:
         text, *others = term.factors
         return None if others else self.levels.get(text)
+
+    def scale_of(self, term: Term) -> ResponseScale | None:
+        return _scale(next(factor for factor in self.formula.factors if factor.text in term.factors))
 
     def step_of(self, term: Term) -> Step:
         (factor,) = (factor for factor in self.formula.factors if factor.text in term.factors)
@@ -336,9 +337,19 @@ class NamedDesign(Design):
             is_category = len(widest.categories) == len(widest.coding)
             require_width(columns, most, f", most of them from {label}", category=label if is_category else None)
 
-    def _evaluator(
+    def evaluator(
         self, batch: Batch, keep: np.ndarray | None, precise: bool = False, checked: bool = True
     ) -> Evaluator:
         if self.formula.fills:
             batch = with_means(batch, self._filled_numbers, self.constants)
         return Evaluator(batch, self.constants, keep, precise=precise, checked=checked)
+
+
+def _scale(node: Node) -> ResponseScale | None:
+    if node.kind == "name":
+        return None
+    transform = transform_of(node)
+    if not isinstance(transform, Logarithm):
+        return ResponseScale()
+    logarithm, original = transform.of_shifted(node.parts[0])
+    return ResponseScale(logarithm, original.label)

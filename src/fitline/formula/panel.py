@@ -133,6 +133,10 @@ class PanelDesign(Design):
         return self._inner.filled(batch, keep)
 
     @property
+    def as_formula(self) -> NamedDesign:
+        return self._inner
+
+    @property
     def has_constants(self) -> bool:
         return self.whole.has_constants
 
@@ -174,6 +178,9 @@ class PanelDesign(Design):
 
     def levels_of(self, term: Term) -> Sequence[str] | None:
         return self._inner.levels_of(term)
+
+    def scale_of(self, term: Term) -> ResponseScale | None:
+        return self._inner.scale_of(term)
 
     def step_of(self, term: Term) -> Step:
         return self._inner.step_of(term)

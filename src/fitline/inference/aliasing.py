@@ -6,10 +6,11 @@ import numpy as np
 
 from ..display import listing, number
 from ..estimate import Estimate
-from ..extended import rounded
+from ..extended import Numbers, rounded
 from ..formula import Term
 from ..solvers.aliases import identities
 from ..solvers.solution import uncentred
+from .contrasts import centred_weights
 
 _MOST_TERMS = 8
 _NEAR_IDENTITY = 1e8  # a variance inflation
@@ -47,6 +48,32 @@ class Aliasing:
         changes = changes[:, changes.any(axis=0)]
         basis, singular_values, _ = np.linalg.svd(changes / np.linalg.norm(changes, axis=0))
         return basis[:, np.count_nonzero(singular_values > 1e-8) :].T @ weights
+
+    def undetermined(self, weights: Numbers, *, hold_effects: bool = False) -> np.ndarray:
+        """For each row of L, whether Lβ would be different had other terms been left out.
+
+        A baseline that the formula names is no such choice: its term is measured against it. With
+        `hold_effects`, the rows are less their identities' effects, as `Effects.applied` leaves them.
+        """
+        estimate, layout = self._estimate, self._estimate.design.layout
+        chosen = [which for which in range(len(self.positions)) if not self.baseline_term(which)]
+        if not chosen:
+            return np.zeros(len(weights), bool)
+        # Among the centred columns, where an offset cannot hide a change.
+        directions = rounded(estimate.solution.dependencies).T[chosen]
+        is_involved = self._weights[chosen] != 0
+        is_involved[:, : layout.intercept] = True
+        directions = np.where(is_involved, directions, 0.0)
+        centred, tolerances = rounded(centred_weights(estimate, weights)), layout.identity_tolerances[layout.columns]
+        noise = 1e-8 * np.abs(centred) + tolerances * np.abs(rounded(weights))
+        if layout.intercept:  # the identities hold at the means only as closely as on any row
+            spreads = np.sqrt(estimate.moments.all_gross_squares() / estimate.moments.weight)[layout.columns]
+            noise = noise + np.abs(centred[:, :1]) * (1e-9 + tolerances) * spreads
+        allowed = noise @ np.abs(directions).T
+        if hold_effects and (effects := estimate.effects):
+            sizes = sum(np.abs(table[used]).max(axis=0) for table, used in zip(effects.of_identities, effects.are_used))
+            allowed += 1e-8 * np.take(sizes, chosen) + np.abs(directions) @ (tolerances * np.abs(effects.shift[1:-1]))
+        return (np.abs(centred @ directions.T) > allowed).any(axis=1)
 
     def identity(self, which: int) -> str:
         """Such as "total = a + b"."""

@@ -1,9 +1,10 @@
-"""The table of coefficients."""
+"""Tables of estimates with their t tests and intervals: of the coefficients, or of anything made from them."""
 
 import math
 
 import numpy as np
 
+from ..advice import option
 from ..estimate import Estimate
 from ..limits import require_between
 from ..table import Table
@@ -30,24 +31,28 @@ def t_tests(estimates: np.ndarray, errors: np.ndarray, df: float | np.ndarray) -
     return t, t_p_value(t, df)
 
 
+def estimate_columns(
+    estimate: Estimate, values: np.ndarray, errors: np.ndarray | None, level: float
+) -> dict[str, np.ndarray]:
+    """The six that every table of estimates has."""
+    require_between(option("level"), level, 0, 1)
+    covariance = estimate.covariance
+    if errors is None or covariance is None:
+        errors, t, p, margin = np.full((4, len(values)), np.nan)
+    else:
+        t, p = t_tests(values, errors, covariance.df)
+        margin = errors * t_critical(level, covariance.df)
+    return {
+        "estimate": values.copy(),
+        "std_error": np.array(errors),
+        "t": t,
+        "p": p,
+        "ci_low": values - margin,
+        "ci_high": values + margin,
+    }
+
+
 def coefficient_table(estimate: Estimate, errors: np.ndarray | None, level: float) -> Table:
     """`errors` is what `std_errors` gave."""
-    require_between("level", level, 0, 1)
-    estimates, covariance = estimate.solution.estimates, estimate.covariance
-    if errors is None or covariance is None:
-        errors, t, p, margin = np.full((4, len(estimates)), np.nan)
-    else:
-        t, p = t_tests(estimates, errors, covariance.df)
-        margin = errors * t_critical(level, covariance.df)
-    return Table(
-        {
-            "term": np.array(estimate.design.names, dtype=object),
-            "estimate": estimates.copy(),
-            "std_error": np.array(errors),
-            "t": t,
-            "p": p,
-            "ci_low": estimates - margin,
-            "ci_high": estimates + margin,
-        },
-        notes=estimate.warnings,
-    )
+    columns = estimate_columns(estimate, estimate.solution.estimates, errors, level)
+    return Table({"term": np.array(estimate.design.names, dtype=object)} | columns, notes=estimate.warnings)

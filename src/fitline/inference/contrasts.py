@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..estimate import Covariance, Estimate, Sandwich
-from ..extended import Numbers, rounded
+from ..extended import Extended, Numbers, extend, like, rounded
 from ..solvers.problem import Problem
-from ..solvers.solution import uncentred
+from ..solvers.solution import column_shifts, uncentred
 from ..threads.products import matrix_product
 from .distributions import f_p_value
 
@@ -39,15 +39,13 @@ class Contrast:
     is_orthonormal: bool = False  # whether the rows of the loadings are
 
     @classmethod
-    def of(cls, estimate: Estimate, weights: np.ndarray, constants: np.ndarray | float = 0.0) -> Contrast:
-        """`weights` is L, with a column for each coefficient. Those of aliased terms must be 0."""
-        layout, solution = estimate.design.layout, estimate.solution
-        coefficients = uncentred(layout, solution.shift, solution.centred, solution.shift[layout.target])
-        return cls(
-            values=rounded(weights @ coefficients + constants),
-            loadings=rounded(weights @ _coefficient_loadings(estimate)),
-            covariance=estimate.require_covariance("tests"),
-        )
+    def of(cls, estimate: Estimate, weights: Numbers, constants: Numbers = 0.0) -> Contrast:
+        """`weights` is L, with a column for each coefficient. An aliased term counts as 0."""
+        covariance, solution = estimate.require_covariance("tests"), estimate.solution
+        assert solution.factor is not None
+        centred = like(solution.factor, centred_weights(estimate, weights))
+        loadings = rounded(centred @ solution.factor)[:, ~solution.aliased]
+        return cls(combined(estimate, weights, constants), loadings, covariance)
 
     @classmethod
     def of_coefficients(cls, estimate: Estimate) -> Contrast:
@@ -132,6 +130,23 @@ class Contrast:
 
     def _times_meat(self, loadings: np.ndarray) -> np.ndarray:
         return matrix_product(loadings, self.covariance.sandwich.meat) if self.covariance.sandwich else loadings
+
+
+def centred_weights(estimate: Estimate, weights: Numbers) -> Extended:
+    """L for the centred coefficients, which do not cancel where the columns are far from 0."""
+    layout, weights = estimate.design.layout, extend(weights)
+    if not layout.intercept:
+        return weights
+    return weights - weights[:, :1] * column_shifts(layout, estimate.solution.shift)
+
+
+def combined(estimate: Estimate, weights: Numbers, constants: Numbers = 0.0) -> np.ndarray:
+    """Lβ + c, which even an estimate with no errors has."""
+    layout, solution = estimate.design.layout, estimate.solution
+    values = centred_weights(estimate, weights) @ solution.centred + constants
+    if layout.intercept:
+        values = values + extend(weights)[:, 0] * solution.shift[layout.target]
+    return rounded(values)
 
 
 def lacks_robust_variance(*, classical: np.ndarray, robust: np.ndarray, along_undefined: np.ndarray) -> np.ndarray:

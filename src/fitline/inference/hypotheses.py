@@ -1,8 +1,6 @@
 """F tests of linear hypotheses written in term names."""
 
 import math
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,10 +10,9 @@ from .. import limits
 from ..display import number, p_value, printable, quote
 from ..errors import FitlineError, FormulaError
 from ..estimate import Estimate
-from ..formula import Design
 from ..formula.syntax import Node, parse_equations
-from ..table import Names, factor_names
 from .contrasts import Contrast
+from .term_text import TermText
 
 
 @dataclass(frozen=True)
@@ -79,20 +76,14 @@ class _Hypothesis:
     """
 
     def __init__(self, text: str, estimate: Estimate) -> None:
-        if not isinstance(text, str) or len(text) > limits.FORMULA_LENGTH:
-            raise FormulaError(
-                f'A hypothesis is text such as "rooms = 0", of up to {limits.FORMULA_LENGTH:,} characters.'
-            )
+        self._terms = TermText(text, estimate.design, example='A hypothesis is text such as "rooms = 0"')
         self._text, self._names, self._aliased = text, estimate.design.names, estimate.solution.aliased
-        self._positions = _positions_by_name(estimate.design)
-        self._index = Names(self._positions)
-        self._name_of: dict[str, str] = {}  # by stand-in
 
     def restrictions(self) -> np.ndarray:
         """A form for each equation, with everything on the left."""
         parts: list[np.ndarray] = []
         with np.errstate(all="ignore"):
-            for sides in parse_equations(self._with_stand_ins()):
+            for sides in parse_equations(self._terms.parsable):
                 forms = [self._form(side) for side in sides]
                 if len(forms) > 2 and not forms[-1][:, :-1].any():  # in a = b = 0, each is compared with the number
                     parts += [self._combined(form, "-", forms[-1]) for form in forms[:-1]]
@@ -105,19 +96,6 @@ class _Hypothesis:
             raise FormulaError(f"The numbers in {quote(self._text)} are too large.")
         return rows
 
-    def _with_stand_ins(self) -> str:
-        """A level is free text, which the grammar cannot read. So each name that holds one is swapped for a word."""
-        text, unspaced = self._text, self._text.replace(" ", "")
-        whole_and_parts = {part for name in self._names if "[" in name for part in (name, *factor_names(name))}
-        for name in sorted((name for name in whole_and_parts if "[" in name), key=lambda name: (-len(name), name)):
-            if name[name.rindex("[") :].replace(" ", "") in unspaced:
-                stand_in = f"term_{len(self._name_of)}_"
-                self._name_of[stand_in] = name
-                text = re.sub(_any_spelling_of(name), stand_in, text)
-        if "[" in re.sub("`[^`]*`", "", text) and (unknown := re.search(r"[^\s=,+*-]*\[[^\]]*\]?", text)):
-            self._index.position(unknown[0])  # refuses it, and offers the nearest name
-        return text
-
     def _form(self, node: Node) -> np.ndarray:
         if node.kind == "negation":
             return -self._form(node.parts[0])
@@ -128,8 +106,7 @@ class _Hypothesis:
             return form
         if node.kind == "number":
             return np.eye(1, len(self._names) + 1, len(self._names)) * node.value
-        name = re.sub(r"term_\d+_", lambda match: self._name_of.get(match[0], match[0]), node.label)
-        positions = list(self._positions.values())[self._index.position(name)]
+        positions = self._terms.positions(node)
         estimated = [position for position in positions if not self._aliased[position]] or positions
         form = np.zeros((len(estimated), len(self._names) + 1))
         form[np.arange(len(estimated)), estimated] = 1
@@ -153,22 +130,3 @@ class _Hypothesis:
         if symbol == "/" and right_is_number and right[0, -1]:
             return left / right[0, -1]
         raise FormulaError(f"{quote(self._text)} is not linear. Multiply or divide terms only by numbers other than 0.")
-
-
-def _positions_by_name(design: Design) -> dict[str, Sequence[int]]:
-    """Each coefficient; and each term, with or without any C(...) around its columns, for all of its coefficients."""
-    found: dict[str, Sequence[int]] = {name: [position] for position, name in enumerate(design.names)}
-    terms = [term for term in design.terms if term.positions]
-    for term in terms:
-        found.setdefault(term.label, term.positions)
-    for term in terms:
-        found.setdefault(re.sub(r"\bC\(([^(),]+)(,[^()]*)?\)", r"\1", term.label), term.positions)
-    return found
-
-
-def _any_spelling_of(name: str) -> str:
-    """A pattern that allows any spaces and backticks, and ** for ^."""
-    characters = [
-        r"(?:\^|\*\*)" if character == "^" else re.escape(character) for character in name if character not in " `"
-    ]
-    return r"(?<![\w.])`?" + r"\s*`?".join(characters) + "`?"

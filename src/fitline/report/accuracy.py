@@ -32,16 +32,16 @@ def accuracy(projection: Projection, observations: Observations) -> list[str]:
     found.append(f"{subject} typically miss by about {number(miss)} ({source}).")
     if statistics.within_r_squared is not None and estimate.rank:
         found.append(
-            f"The predictors account for {statistics.within_r_squared:.1%} of the variation in {response} that the "
-            "absorbed effects leave (within R²)."
+            f"The predictors account for {statistics.within_r_squared:.1%} of the variation in {design.target} that "
+            "the absorbed effects leave (within R²)."
         )
     if statistics.r_squared is not None and statistics.r_squared >= 0 and design.layout.intercept and estimate.rank > 1:
         alone = ""
-        if not estimate.selection.has_precision_weights:
+        if not (estimate.selection.has_precision_weights or design.offsets):
             alone = f" The mean alone would miss by {number(math.sqrt(total_squares(estimate) / (statistics.n - 1)))}."
         share = min(statistics.r_squared, 0.999)
         amount = f"{'over ' if statistics.r_squared > share else ''}{share:.1%}"
-        found.append(f"The model accounts for {amount} of the variation in {response} (R²).{alone}")
+        found.append(f"The model accounts for {amount} of the variation in {design.target} (R²).{alone}")
     return found
 
 

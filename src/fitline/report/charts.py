@@ -12,13 +12,12 @@ from ..inference.prediction import Predictor
 from ..inference.projection import Projection
 from ..rows.observations import Observations
 from . import words
-from .drawing import RED, AnyChart, axis, guide, layer, styled, titled
+from .drawing import MILLISECONDS_A_DAY, RED, AnyChart, axis, guide, layer, styled, titled
 from .history import history_charts
 from .levels import by_level
 from .points import Points, grid_counts, sample_points
 from .scatter import Detail, flag_caption, scatter
 
-_MILLISECONDS_A_DAY = 86_400_000  # charts take dates in milliseconds
 _CELLS_ACROSS, _CELLS_UP = 70, 46
 _BAND_OPACITY = {"confidence": 0.25, "prediction": 0.09}
 _CAPTIONS = {
@@ -45,6 +44,8 @@ def plot(projection: Projection, observations: Observations) -> AnyChart:
         grid = Grid(x_edges, y_edges, grid_counts(projection, observations, across, x_edges, y_edges))
     chart = fit_chart(projection, points, grid=grid)
     if others := history_charts(projection.estimate):
+        for part in (chart, *others):
+            part.usermeta = alt.Undefined  # only a whole chart may have it
         chart = alt.vconcat(chart, *others, spacing=30).resolve_scale(color="independent")
     return styled(chart)
 
@@ -59,7 +60,7 @@ def fit_chart(projection: Projection, points: Points, *, grid: Grid | None = Non
         Detail(f"Fitted {design.response}", points["fitted"]),
     )
     if along:
-        values, unit = points["x"], _MILLISECONDS_A_DAY if along.is_date else 1
+        values, unit = points["x"], MILLISECONDS_A_DAY if along.is_date else 1
         x, y = axis(alt.X, "x", along.label, dates=along.is_date), axis(alt.Y, "y", design.response)
         across = Detail(along.label, _dates(values), "text") if along.is_date else Detail(along.label, values, ".12~g")
         details = [across, observed, fitted]
@@ -128,5 +129,5 @@ def _curve(projection: Projection, along: SolePredictor, values: np.ndarray) -> 
 
 
 def _dates(days: np.ndarray) -> np.ndarray:
-    moments = np.rint(days * _MILLISECONDS_A_DAY).astype("datetime64[ms]")
+    moments = np.rint(days * MILLISECONDS_A_DAY).astype("datetime64[ms]")
     return np.char.replace(np.datetime_as_string(moments, unit="auto"), "T", " ").astype(object)

@@ -6,10 +6,12 @@ import numpy as np
 
 from ..diagnostics import influential
 from ..diagnostics.check import check
+from ..estimate import Estimate
+from ..fitted_rows import fitted_rows, rows_to_check
 from ..inference.instruments import instrument_tests
 from ..inference.projection import Projection
+from ..marginal.settings import Variable
 from ..output import require_output
-from ..rows.observations import Observations
 from ..table import Table
 from . import residuals, words
 from .accuracy import accuracy
@@ -17,16 +19,19 @@ from .charts import fit_chart
 from .coefficients import coefficient_chart
 from .drawing import AnyChart, styled
 from .history import history_charts
+from .joint_effects import JointEffect, joint_effects
 from .meanings import Meanings
 from .pages import render_with_charts, write_text
 from .points import Points, sample_points
+from .strength import strengths
 from .summary import Summary
 
 _MAIN_EFFECTS = 3
 
 
-def write_report(projection: Projection, observations: Observations, coefficients: Table, path: Any) -> None:
+def write_report(projection: Projection, data: Any, coefficients: Table, path: Any) -> None:
     estimate = projection.estimate
+    observations = rows_to_check(estimate, data) if estimate.is_least_squares else fitted_rows(estimate, data)
     inputs = [*observations.source.paths, *estimate.inputs]
     require_output(path, inputs)
     observations, can_check = observations.numbered(), estimate.is_least_squares
@@ -42,18 +47,22 @@ def write_report(projection: Projection, observations: Observations, coefficient
     charts, meanings = _charts(projection, points), Meanings(estimate, coefficients)
     if chart := coefficient_chart(estimate, coefficients, meanings):
         charts["coefficients"] = chart
+    joint = joint_effects(projection, data, meanings)
+    curves = {f"curve{index}": each.chart for index, each in enumerate(joint) if each.chart}
+    effects = _by_strength(estimate, meanings, joint)
 
     summary = Summary.of(estimate, coefficients)
     notes = words.notes(estimate)[len(summary.warnings) :]
     page = render_with_charts(
         "report.html",
-        {name: styled(chart) for name, chart in charts.items()},
+        {name: styled(chart) for name, chart in (charts | curves).items()},
+        curves=list(curves),
         accuracy=accuracy(projection, observations),
-        effects=list(map(meanings.of_term, meanings.readable[:_MAIN_EFFECTS])) or meanings.of_the_rest(),
-        more_effects=len(estimate.design.terms) > min(len(meanings.readable), _MAIN_EFFECTS) > 0,
+        effects=[each for sentences in effects[:_MAIN_EFFECTS] for each in sentences] or meanings.of_the_rest(),
+        more_effects=bool(effects) and len(Variable.all_of(estimate)) > len(effects[:_MAIN_EFFECTS]),
         notes=notes,
         summary=summary._replace(notes=[note for note in summary.notes if note not in notes]),
-        meanings=meanings.sentences(),
+        meanings=meanings.sentences([each for effect in joint for each in effect.sentences]),
         has_instruments=instrument_tests(estimate) is not None,
         findings=findings,
         unchecked=None if can_check else estimate.estimator.limitation(estimate),
@@ -61,6 +70,14 @@ def write_report(projection: Projection, observations: Observations, coefficient
         used=estimate.tally.rows,
     )
     write_text(page, path, inputs)
+
+
+def _by_strength(estimate: Estimate, meanings: Meanings, joint: list[JointEffect]) -> list[list[str]]:
+    """The sentences about each column."""
+    strength = strengths(estimate)
+    effects = [(strength[term.positions].max(), [meanings.of_term(term)]) for term in meanings.readable[:_MAIN_EFFECTS]]
+    effects += [(each.strength, each.sentences) for each in joint if each.sentences]
+    return [sentences for _, sentences in sorted(effects, key=lambda effect: -effect[0])]
 
 
 def _charts(projection: Projection, points: Points) -> dict[str, AnyChart]:

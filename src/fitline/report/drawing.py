@@ -16,6 +16,7 @@ AnyChart: TypeAlias = alt.Chart | alt.LayerChart | alt.FacetChart | alt.VConcatC
 Channel = TypeVar("Channel", alt.X, alt.Y)
 
 BLUE, RED, GREY, AMBER = "#2f6690", "#d1495b", "#6b7280", "#b45309"  # page.css has their dark versions
+MILLISECONDS_A_DAY = 86_400_000  # charts take dates in milliseconds
 WIDTH, HEIGHT = 520, 340
 # How many characters fit on a line, even on a phone.
 _AXIS_TITLE, _ROW_LABEL = 34, 24

@@ -52,13 +52,17 @@ def strips(category: SoleCategory, points: Points, across: Detail) -> tuple[AnyC
     shown = _shown(category, points)
     strip_of_level = np.full(len(category.levels), np.nan)
     strip_of_level[shown] = np.arange(len(shown))
-    jitter = (scramble(points["row"], 1) % np.uint64(1000)).astype(float) / 1000 - 0.5  # so that equal values show
     y, height = named_rows([category.levels[level] for level in shown], max(_STEP, min(240 // len(shown), 60)))
     names = Detail(category.label, np.array(category.levels, object)[points["level"]], "text")
-    up = np.round(strip_of_level[points["level"]] + 0.6 * jitter, 3)
+    up = np.round(strip_of_level[points["level"]] + 0.6 * jitter(points), 3)
     marks = scatter(points, across.values, up, (axis(alt.X, "x", across.title), y), [names, across])
     hidden = len(category.levels) - len(shown)
     return marks, height, f"Left out: the {hidden:,} levels with the fewest rows." if hidden else ""
+
+
+def jitter(points: Points) -> np.ndarray:
+    """From -0.5 to 0.5, so that equal values show."""
+    return (scramble(points["row"], 1) % np.uint64(1000)).astype(float) / 1000 - 0.5
 
 
 def _shown(category: SoleCategory, points: Points) -> np.ndarray:

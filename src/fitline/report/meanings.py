@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..advice import spelt
 from ..display import counted, listing, number, quote
 from ..estimate import Estimate
 from ..formula import Term
@@ -29,7 +30,7 @@ class Meanings:
         self.entangled: list[Term] = []
         self.arbitrary: list[Term] = []
         self.dropped: list[Term] = []  # by a penalty
-        uses = Counter(column for term in self._design.terms for column in term.columns)
+        uses = Counter(column for term in (*self._design.terms, *self._design.offsets) for column in term.columns)
         for term in self._design.terms:
             values = self._estimates[term.positions]
             stands_alone = len(term.factors) == 1 and all(uses[column] == 1 for column in term.columns)
@@ -46,13 +47,14 @@ class Meanings:
         strength = strengths(estimate)
         self.readable.sort(key=lambda term: -strength[term.positions].max())
 
-    def sentences(self) -> list[str]:
+    def sentences(self, joint: Sequence[str] = ()) -> list[str]:
+        """`joint` are those about the columns of the terms that cannot be read alone."""
         found = [self.of_term(term) for term in self.readable[:_MOST_EXPLAINED]]
         if weaker := self.readable[_MOST_EXPLAINED:]:
             found.append(
                 f"The strongest come first. Left out: {counted(len(weaker), 'weaker term')}, {_labels(weaker)}."
             )
-        found += self.of_the_rest()
+        found += [*joint, *self.of_the_rest()]
         if self._design.layout.intercept and not self._is_arbitrary[0]:
             found.append(self._of_intercept())
         return found
@@ -67,7 +69,7 @@ class Meanings:
         if self.entangled:
             found.append(
                 f"The coefficients of {_labels(self.entangled)} work together, so none can be read alone. "
-                "Compare predictions instead."
+                f"See what a column does with {spelt(python='means and slopes', command='fitline effects')}."
             )
         against_baseline = [term for term in self.arbitrary if term in self._with_baselines]
         if against_baseline:
@@ -83,8 +85,8 @@ class Meanings:
 
     def _of_number(self, term: Term) -> str:
         step, (position,) = self._design.step_of(term), term.positions
-        change = f"{self._change(self._estimates[position] * step.size)} on average"
-        return f"Where {step.phrase}, {self._subject} is {change}{self._interval(position, step.size)}{self._proviso}."
+        change = f"{self.change(self._estimates[position] * step.size)} on average"
+        return f"Where {step.phrase}, {self.subject} is {change}{self._interval(position, step.size)}{self.proviso}."
 
     def _of_category(self, term: Term, levels: Sequence[str]) -> str:
         values = self._estimates[term.positions]
@@ -93,16 +95,15 @@ class Meanings:
         baseline, *others = levels
         extremes = dict.fromkeys([int(np.nanargmax(values)), int(np.nanargmin(values))])
         changes = listing(
-            f"{self._change(values[i])} for {quote(others[i])}{self._interval(term.positions[i], 1.0)}"
-            for i in extremes
+            f"{self.change(values[i])} for {quote(others[i])}{self._interval(term.positions[i], 1.0)}" for i in extremes
         )
-        sentence = f"Compared with {term.label} {quote(baseline)}, {self._subject} is {changes}{self._proviso}."
+        sentence = f"Compared with {term.label} {quote(baseline)}, {self.subject} is {changes}{self.proviso}."
         return f"{sentence} The other levels lie between." if len(values) > 2 else sentence
 
     def _of_intercept(self) -> str:
         design, value = self._design, number(self._estimates[0])
         if len(self._estimates) == 1:
-            return f"The intercept, {value}, is the fitted {design.response} of every row."
+            return f"The intercept, {value}, is the fitted {design.target} of every row."
         conditions = []
         if sum(len(term.positions) for term in design.layout.categories) < len(self._estimates) - 1:
             numbers = f"{design.names[1]} is 0" if len(self._estimates) == 2 else "every numeric term is 0"
@@ -110,19 +111,22 @@ class Meanings:
         ending = ", which may be far from any row." if conditions else "."
         if design.baselines():
             conditions.append("each category is at its baseline")
-        return f"The intercept, {value}, is the fitted {design.response} where {' and '.join(conditions)}{ending}"
+        return f"The intercept, {value}, is the fitted {design.target} where {' and '.join(conditions)}{ending}"
 
     def _interval(self, position: int, step: float) -> str:
         if self._coefficients is None or not self._coefficients["std_error"][position] > 0:
             return ""
-        low, high = (self._coefficients[name][position] * step for name in ("ci_low", "ci_high"))
+        return self.interval(*(self._coefficients[name][position] * step for name in ("ci_low", "ci_high")))
+
+    def interval(self, low: float, high: float) -> str:
+        """Of a change in the response."""
         if low < 0 < high:
-            return f" (95% interval {self._change(low)} to {self._change(high)}, so the direction is uncertain)"
+            return f" (95% interval {self.change(low)} to {self.change(high)}, so the direction is uncertain)"
         nearer, further = sorted([low, high], key=abs)
         return f" (95% interval {self._size(nearer)} to {self._size(further)})"
 
     @property
-    def _proviso(self) -> str:
+    def proviso(self) -> str:
         fixed = ["the other predictors"] if len(self._design.terms) > 1 else []
         fixed += [":".join(columns) for columns in self._design.absorbed]
         return f", with {listing(fixed)} unchanged" if fixed else ""
@@ -134,7 +138,7 @@ class Meanings:
         return logarithm is not None and logarithm.ln_base == 1 and not logarithm.offset
 
     @property
-    def _subject(self) -> str:
+    def subject(self) -> str:
         scale = self._design.response_scale
         return scale.original if scale and self._in_percent else self._design.response
 
@@ -143,7 +147,7 @@ class Meanings:
             return f"{number(abs(math.expm1(min(amount, 700))) * 100, 3)}%"
         return number(abs(amount), 4)
 
-    def _change(self, amount: float) -> str:
+    def change(self, amount: float) -> str:
         return f"{self._size(amount)} {'lower' if amount < 0 else 'higher'}" if amount else "the same"
 
 

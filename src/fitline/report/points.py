@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -13,6 +14,7 @@ from ..inference.projection import Projection
 from ..rows.folds import scramble
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
+from ..sources import Batch
 from ..table import joined
 
 # By name: `row`, `observed`, `fitted`, `residual` and `weight`; `x` or `level` if there is a sole predictor or
@@ -44,11 +46,23 @@ class RandomSample:
         return RandomSample(_thinned(dict(joined([self.points, other.points]))))
 
 
-def sample_points(projection: Projection, observations: Observations, *, with_influence: bool = False) -> Points:
-    """Every row if there are few. `sampled` is False for a row that is there only for being extreme."""
+def sample_points(
+    projection: Projection,
+    observations: Observations,
+    *,
+    with_influence: bool = False,
+    describe: Callable[[Batch], Points] | None = None,
+) -> Points:
+    """Every row if there are few. `sampled` is False for a row that is there only for being extreme.
+
+    `describe` gives more columns, for a batch of the rows chosen.
+    """
 
     def sample(chunk: Chunk) -> RandomSample:
-        return RandomSample.of(_points(projection, chunk, with_influence))
+        points = RandomSample.of(_points(projection, chunk, with_influence)).points
+        if describe:
+            points |= describe(chunk.batch.take(points["row"] - chunk.batch.start))
+        return RandomSample(points)
 
     observations = observations.numbered()
     if with_influence:

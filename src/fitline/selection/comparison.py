@@ -51,6 +51,8 @@ def comparison_table(candidates: Candidates) -> Table:
     criteria, tests, notes = [], [], []
     for position, (estimate, rows, scale) in enumerate(zip(estimates, candidates.observations, scales)):
         criteria.append(_Criteria() if is_apart[position] else _criteria(estimate, rows, scale))
+        if estimate.design.offsets and len({each.design.target for each in estimates}) > 1:
+            criteria[-1] = criteria[-1]._replace(adj_r_squared=None)  # it is of the response less the offsets
         tests.append(_nested_test(estimate, estimates, rows, candidates.errors))
         sentences = [*estimate.estimator.warnings(estimate), *validations[position].notes]
         if scale.back_transform:
@@ -103,7 +105,7 @@ def _nested_test(
         return _NestedTest()
     for number, smaller in sorted(enumerate(estimates, start=1), key=lambda pair: -pair[1].rank):
         is_comparable = (
-            smaller.is_least_squares and not smaller.effects and smaller.design.response == larger.design.response
+            smaller.is_least_squares and not smaller.effects and smaller.design.target == larger.design.target
         )
         if is_comparable and smaller.rank < larger.rank and _nests(smaller, larger, observations):
             df = larger.rank - smaller.rank

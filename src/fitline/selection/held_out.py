@@ -18,7 +18,7 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def of(cls, predictor: Predictor, batch: Batch) -> HeldOut:
-        design = predictor.estimate.design
+        design = predictor.design
         residuals = predictor.batch_residuals(batch)  # it refuses a response that is not finite
         with np.errstate(all="ignore"):
             observed = design.block(batch, None, checked=False, skip_unseen=True).observed

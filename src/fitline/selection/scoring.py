@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,13 +14,13 @@ from ..advice import option, spelt
 from ..display import counted, listing, number, printable, wrapped
 from ..errors import DataError, OptionError
 from ..estimate import Estimate
-from ..formula.matrix import OTHER_ARRAYS
+from ..fitted_rows import columns_present
 from ..inference.prediction import Predictor
 from ..inference.projection import Projection
 from ..rows.observations import reduce_batches
 from ..rows.selection import RowSelection
 from ..rows.weights import Weights
-from ..sources import Batch, Source, open_table
+from ..sources import Batch, Source
 from .held_out import HeldOut, rows_kept
 from .scores import Scores
 
@@ -79,7 +78,7 @@ class ErrorSums(NamedTuple):
         observed, errors = HeldOut.of(predictor, batch)
         scores = Scores.of_rows(observed, errors, weights, frequencies=selection.has_frequencies)
 
-        gaps = predictor.estimate.design.missing(batch, response=True) if scores.unscored.any() else {}
+        gaps = predictor.design.missing(batch, response=True) if scores.unscored.any() else {}
         missing = Counter({name: int(scores.unscored[rows].sum()) for name, rows in gaps.items()})
         incomplete = scores.unscored[np.unique(np.concatenate(list(gaps.values())))].sum() if gaps else 0
         return cls(
@@ -152,22 +151,11 @@ def _open(predictor: Predictor, data: Any) -> tuple[Source, Weights | None]:
     """The rows, and the fit's weights if the data have what those are made from."""
     estimate = predictor.estimate
     weights = estimate.selection.weights
-    opened = partial(estimate.design.open, data, estimate.options, response=True, timeline=predictor.timeline)
-    if weights is None:
-        return opened(), None
-    try:
-        return opened(values=weights.columns), weights
-    except (DataError, OptionError):
-        unweighted = opened(values=predictor.weight_columns)  # a back-transformed prediction cannot do without them
-        if _has_columns(data, predictor.timeline.in_data(weights.columns), estimate):
-            raise
-        return unweighted, None
-
-
-def _has_columns(data: Any, names: Sequence[str], estimate: Estimate) -> bool:
-    if isinstance(data, tuple):  # X, y and any weights
-        return len(data) > 2 or set(names).isdisjoint(OTHER_ARRAYS)
-    return all(map(open_table(data, names, estimate.options).parts[0].matches, names))
+    if weights and not columns_present(estimate, data)(weights.columns):
+        weights = None
+    values = weights.columns if weights else predictor.weight_columns  # a back-transformed prediction needs them
+    source = predictor.design.open(data, estimate.options, response=True, values=values, timeline=predictor.timeline)
+    return source, weights
 
 
 def _on_scale(estimate: Estimate, back_transform: bool) -> list[str]:

@@ -37,7 +37,7 @@ def scores_without_refits(
     leaks = design.span_depends_on_constants if estimator.is_equivariant else design.has_constants
     if scheme.folds and estimator.fits_from_moments and not leaks:
         fits = _FoldFits(estimator, observations, scheme.folds)
-        if back_transform:
+        if back_transform or design.offsets:
             return _row_by_row(fits, specification, observations, back_transform)
         return Scores.joined([fits.scores(fold) for fold in scheme.folds.held_out])
     if not scheme.folds and estimator.has_leave_one_out_formula and not leaks:

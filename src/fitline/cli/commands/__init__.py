@@ -8,6 +8,7 @@ import fitline
 
 from .check import check
 from .compare import compare
+from .effects import effects
 from .explain import explain
 from .fit import fit
 from .predict import predict
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, show, table, check, compare, predict, score, explain):
+for command in (fit, show, effects, table, check, compare, predict, score, explain):
     app.command()(command)
 
 

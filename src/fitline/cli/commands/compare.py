@@ -8,6 +8,7 @@ import fitline
 
 from ..options import (
     Files,
+    FillMissing,
     Json,
     Penalties,
     Reading,
@@ -31,6 +32,7 @@ def compare(
     seed: Annotated[int, typer.Option(metavar="N", help="For dealing rows into folds.")] = 0,
     as_json: Json = False,
     selection: Selection,
+    fill_missing: FillMissing = False,
     penalties: Penalties,
     reading: Reading,
 ) -> None:
@@ -46,7 +48,13 @@ def compare(
     elif folds and folds.removeprefix("-").isdecimal():
         scheme = int(folds)
     table = fitline.compare(
-        formulas, reading.file(files), scheme, seed, penalty=penalties.value(), **selection.keywords()
+        formulas,
+        reading.file(files),
+        scheme,
+        seed,
+        penalty=penalties.value(),
+        fill_missing=fill_missing,
+        **selection.keywords(),
     )
     if as_json:
         print_json(table.to_dicts())

@@ -10,6 +10,7 @@ from ...errors import OptionError
 from ..options import (
     Errors,
     Files,
+    FillMissing,
     Formula,
     Json,
     Output,
@@ -35,6 +36,7 @@ def fit(
     plot: Annotated[str | None, flag("PATH", "Draw the fit as .png, .svg, .pdf or .html.")] = None,
     report: Annotated[str | None, flag("PATH", "Write an HTML report with checks and charts.")] = None,
     selection: Selection,
+    fill_missing: FillMissing = False,
     errors: Errors,
     solver: Annotated[str | None, flag("gd|sgd", "Fit by gradient descent, or its stochastic form.")] = None,
     stepping: Stepping,
@@ -61,6 +63,7 @@ def fit(
       fitline fit "price + rooms ~ area" houses.csv --where "area < 4000"
     """
     options: dict[str, Any] = selection.keywords() | {
+        "fill_missing": fill_missing,
         "se": errors.value(),
         "solver": stepping.solver(solver),
         "penalty": penalties.value(stepping.standardize),
@@ -87,10 +90,10 @@ def fit(
         if has_windows:
             options |= {"by": by or (), "min_rows": min_rows, "halflife": _rows_or_span(halflife)}
             table = fitline.fit_rolling(formula, data, _rows_or_span(rolling), **options)
-            print_table(_with_dates_as_text(table) if as_json else table, as_json, output)
+            print_table(table, as_json, output)
         elif by:
             table = fitline.fit_groups(formula, data, by, **options)
-            print_table(_with_dates_as_text(table) if as_json else table, as_json, output)
+            print_table(table, as_json, output)
         elif several and output:
             print_table(fitline.fit_responses(formula, data, **options).coefficients(), as_json, output)
         elif several:
@@ -111,17 +114,6 @@ def _rows_or_span(text: str | None) -> Any:
         with suppress(TypeError, ValueError):
             return number(text)  # type: ignore[arg-type]
     return text
-
-
-def _with_dates_as_text(table: "fitline.Table") -> "fitline.Table":
-    """JSON has no type for dates or durations."""
-    import numpy as np
-
-    columns = {name: table[name] for name in table}
-    for name, values in columns.items():
-        if values.dtype.kind in "Mm":
-            columns[name] = np.where(np.isnat(values), np.array(None), values.astype(str))
-    return fitline.Table(columns, table.notes)
 
 
 def _has_several_responses(formula: str) -> bool:

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Protocol, Self, TypeAlias
 
 import numpy as np
 
+from ...errors import FitlineError
 from ...extended import Numbers
 from ...sources import Categories
 from ..syntax import Node
 
 if TYPE_CHECKING:
+    from ..derivatives import Differentiator
     from ..expressions import Evaluator
 
 # What a call has learnt from the rows: some numbers from each pass. They are saved with the model.
@@ -29,6 +31,7 @@ class Transform:
     stands_alone = False  # whether it is a predictor by itself, and cannot go inside arithmetic
     categorical = False  # whether, as a predictor, it gives `categories` in place of `columns`
     has_numbers = False  # whether a categorical one gives `columns` too, for arithmetic
+    is_step = False  # whether it is level between jumps
     takes_category = False  # whether its argument may be one that stands alone
     takes_learners = True  # whether its argument may have constants that come from the rows
     has_own_gaps = False  # whether it has `needs` or `undefined`
@@ -74,6 +77,10 @@ class Transform:
     def undefined(self, call: Node, evaluator: Evaluator) -> np.ndarray | None:
         """Which rows have all that it needs, and still no value. They count as missing."""
         return None
+
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        """Of its `columns`, for slopes."""
+        raise FitlineError(f"There are no slopes through {call.text}. Compare the means at two values instead.")
 
     # A transform whose constants come from the rows has these.
 

@@ -42,6 +42,10 @@ class Basis(NamedTuple):
             coefficients[2:, :, [0, -1]] = 0
         return Basis(np.array(knots), origins, widths, np.ascontiguousarray(coefficients))
 
+    def derivative(self) -> Basis:
+        powers = np.arange(1, len(self.coefficients))[:, None, None]
+        return self._replace(coefficients=self.coefficients[1:] * powers / self.widths)
+
     def columns(self, x: Numbers) -> np.ndarray:
         """(columns, rows)"""
         result = np.empty((self.coefficients.shape[1], len(x)))

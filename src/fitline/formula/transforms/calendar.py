@@ -24,7 +24,7 @@ _WEEKDAY_OF_DAY_0 = _WEEKDAYS.index("Thursday")
 
 class _OfDate(Transform):
     usage = "one column of dates"
-    counts_as_data = hides_days = True
+    counts_as_data = hides_days = is_step = True
 
     def accepts(self, call: Node) -> bool:
         return len(call.parts) == 1 and call.parts[0].kind == "name"

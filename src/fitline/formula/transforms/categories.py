@@ -17,6 +17,7 @@ from ..syntax import Node
 from .base import Transform, arguments
 
 if TYPE_CHECKING:
+    from ..derivatives import Differentiator
     from ..expressions import Evaluator
 
 
@@ -168,6 +169,13 @@ class Choice(Transform):
         for rows, choice in self._choices(call, evaluator):
             with evaluator.only(rows):
                 values = np.where(rows, rounded(evaluator.numbers(choice)), values)
+        return [values]
+
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        values = np.full(slopes.evaluator.batch.size, np.nan)
+        for rows, choice in self._choices(call, slopes.evaluator):
+            with slopes.evaluator.only(rows):
+                values = np.where(rows, rounded(slopes.of(choice)), values)
         return [values]
 
     def categories(self, call: Node, evaluator: Evaluator) -> Categories:

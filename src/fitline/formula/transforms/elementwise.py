@@ -15,6 +15,7 @@ from ..syntax import Node
 from .base import Transform, arguments
 
 if TYPE_CHECKING:
+    from ..derivatives import Differentiator
     from ..expressions import Evaluator
 
 # A batch may have this column, which is true on the rows whose gaps are to be filled with no indicator and no level.
@@ -26,11 +27,17 @@ class Elementwise(Transform):
     """A NumPy function of one column."""
 
     function: Callable[[np.ndarray], np.ndarray]
+    derivative: Callable[[np.ndarray], np.ndarray] | None = None
     passes_faults_on: bool = False
     counts_as_data = True
 
     def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
         return [self.function(rounded(evaluator.argument(call)))]
+
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        if self.derivative is None:
+            return super().derivatives(call, slopes)
+        return [self.derivative(rounded(slopes.evaluator.argument(call))) * slopes.of(call.parts[0])]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +47,9 @@ class Logarithm(Elementwise):
     ln_base: float = 1.0
     offset: float = 0.0
     passes_faults_on: bool = True
+
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        return [slopes.of(call.parts[0]) / ((rounded(slopes.evaluator.argument(call)) + self.offset) * self.ln_base)]
 
     def undo(self, logs: np.ndarray, variances: np.ndarray | float = 0.0) -> np.ndarray:
         """What they are the logarithms of; or its mean, if they are the means of normal ones with these variances."""
@@ -84,10 +94,14 @@ class Exact(Transform):
     """An operation that rounds nothing, in either precision."""
 
     function: Callable[[Numbers], Numbers]
+    derivative: Callable[[np.ndarray], Numbers]
     keeps_precision = passes_faults_on = True
 
     def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
         return [self.function(evaluator.argument(call))]
+
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        return [self.derivative(rounded(slopes.evaluator.argument(call))) * slopes.of(call.parts[0])]
 
 
 def _logarithm(ln_base: float, values: np.ndarray) -> np.ndarray:
@@ -98,7 +112,7 @@ class IsMissing(Transform):
     """`is.na`, which is a condition."""
 
     usage = "one column"
-    counts_as_data = has_own_gaps = True
+    counts_as_data = is_step = has_own_gaps = True
 
     def accepts(self, call: Node) -> bool:
         return len(call.parts) == 1 and call.parts[0].kind == "name"
@@ -116,7 +130,7 @@ class IsMissing(Transform):
 class Indicator(Transform):
     """1 where a column was filled, and otherwise 0."""
 
-    counts_as_data = hides_days = True
+    counts_as_data = is_step = hides_days = True
 
     def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
         batch = evaluator.batch
@@ -131,6 +145,9 @@ class Offset(Transform):
 
     def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
         return [evaluator.argument(call)]
+
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        return [slopes.of(call.parts[0])]
 
 
 @dataclass(frozen=True)
@@ -150,6 +167,13 @@ class Extreme(Transform):
     def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
         return [reduce(self.of_two, (rounded(evaluator.numbers(part)) for part in call.parts))]
 
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        """Where arguments are tied, it is the mean of theirs."""
+        (extreme,) = self.columns(call, slopes.evaluator)
+        chosen = {part: rounded(slopes.evaluator.numbers(part)) == extreme for part in call.parts}
+        total = sum(np.where(rows, rounded(slopes.of(part)), 0) for part, rows in chosen.items())
+        return [total / sum(chosen.values())]
+
 
 class Power(Transform):
     """NumPy's spelling of x^2."""
@@ -165,3 +189,6 @@ class Power(Transform):
 
     def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
         return [np.power(*(rounded(evaluator.numbers(part)) for part in call.parts))]
+
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        return [slopes.of_power(*call.parts)]

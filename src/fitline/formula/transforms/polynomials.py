@@ -17,6 +17,7 @@ from ..syntax import Node
 from .base import Constants, Mergeable, Transform
 
 if TYPE_CHECKING:
+    from ..derivatives import Differentiator
     from ..expressions import Evaluator
 
 
@@ -64,6 +65,9 @@ class Center(_FromSpreads):
         spread = Spread(*evaluator.constants[call.text][0])
         return [evaluator.argument(call) - spread.mean]
 
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        return [slopes.of(call.parts[0])]
+
 
 class Scale(_FromSpreads):
     def _spread(self, call: Node, summary: Mergeable, earlier: Constants) -> Spread:
@@ -72,6 +76,10 @@ class Scale(_FromSpreads):
     def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
         spread = Spread(*evaluator.constants[call.text][0])
         return [(evaluator.argument(call) - spread.mean) / math.sqrt(spread.squares / (spread.weight - 1))]
+
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        spread = Spread(*slopes.evaluator.constants[call.text][0])
+        return [slopes.of(call.parts[0]) / math.sqrt(spread.squares / (spread.weight - 1))]
 
 
 class Polynomial(_FromSpreads):
@@ -104,6 +112,17 @@ class Polynomial(_FromSpreads):
             return self._recurrence(call, evaluator)[1:]
         argument = evaluator.argument(call)
         return [whole_power(argument, power) for power in range(1, self._degree(call) + 1)]
+
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        x, inner, degree = slopes.evaluator.argument(call), slopes.of(call.parts[0]), self._degree(call)
+        if self._is_raw(call):
+            return [inner, *(whole_power(x, power - 1) * (inner * power) for power in range(2, degree + 1))]
+        spreads = [Spread(*each) for each in slopes.evaluator.constants[call.text]]
+        norms, found = [math.sqrt(spread.weight) for spread in spreads], [0.0, 0.0]  # those of p₋₁ and p₀
+        for order, polynomial in enumerate(self._recurrence(call, slopes.evaluator)[:-1]):
+            unscaled = polynomial + (x - spreads[order].mean) * found[-1] - found[-2] * norms[order]
+            found.append(unscaled / norms[order + 1])
+        return [each * inner for each in found[2:]]
 
     def passes(self, call: Node) -> int:
         return 0 if self._is_raw(call) else self._degree(call) + 1

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...display import listing
 from ...errors import DataError
-from ...extended import Numbers
+from ...extended import Numbers, rounded
 from ..dates import days_of, is_date
 from ..syntax import Node
 from .base import Constants, Mergeable, Transform, arguments
@@ -20,6 +20,7 @@ from .basis import Basis
 from .quantiles import Histogram, Search
 
 if TYPE_CHECKING:
+    from ..derivatives import Differentiator
     from ..expressions import Evaluator
 
 MOST_COLUMNS = 100
@@ -56,12 +57,19 @@ class Spline(Transform):
         return [f"{call.text}[{index}]" for index in range(1, self._settings(call).columns + 1)]
 
     def columns(self, call: Node, evaluator: Evaluator) -> list[Numbers]:
+        return list(self._basis(call, evaluator).columns(evaluator.argument(call)))
+
+    def derivatives(self, call: Node, slopes: Differentiator) -> list[Numbers]:
+        basis, inner = self._basis(call, slopes.evaluator).derivative(), rounded(slopes.of(call.parts[0]))
+        return list(basis.columns(slopes.evaluator.argument(call)) * inner)
+
+    def _basis(self, call: Node, evaluator: Evaluator) -> Basis:
         settings = self._settings(call)
         if settings.knots is not None and settings.boundary:
             knots: Sequence[float] = sorted([*settings.knots, *settings.boundary])
         else:
             (knots,) = evaluator.constants[call.text]
-        return list(Basis.of(tuple(knots), settings.degree, self.natural).columns(evaluator.argument(call)))
+        return Basis.of(tuple(knots), settings.degree, self.natural)
 
     def passes(self, call: Node) -> int:
         settings = self._settings(call)

@@ -1,0 +1,75 @@
+"""`fitline effects`."""
+
+import csv
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+
+import fitline
+
+from ...errors import NoSlope, OptionError
+from ..options import Errors, Files, Formula, Json, Reading, Selection, flag, grouped, require_outputs
+from ..printing import print_json
+
+
+@grouped
+def effects(
+    formula: Formula,
+    files: Files,
+    *,
+    of: Annotated[str, flag("COLUMN", "The predictor to describe.")],
+    by: Annotated[list[str] | None, flag("COLUMN", "Describe it within each group. May be repeated.")] = None,
+    at: Annotated[list[str] | None, flag("[COLUMN=]A,B,...", "Set a column to these values. May be repeated.")] = None,
+    balanced: Annotated[bool, typer.Option("--balanced", help="Weigh the other categories' levels equally.")] = False,
+    adjust: Annotated[
+        str, typer.Option(metavar="tukey|holm|none", help="For there being several contrasts.")
+    ] = "tukey",
+    level: Annotated[float, typer.Option(metavar="P", help="The intervals' coverage.")] = 0.95,
+    plot: Annotated[str | None, flag("PATH", "Draw the mean prediction as .png, .svg, .pdf or .html.")] = None,
+    as_json: Json = False,
+    selection: Selection,
+    errors: Errors,
+    reading: Reading,
+) -> None:
+    """Say what one predictor does, through every term that uses it.
+
+    A category gets its means and their contrasts. A number gets its slopes, and with values of its own in --at, the
+    means and contrasts at those too.
+
+    \b
+      fitline effects "price ~ area * type" houses.csv --of area --by type
+      fitline effects "price ~ area + type" houses.csv --of type --plot type.png
+    """
+    data, values, groups = reading.file(files), _settings(at or [], of), by or []
+    require_outputs([plot], data.paths())
+    if plot and (len(groups) > 1 or balanced):
+        raise OptionError(
+            "--plot draws the means over the rows, by one column at most. Leave out --balanced or a --by."
+        )
+    model = fitline.fit(formula, data, se=errors.value(), **selection.keywords())
+    asked: dict[str, Any] = {"by": groups, "at": values, "level": level}
+    tables = {}
+    if not balanced:
+        with suppress(NoSlope):
+            tables["slopes"] = model.slopes(data, of, **asked)
+    if not tables or of in values:
+        tables["means"] = model.means(data, of, balanced=balanced, **asked)
+        if len(set(tables["means"][of].tolist())) > 1:
+            tables["contrasts"] = model.contrasts(data, of, balanced=balanced, adjust=adjust, **asked)
+    if plot:
+        fitline.save_chart(model.plot(data, x=of, by=next(iter(groups), None)), plot)
+    if as_json:
+        notes = dict.fromkeys(note for table in tables.values() for note in table.notes)
+        print_json({name: table.to_dicts() for name, table in tables.items()} | {"notes": list(notes)})
+    else:
+        print("\n\n\n".join(table.to_text(None) for table in tables.values()))
+
+
+def _settings(texts: list[str], of: str) -> dict[str, list[str]]:
+    """A level that has a comma in it is given in double quotes, as in a CSV file."""
+    settings: dict[str, list[str]] = {}
+    for text in texts:
+        name, values = text.split("=", 1) if "=" in text else (of, text)
+        settings.setdefault(name.strip(), []).extend(next(csv.reader([values], skipinitialspace=True), []))
+    return settings

@@ -1,0 +1,185 @@
+"""The tables of means, contrasts and slopes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..advice import option, spelt
+from ..display import listing, printable, quote
+from ..errors import NoSlope, OptionError
+from ..estimate import Estimate
+from ..formula.derivatives import has_jumps, varies_smoothly
+from ..inference.multiplicity import ADJUSTMENTS, adjusted
+from ..inference.quantities import Quantities
+from ..limits import CONTRASTS, require_between, require_choice
+from ..sources.columns import DATE, NUMBER
+from ..table import Table, unused_name
+from .averages import Averages, over_reference_grid, over_rows
+from .population import Population
+from .settings import Setting, Variable
+
+FEW_VALUES = 12  # a number with no more than these needs no `at`
+_RUN_VALUES = 2**20
+
+
+class Question(NamedTuple):
+    """What is asked about one variable, with its options checked."""
+
+    variable: Variable
+    by: list[str]
+    at: dict[str, Setting]
+
+    @classmethod
+    def of(cls, estimate: Estimate, name: Any, by: Any, at: Any) -> Question:
+        variable = Variable.named(estimate, name)
+        groups = [] if by is None else list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [by]
+        for each in groups:
+            if not isinstance(each, str):
+                raise OptionError(f"{option('by')} is a column's name, or a list of them, not a {type(each).__name__}.")
+        given = {} if at is None else at if isinstance(at, Mapping) else {name: at}
+        settings = {each: Variable.named(estimate, each).set_to(values) for each, values in given.items()}
+        if both := [each for each in groups if each in settings]:
+            raise OptionError(f"{quote(both[0])} is in both {option('by')} and {option('at')}. Leave it out of one.")
+        return cls(variable, groups, settings)
+
+
+def mean_predictions(estimate: Estimate, data: Any, question: Question, *, balanced: bool) -> Averages:
+    """The variable asked about varies fastest."""
+    variable, by, at = question
+    if variable.name in by:
+        raise OptionError(f"{quote(variable.name)} is the column that is set, so leave it out of {option('by')}.")
+    to_set = [*(Variable.named(estimate, each) for each in by if balanced), variable]
+    in_grid = [each for each in Variable.all_of(estimate).values() if each.is_category and balanced]
+    to_list = [each.name for each in (*to_set, *in_grid) if each.levels is None and each.name not in at]
+    population = Population.of(estimate, data, list(dict.fromkeys([*to_list, *(() if balanced else by)])))
+    *groups, own = (at.get(each.name) or _every_value(each, population) for each in to_set)
+    settings = [*groups, *(setting for name, setting in at.items() if name != variable.name), own]
+    if balanced:
+        return over_reference_grid(estimate, population, settings)
+    return over_rows(estimate, population, settings, by)
+
+
+def mean_quantities(estimate: Estimate, averages: Averages) -> Quantities:
+    return Quantities.of(estimate, averages.weights, averages.constants, hold_effects=True)
+
+
+def means_table(estimate: Estimate, data: Any, question: Question, *, balanced: bool, level: float) -> Table:
+    require_between(option("level"), level, 0, 1)
+    averages = mean_predictions(estimate, data, question, balanced=balanced)
+    notes = [f"Mean predictions of {printable(estimate.design.response)}.", *averages.notes]
+    if estimate.effects:
+        notes.append("They have no errors, since the absorbed effects have none. Their contrasts do.")
+    notes += _on_lags(question.variable)
+    return mean_quantities(estimate, averages).table(estimate, averages.labels, level, [" ".join(notes)])
+
+
+def contrasts_table(
+    estimate: Estimate, data: Any, question: Question, *, balanced: bool, adjust: str | None, level: float
+) -> Table:
+    require_between(option("level"), level, 0, 1)
+    adjust = "none" if adjust is None else adjust
+    require_choice(option("adjust"), adjust, ADJUSTMENTS)
+    averages, name = mean_predictions(estimate, data, question, balanced=balanced), question.variable.name
+    own = averages.labels[name]
+    count = len(question.at[name].shown) if name in question.at else len(set(own.tolist()))
+    families = len(own) // count
+    if count < 2:
+        raise OptionError(f"{quote(name)} has one value here, so there is nothing to compare it with.")
+    if (pairs := families * math.comb(count, 2)) > CONTRASTS:
+        raise OptionError(
+            f"That is {pairs:,} contrasts, and the limit is {CONTRASTS:,}. Choose some in {option('at')}."
+        )
+
+    later, earlier = (np.add.outer(count * np.arange(families), each).ravel() for each in np.tril_indices(count, -1))
+    labels = {each: values[later] for each, values in averages.labels.items() if each != name}
+    texts = [_operand(value) for value in own]
+    labels[unused_name("contrast", labels)] = np.array(
+        [f"{texts[first]} - {texts[second]}" for first, second in zip(later, earlier)], object
+    )
+    found = differences(estimate, averages, later, earlier)
+    notes = [f"Differences in the mean prediction of {printable(estimate.design.response)}.", *averages.notes]
+    notes += _on_lags(question.variable)
+    covariance = estimate.covariance
+    if count == 2 or covariance is None or found.errors is None:
+        return found.table(estimate, labels, level, [" ".join(notes)])
+
+    t = found.values / np.where(found.errors > 0, found.errors, np.nan)
+    p, critical = np.empty((2, len(t)))
+    for family in np.split(np.arange(len(t)), families):
+        tested = family[~np.isnan(t[family])]
+        means = len(np.union1d(later[tested], earlier[tested]))
+        p[family], critical[family] = adjusted(t[family], means=means, df=covariance.df, level=level, adjust=adjust)
+    notes.append(_ON_ADJUSTMENTS[adjust].format(" within each group" if families > 1 else ""))
+    margins = critical * found.errors
+    allowed = {"p": p, "ci_low": found.values - margins, "ci_high": found.values + margins}
+    return found.table(estimate, labels, level, [" ".join(notes)], in_place=allowed)
+
+
+_ON_ADJUSTMENTS = {
+    "tukey": "The p-values and intervals allow for all the comparisons{}, by Tukey's method.",
+    "holm": "The p-values allow for all the comparisons{} by Holm's method, and the intervals by Bonferroni's.",
+    "none": "The p-values and intervals make no allowance for there being several comparisons.",
+}
+
+
+def mean_slopes(estimate: Estimate, data: Any, question: Question) -> Averages:
+    variable, by, at = question
+    formula, carriers = estimate.design.as_formula.formula, set(variable.carriers)
+    factors = [*formula.factors, *formula.offsets]
+    if variable.kind not in (NUMBER, DATE) or not any(varies_smoothly(each, carriers) for each in factors):
+        raise NoSlope(f"{quote(variable.name)} enters the model only in steps, so it has no slope. Use contrasts.")
+    averages = over_rows(estimate, Population.of(estimate, data, by), list(at.values()), by, slope_in=variable)
+    if steps := [each.label for each in factors if has_jumps(each, carriers)]:
+        averages.notes.append(f"The jumps in {printable(listing(steps))} are not counted.")
+    return averages
+
+
+def slopes_table(estimate: Estimate, data: Any, question: Question, *, level: float) -> Table:
+    require_between(option("level"), level, 0, 1)
+    averages, variable = mean_slopes(estimate, data, question), question.variable
+    unit = "day" if variable.kind == DATE else "unit"
+    notes = [printable(f"The change in {estimate.design.response} per {unit} of {variable.name}."), *averages.notes]
+    labels = {unused_name("term", averages.labels): np.full(len(averages.weights), variable.name, object)}
+    found = Quantities.of(estimate, averages.weights, averages.constants)
+    return found.table(estimate, labels | dict(averages.labels), level, [" ".join(notes + _on_lags(variable))])
+
+
+def _every_value(variable: Variable, population: Population) -> Setting:
+    if variable.levels is not None:
+        return variable.set_to(variable.levels)
+    values = population.distinct(variable.name)
+    if len(values) > FEW_VALUES and not variable.is_category:
+        chosen = ", ".join(repr(str(each)) if variable.kind == DATE else str(each) for each in values[[0, -1]])
+        example = spelt(python=f"at={{{variable.name!r}: [{chosen}]}}", command=f"--at {variable.name}=A,B,...")
+        raise OptionError(
+            f"{quote(variable.name)} has {len(values):,} different values. Choose some, as in {printable(example)}, "
+            "or ask for its slopes."
+        )
+    return variable.set_to(values)
+
+
+def differences(estimate: Estimate, averages: Averages, later: np.ndarray, earlier: np.ndarray) -> Quantities:
+    """The rows of L are subtracted, so a difference may be determined where neither mean is."""
+    weights, constants, parts = averages.weights, averages.constants, []
+    for run in np.array_split(np.arange(len(later)), math.ceil((1 + len(later) * weights.shape[1]) / _RUN_VALUES)):
+        first, second = later[run], earlier[run]
+        parts.append(Quantities.of(estimate, weights[first] - weights[second], constants[first] - constants[second]))
+    errors: Sequence[Any] = [part.errors for part in parts]
+    values = np.concatenate([part.values for part in parts])
+    return Quantities(values, None if errors[0] is None else np.concatenate(errors))
+
+
+def _operand(value: Any) -> str:
+    """In brackets if its own dashes would be read as the subtraction."""
+    text = f"{value:.15g}" if isinstance(value, float) else str(value)
+    return f"({text})" if " - " in text or text.startswith("-") else text
+
+
+def _on_lags(variable: Variable) -> list[str]:
+    if not variable.has_lags:
+        return []
+    return [f"{printable(variable.name)} changes in every period at once, so its lags change too."]
