@@ -10,12 +10,13 @@ from statistics import geometric_mean
 SUITES = {
     "fits": ["core", "sweep", "small", "growth"],
     "features": ["descent", "inference", "subsets", "selection", "rows", "responses"],
+    "answers": ["effects", "splines", "scores"],
     "processes": ["startup", "files", "mixed", "parquet", "cluster"],
     "panels": ["panels", "long_panel"],
 }
 PACKAGES = (
     "numpy numba duckdb pyarrow pandas polars polars-ds polars-ols scikit-learn scikit-learn-intelex statsmodels "
-    "glum pyfixest fereg dask"
+    "glum pyfixest fereg marginaleffects dask"
 )
 
 

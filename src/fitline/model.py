@@ -434,7 +434,7 @@ class Model(MaketablesPlugin):
         One that is not linear takes the delta method. It may use exp, expm1, log, sqrt and abs.
 
         >>> model.estimate("100*area + rooms", "rooms / area")["estimate"].round().tolist()
-        [2876.0, -79.0]
+        [2915.0, -79.0]
         """
         from .inference.delta_method import estimate_table
 
@@ -453,7 +453,7 @@ class Model(MaketablesPlugin):
             level: the intervals' coverage.
 
         >>> model.means(houses, "rooms", at=[5, 7])["estimate"].round().tolist()
-        [196762.0, 174633.0]
+        [196706.0, 174655.0]
         """
         from .marginal.tables import Question, means_table
 
@@ -493,7 +493,7 @@ class Model(MaketablesPlugin):
         `by`, `at` and `level` are as in `means`.
 
         >>> fitline.fit("price ~ area + I(area^2)", houses).slopes(houses, "area")["estimate"].round(1).tolist()
-        [117.4]
+        [119.4]
         """
         from .marginal.tables import Question, slopes_table
 

@@ -142,7 +142,7 @@ class Table(_FixedDict):
         return self._arrow_columns().values()
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """A dict of plain values for each row, with None for what is missing or infinite, and dates as text.
+        """A dict of plain values for each row, with None for what is missing or infinite.
 
         Example:
             >>> fitline.Table({"term": ["area", "rooms"], "t": [2.5, float("nan")]}).to_dicts()
@@ -288,8 +288,8 @@ def _cells(name: str, values: np.ndarray) -> list[str]:
 
 
 def _plain_values(values: np.ndarray) -> list[Any]:
-    if values.dtype.kind in "Mm":
-        return np.where(np.isnat(values), np.array(None), values.astype(str)).tolist()
+    if values.dtype.kind in "Mm" and np.datetime_data(values.dtype)[0] == "ns":  # which would become integers
+        values = values.astype(f"{values.dtype.kind}8[us]")
     if values.dtype.kind != "f":
         return values.tolist()
     plain = values.astype(object)

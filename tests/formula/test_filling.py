@@ -7,7 +7,6 @@ import pytest
 from helpers import close, panel, refitted
 
 import fitline
-from fitline.selection.validation import Candidates
 
 ROWS = panel()
 ROWS.loc[::7, "x"] = ROWS.loc[::11, "g"] = ROWS.loc[::13, "z"] = ROWS.loc[::31, "y"] = np.nan
@@ -73,7 +72,7 @@ def test_columns_that_always_lacked_values_together():
 )
 def test_each_fold_learns_its_own_means(right, penalty):
     options = {"fill_missing": True, "penalty": penalty}
-    (found,) = Candidates.of([f"y ~ {right}"], ROWS, "f", 0, **options).cross_validate("f", 0)
+    found = fitline.cross_validate(f"y ~ {right}", ROWS, "f", **options)
     assert found.n == len(USED)
     close(found.rmse, np.sqrt(np.nanmean(refitted(f"y ~ {right}", ROWS, ROWS.f, **options) ** 2)))
 

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from datetime import date, timedelta
 from typing import Any
 
 import fitline
@@ -13,7 +14,11 @@ _MOST_ROWS = 200
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    print(json.dumps(value, indent=2, allow_nan=False, default=_as_text))
+
+
+def _as_text(value: date | timedelta) -> str:
+    return value.isoformat() if isinstance(value, date) else str(value)
 
 
 def print_result(result: Any, as_json: bool) -> None:

@@ -20,7 +20,7 @@ from ..marginal.population import grouping_of
 from ..sources import Batch
 from ..sources.columns import DATE
 from ..subsets.grouping import Grouping
-from .drawing import MILLISECONDS_A_DAY, RED, AnyChart, axis, dots, layer, named_rows, styled, titled, tooltip
+from .drawing import GREY, MILLISECONDS_A_DAY, RED, AnyChart, axis, dots, layer, named_rows, styled, titled, tooltip
 from .levels import jitter
 from .points import Points, sample_points
 
@@ -119,7 +119,7 @@ class _Picture(NamedTuple):
         if (self.margins > 0).any():
             layers.append(means.mark_rule(color=RED, strokeWidth=2).encode(x="low:Q", x2=alt.X2(field="high")))
             tooltips += [tooltip("low", "95% low"), tooltip("high", "95% high")]
-        diamonds = means.mark_point(color=RED, shape="diamond", filled=True, size=90, opacity=1)
+        diamonds = means.mark_point(color=RED, shape="diamond", filled=True, size=100, opacity=1, stroke=GREY)
         return alt.layer(*layers, diamonds.encode(x=x, tooltip=tooltips)), height, len(curves.places) - len(levels)
 
     def _within_own_rows(self) -> Iterator[tuple[int, int]]:
@@ -127,7 +127,7 @@ class _Picture(NamedTuple):
         for curve in self.shown:
             own = curves.row_places[(curves.curve_of_row == curve) & ~np.isnan(curves.row_places)]
             first, last = 0, len(curves.places) - 1
-            if len(own) and not curves.axes.by_number:
+            if len(own):
                 first = max(curves.places.searchsorted(own.min(), "right") - 1, first)
                 last = min(curves.places.searchsorted(own.max()), last)
             yield from ((curve, place) for place in range(first, last + 1))

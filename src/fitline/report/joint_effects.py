@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -95,17 +95,17 @@ def _of_levels(estimate: Estimate, curves: Curves, curve: int, meanings: Meaning
     if np.isnan(rises).all():
         return ""
     ends = 1 + np.array(list(dict.fromkeys([np.nanargmax(rises), np.nanargmin(rises)])))
-    changes = _phrases(estimate, curves.changes(estimate, curve, 0 * ends, ends), meanings)
-    levels = listing(f"for {quote(curves.places[end])} {change}" for end, change in zip(ends, changes))
+    names = [f" for {quote(level)}" for level in curves.places[ends]]
+    levels = listing(_phrases(estimate, curves.changes(estimate, curve, 0 * ends, ends), meanings, names))
     baseline = f"{curves.axes.along.name} {quote(curves.places[0])}"
     return f"compared with {baseline}, {meanings.subject} is {levels}, on average over the rows."
 
 
-def _phrases(estimate: Estimate, changes: Quantities, meanings: Meanings) -> list[str]:
-    """Empty for one that the data cannot determine."""
+def _phrases(estimate: Estimate, changes: Quantities, meanings: Meanings, names: Sequence[str] = ()) -> list[str]:
+    """Empty for one that the data cannot determine. Any name goes before the interval."""
     phrases = []
     for index, change in enumerate(changes.values):
-        phrase = "" if np.isnan(change) else meanings.change(change)
+        phrase = "" if np.isnan(change) else meanings.change(change) + (names[index] if names else "")
         if estimate.covariance and changes.errors is not None and changes.errors[index] > 0:
             margin = changes.errors[index] * t_critical(0.95, estimate.covariance.df)
             phrase += meanings.interval(change - margin, change + margin)
