@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from .api.subsets import fit_groups, fit_rolling
     from .api.tables import tabulate
     from .estimators.descent import GradientDescent
+    from .estimators.huber import Huber
+    from .estimators.mm import MM
     from .estimators.penalised import ElasticNet, Lasso, Ridge
+    from .estimators.quantile import Quantile
     from .estimators.stochastic import StochasticGradientDescent
     from .inference.covariance import Cluster, NeweyWest
     from .model import Model
@@ -22,10 +25,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Cluster", "ConvergenceError", "DataError", "ElasticNet", "File", "FitlineError", "FormulaError", "Forward",
-    "GradientDescent", "Lasso", "Model", "ModelFileError", "NeweyWest", "OnCluster", "OptionError", "Ridge",
-    "StochasticGradientDescent", "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays", "fit_groups",
-    "fit_responses", "fit_rolling", "load", "save_chart", "tabulate",
+    "MM", "Cluster", "ConvergenceError", "DataError", "ElasticNet", "File", "FitlineError", "FormulaError", "Forward",
+    "GradientDescent", "Huber", "Lasso", "Model", "ModelFileError", "NeweyWest", "OnCluster", "OptionError", "Quantile",
+    "Ridge", "StochasticGradientDescent", "Table", "compare", "cross_validate", "explain", "fit", "fit_arrays",
+    "fit_groups", "fit_responses", "fit_rolling", "load", "save_chart", "tabulate",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `fitline --help` does not wait for NumPy.
@@ -38,6 +41,9 @@ _HOMES = {
     "model": "Model",
     "report.pages": "save_chart",
     "estimators.descent": "GradientDescent",
+    "estimators.huber": "Huber",
+    "estimators.mm": "MM",
+    "estimators.quantile": "Quantile",
     "estimators.penalised": "ElasticNet Lasso Ridge",
     "estimators.stochastic": "StochasticGradientDescent",
     "rows.forward": "Forward",

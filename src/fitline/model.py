@@ -15,7 +15,6 @@ from .fitted_rows import fitted_rows, rows_to_check
 from .inference import goodness
 from .inference.coefficients import coefficient_table, std_errors
 from .inference.contrasts import Contrast
-from .inference.influence import influence_table
 from .inference.instruments import SpecificationTest, instrument_tests
 from .inference.prediction import Predictor
 from .inference.projection import Projection
@@ -385,12 +384,13 @@ class Model(MaketablesPlugin):
     def influence(self, data: Any, y: Any = None) -> Table:
         """Leverage, Cook's distance and scaled residuals for each row used, given the fitted `data`, and `y` with X.
 
+        For a Huber or MM fit, it has each row's `weight`.
+
         >>> table = model.influence(houses)
         >>> int(table["row"][table["cooks_distance"].argmax()])
         1498
         """
-        self._estimate.require_least_squares("influence measures")
-        return influence_table(self._projection, self._rows(data, y))
+        return self._estimate.estimator.influence(self._projection, lambda: self._rows(data, y))
 
     @with_serial_blas
     def anova(self, kind: int = 2) -> Table:

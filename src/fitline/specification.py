@@ -36,6 +36,7 @@ from .sources.timeline import Lag, Timeline
 _EXAMPLES = {
     "solver": "GradientDescent() or StochasticGradientDescent()",
     "penalty": "Ridge(), Lasso() or ElasticNet()",
+    "loss": "Quantile(0.5), Huber() or MM()",
 }
 _CLUSTERS = ("cluster", "second cluster")
 _DEFAULT_ESTIMATOR = LeastSquares()
@@ -125,6 +126,7 @@ def specify(
     se: Any = "classical",
     solver: Any = None,
     penalty: Any = None,
+    loss: Any = None,
     fill_missing: Any = False,
 ) -> tuple[list[Specification], Source]:
     """A specification for each formula, all on the same rows of one source.
@@ -133,7 +135,7 @@ def specify(
     units unless `unit` is given. With `reads_time`, the time is read even if nothing follows it. From `where` on, the
     arguments are `fit`'s.
     """
-    errors, estimator = robust_errors(se), chosen_estimator(solver=solver, penalty=penalty)
+    errors, estimator = robust_errors(se), chosen_estimator(solver=solver, penalty=penalty, loss=loss)
     weight_text, clusters = _one_kind_of_weights(weights, frequencies), errors.columns if errors else ()
     labels = [*folds, *by]
     roles = [*clusters, *labels]  # the columns that "." leaves out

@@ -32,6 +32,7 @@ def fit(
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
+    loss: Estimator | None = None,
 ) -> Model:
     """Fit a linear model. Rows that lack a value are dropped, and the notes count them.
 
@@ -50,6 +51,7 @@ def fit(
         se: the standard errors: "classical", "hc0" to "hc3", `Cluster(...)` or `NeweyWest(...)`.
         solver: `GradientDescent(...)` or `StochasticGradientDescent(...)`. Left out, the solution is direct.
         penalty: `Ridge(...)`, `Lasso(...)` or `ElasticNet(...)`.
+        loss: `Quantile(...)`, `Huber()` or `MM()`, to minimise in place of squares.
 
     Example:
         >>> model = fitline.fit("price ~ area", "examples/houses.csv", where="area < 4000")
@@ -68,6 +70,7 @@ def fit(
         se=se,
         solver=solver,
         penalty=penalty,
+        loss=loss,
     )
     return Model(specification.fit_to(source))
 
@@ -84,6 +87,7 @@ def fit_arrays(
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
+    loss: Estimator | None = None,
 ) -> Model:
     """Fit y to the columns of X, which become the terms x0, x1, ..., or keep a frame's names.
 
@@ -95,13 +99,13 @@ def fit_arrays(
         intercept: whether the model has one.
         where, weights, frequencies: as in `fit`. Each is an array with a value for each row, or an expression in y
             and the terms, such as "x0 > 0".
-        se, solver, penalty: as in `fit`. `Cluster` takes arrays of labels.
+        se, solver, penalty, loss: as in `fit`. `Cluster` takes arrays of labels.
 
     Example:
         >>> fitline.fit_arrays([1, 2, 3], [3, 5, 7]).coef
         {'Intercept': 1.0, 'x0': 2.0}
     """
-    estimator = chosen_estimator(solver=solver, penalty=penalty)
+    estimator = chosen_estimator(solver=solver, penalty=penalty, loss=loss)
     specification, source = specify_arrays(
         X, y, estimator, intercept=intercept, where=where, weights=weights, frequencies=frequencies, se=se
     )
@@ -122,6 +126,7 @@ def fit_responses(
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
+    loss: Estimator | None = None,
 ) -> Models:
     """Fit several responses to the same predictors, in one pass over the rows.
 
@@ -130,7 +135,7 @@ def fit_responses(
 
     Args:
         formula: with "+" between the responses, as in "y1 + log(y2) ~ x".
-        data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty: as in `fit`.
+        data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty, loss: as in `fit`.
 
     Example:
         >>> models = fitline.fit_responses("price + rooms ~ area", "examples/houses.csv")
@@ -155,6 +160,7 @@ def fit_responses(
         se=se,
         solver=solver,
         penalty=penalty,
+        loss=loss,
     )
     estimates = [without_other_responses(each, source) for each in in_order(fit_jointly(specification, source))]
     return Models([estimate.design.response for estimate in estimates], list(map(Model, estimates)))

@@ -32,6 +32,7 @@ def cross_validate(
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
+    loss: Estimator | None = None,
 ) -> CrossValidation:
     """How well a model predicts rows that it was not fitted to: `.rmse`, `.r_squared`, and `.folds` for each fold's.
 
@@ -39,7 +40,7 @@ def cross_validate(
         folds: how many, dealt at random; or "loo" to hold out one row at a time; or a column whose values are the
             folds; or `Forward(5)`, to predict each from earlier rows only. The default is 10, or with `time` forward.
         seed: for dealing the rows into folds.
-        formula, data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty: as in `fit`.
+        formula, data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty, loss: as in `fit`.
 
     Example:
         >>> round(fitline.cross_validate("price ~ area", "examples/houses.csv", folds="loo").rmse)
@@ -61,6 +62,7 @@ def cross_validate(
         se=se,
         solver=solver,
         penalty=penalty,
+        loss=loss,
     )
     return candidates.cross_validate()[0]
 
@@ -81,6 +83,7 @@ def compare(
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
+    loss: Estimator | None = None,
 ) -> Table:
     """Rank formulas by their held-out errors. The table has a row for each, with AIC, BIC and any nested F test.
 
@@ -89,7 +92,7 @@ def compare(
     Args:
         formulas: they are all fitted to the rows that every one of them can use.
         folds, seed: as in `cross_validate`.
-        data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty: as in `fit`.
+        data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty, loss: as in `fit`.
 
     Example:
         >>> fitline.compare(["price ~ area", "price ~ area + built"], "examples/houses.csv")["rank"].tolist()
@@ -114,5 +117,6 @@ def compare(
         se=se,
         solver=solver,
         penalty=penalty,
+        loss=loss,
     )
     return comparison_table(candidates)

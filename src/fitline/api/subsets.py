@@ -33,6 +33,7 @@ def fit_groups(
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
+    loss: Estimator | None = None,
 ) -> GroupTable:
     """One fit for each group. The table has a row for each group and term, with a `status` of "ok" or the reason.
 
@@ -41,7 +42,7 @@ def fit_groups(
     Args:
         by: the column, or columns, whose values make the groups. Lags are taken before the rows are grouped, and
             stay within each group unless `unit` is given.
-        formula, data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty: as in `fit`.
+        formula, data, where, unit, time, weights, frequencies, fill_missing, se, solver, penalty, loss: as in `fit`.
 
     Example:
         >>> fitline.fit_groups("price ~ area", "examples/houses.csv", by="type").columns
@@ -64,6 +65,7 @@ def fit_groups(
         se=se,
         solver=solver,
         penalty=penalty,
+        loss=loss,
     )
     return fit_each_group(specification, source, columns)
 
@@ -86,6 +88,7 @@ def fit_rolling(
     se: str | Cluster | NeweyWest = "classical",
     solver: Estimator | None = None,
     penalty: Estimator | None = None,
+    loss: Estimator | None = None,
 ) -> Table:
     """The estimates from each row's window, in the order of the rows.
 
@@ -104,7 +107,7 @@ def fit_rolling(
         time: the column of dates or whole numbers that windows and lags follow. The rows may then be in any order.
         unit: as in `fit`, for lags. By default the groups are the units.
         se: only "classical", since no errors are given.
-        formula, data, weights, frequencies, fill_missing, solver, penalty: as in `fit`.
+        formula, data, weights, frequencies, fill_missing, solver, penalty, loss: as in `fit`.
 
     Example:
         >>> fitline.fit_rolling("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 2, 4, 8]}, 3)["x"].round(6).tolist()
@@ -132,6 +135,7 @@ def fit_rolling(
         fill_missing=fill_missing,
         solver=solver,
         penalty=penalty,
+        loss=loss,
     )
     return fit_each_window(specification, source, rule, columns)
 

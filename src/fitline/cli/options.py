@@ -134,6 +134,20 @@ class Penalties:
         return kind(alpha, standardize=standardize is not False)
 
 
+@dataclass
+class Losses:
+    quantile: Annotated[float | None, flag("Q", "Fit this quantile; 0.5 is the median.")] = None
+    loss: Annotated[str | None, flag("huber|mm", "Fit a line that outliers pull less, or not at all.")] = None
+
+    def value(self) -> Any:
+        at_most_one({"--quantile": self.quantile, "--loss": self.loss})
+        if self.loss is None:
+            return None if self.quantile is None else fitline.Quantile(self.quantile)
+        if self.loss.lower() not in ("huber", "mm"):
+            raise OptionError(f"--loss must be huber or mm, not {self.loss!r}. For a quantile, use --quantile.")
+        return fitline.Huber() if self.loss.lower() == "huber" else fitline.MM()
+
+
 def at_most_one(flags: dict[str, Any]) -> None:
     if len(given := [name for name, value in flags.items() if value is not None]) > 1:
         raise OptionError(f"{given[0]} and {given[1]} cannot be used together. Choose one.")

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..errors import OptionError
 from ..estimate import Covariance, Estimate, Fit, FitStatistics, JointFit
+from ..inference.influence import influence_table
+from ..inference.projection import Projection
 from ..limits import COLUMNS
 from ..rows.observations import Observations
 from ..solvers.precision import SummedRows
+from ..table import Table
 
 if TYPE_CHECKING:
     from ..inference.covariance import RobustErrors
@@ -88,6 +92,11 @@ class Estimator(ABC):
     def error_variance(self, estimate: Estimate) -> float | None:
         """Of a row of weight 1 about its prediction, for prediction intervals and for undoing a logarithm."""
         return None
+
+    def influence(self, projection: Projection, rows: Callable[[], Observations]) -> Table:
+        """What each row does to the fit. `rows` opens them."""
+        projection.estimate.require_least_squares("influence measures")
+        return influence_table(projection, rows())
 
     def has_own_moments(self) -> bool:
         """Whether the fit's moments are those of the model's columns, so that they give the cost anywhere."""

@@ -10,6 +10,7 @@ from ..options import (
     Files,
     FillMissing,
     Json,
+    Losses,
     Penalties,
     Reading,
     Selection,
@@ -34,6 +35,7 @@ def compare(
     selection: Selection,
     fill_missing: FillMissing = False,
     penalties: Penalties,
+    losses: Losses,
     reading: Reading,
 ) -> None:
     """Compare formulas by their errors on held-out rows.
@@ -53,6 +55,7 @@ def compare(
         scheme,
         seed,
         penalty=penalties.value(),
+        loss=losses.value(),
         fill_missing=fill_missing,
         **selection.keywords(),
     )

@@ -13,6 +13,7 @@ from ..options import (
     FillMissing,
     Formula,
     Json,
+    Losses,
     Output,
     Penalties,
     Reading,
@@ -41,6 +42,7 @@ def fit(
     solver: Annotated[str | None, flag("gd|sgd", "Fit by gradient descent, or its stochastic form.")] = None,
     stepping: Stepping,
     penalties: Penalties,
+    losses: Losses,
     by: Annotated[list[str] | None, flag("COL", "One fit for each group. May be repeated.")] = None,
     rolling: Annotated[
         str | None, flag("N|SPAN", 'One fit for each window: rows, a span such as 365D, or "expanding".')
@@ -64,6 +66,7 @@ def fit(
     """
     options: dict[str, Any] = selection.keywords() | {
         "fill_missing": fill_missing,
+        "loss": losses.value(),
         "se": errors.value(),
         "solver": stepping.solver(solver),
         "penalty": penalties.value(stepping.standardize),
