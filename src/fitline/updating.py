@@ -22,12 +22,12 @@ from .solvers.solution import Solution, Solutions, column_shifts
 
 
 def require_updatable(estimate: Estimate) -> None:
-    if estimate.sandwich:
+    if not estimate.estimator.fits_from_moments:
+        cause = estimate.estimator.why_not_from_moments
+    elif estimate.sandwich:
         cause = f"Robust errors ({estimate.sandwich.label}) need every row's new residual"
     elif estimate.selection.timeline.lags:
         cause = "The new rows' lags may lie in the old rows, which a model does not keep"
-    elif not estimate.estimator.fits_from_moments:
-        cause = estimate.estimator.why_not_from_moments
     else:
         return
     raise OptionError(f"{cause}, so this model cannot be updated. Fit all the rows together.")

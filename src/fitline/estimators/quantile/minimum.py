@@ -1,0 +1,173 @@
+"""The exact minimum of the check loss over rows of any number.
+
+A small sample is solved whole. Each later stage takes more of the rows, and holds only a band about the last stage's
+line, so memory grows as the root of the rows. A last pass tries the answer on every row. Any that were pooled on the
+wrong side are then held, or if they are many given pools of their own, and the reduced rows are solved again.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...estimate import Estimate
+from ...extended import ROUNDOFF, Extended, Numbers, extend, like, rounded
+from ...inference.projection import Projection
+from ...memory import require_memory
+from ...rows.observations import Observations
+from ...solvers.simplex import Program, Vertex, minimise, not_converged
+from .bands import COLUMNS, JITTER, RESIDUAL, WEIGHT, Reduced, Stage, Strays, Trial
+
+_JITTER = 1e-10  # of the response's spread
+_FEWEST_ROWS = 2000  # of a sample
+_GROWTH = 16  # from one stage to the next, at most
+_WIDEST_BAND = 0.3  # as a share of the rows
+_MOST_TRIALS = 200
+
+
+class Minimum(NamedTuple):
+    centred: Extended
+    shift: np.ndarray
+    tolerance: float  # a residual within this of 0 is 0
+    is_unique: bool
+
+
+def minimum_of(start: Estimate, rows: Observations, q: float) -> Minimum:
+    """`start` is the least-squares fit. Its coefficients play no part, since an outlier may have put them anywhere."""
+    search, shares = _Search(start, rows.numbered(), q), _shares(start.tally.rows, start.rank, q)
+    while (first := search.first_stage(shares[0])) is None:  # the sample missed some direction
+        if len(shares) == 1:
+            raise not_converged()
+        shares = shares[1:]
+    stage, reduced, vertex = first
+    for share in shares[1:]:
+        edges = _band_edges(reduced, vertex, _band(stage.share * start.tally.rows, start.rank, q))
+        stage = replace(stage, centred=search.moved(stage.centred, vertex.jittered), share=share)
+        reduced = search.reduced(stage, *edges)
+        vertex = search.solved(stage, reduced)
+        if share < 1 and not _pools_keep_sides(reduced, vertex, q):
+            reduced, vertex, _ = search.verified(stage, reduced, vertex)
+    _, vertex, centred = search.verified(stage, reduced, vertex)
+    return Minimum(centred, stage.shift, vertex.tolerance, vertex.is_unique)
+
+
+class _Search:
+    def __init__(self, start: Estimate, rows: Observations, q: float) -> None:
+        self._start, self._rows, self._q, self._projection = start, rows, q, Projection(start)
+        self._spread = 1.0  # of the response, once it is known
+        assert start.solution.factor is not None
+        self._factor = start.solution.factor[:, ~start.solution.aliased]
+
+    def first_stage(self, share: float) -> tuple[Stage, Reduced, Vertex] | None:
+        """It is seen from a level line at the sample's median."""
+        layout, zeros = self._start.design.layout, np.zeros(len(self._factor))
+        shift = self._start.solution.shift.copy()
+        shift[layout.target] = 0
+        centred = extend(zeros) if self._projection.precise else zeros
+        stage = Stage(self._projection, shift, centred, share, jitter_size=1.0, q=self._q)
+        reduced = self.reduced(stage, math.inf, math.inf)
+        table = reduced.held.table
+        responses = table[RESIDUAL] / table[WEIGHT]
+        shift[layout.target] = np.median(responses) if layout.intercept else 0
+        deviations = np.abs(responses - shift[layout.target])
+        self._spread = float(np.median(deviations[deviations > 0])) if deviations.any() else abs(responses[0]) or 1.0
+        stage = replace(stage, jitter_size=_JITTER * self._spread)
+        if abs(shift[layout.target]) > 8 * self._spread:  # the weights' products have rounded the responses
+            reduced = self.reduced(stage, math.inf, math.inf)
+        else:
+            table[RESIDUAL] -= shift[layout.target] * table[WEIGHT]
+            table[JITTER] *= stage.jitter_size
+        vertex = minimise(self._program(stage, reduced))
+        return vertex and (stage, reduced, vertex)
+
+    def reduced(self, stage: Stage, below: float, above: float) -> Reduced:
+        rank, rows = self._start.rank, stage.share * self._start.tally.rows
+        held = rows if below == above == math.inf else rows * _band(rows / _GROWTH, rank, self._q)
+        require_memory(40 * held * rank, "The rows that a quantile fit solves at once", "Use fewer terms.")
+        return self._projection.reduce(self._rows, partial(stage.reduced, below, above), Reduced.merge)
+
+    def solved(self, stage: Stage, reduced: Reduced, start: np.ndarray | None = None) -> Vertex:
+        if (vertex := minimise(self._program(stage, reduced), start)) is None:
+            raise not_converged()
+        return vertex
+
+    def verified(self, stage: Stage, reduced: Reduced, vertex: Vertex) -> tuple[Reduced, Vertex, Extended]:
+        """Once no row strays. The last is the line, which is corrected by its basis rows' exact residuals."""
+        trials: list[Trial] = []
+        room = max(len(reduced.held.positions) // 16, _FEWEST_ROWS)
+        for _ in range(_MOST_TRIALS):
+            positions, duals = reduced.held.positions, np.zeros(len(reduced.pools))
+            duals[reduced.pools[:, 0] > 0] = vertex.duals[len(positions) :]
+            trial = Trial(self.moved(stage.centred, vertex.coefficients), duals, vertex.tolerance)
+            is_held = vertex.basis < len(positions)
+            basis = positions[vertex.basis[is_held]]
+            of_chunk = partial(stage.strays, [*trials, trial], np.sort(positions), basis, room)
+            strays = self._projection.reduce(self._rows, of_chunk, Strays.merge)
+            keys, sums = strays.sums
+            if not len(keys):
+                misses = strays.of_basis.sums[strays.of_basis.keys.searchsorted(basis)]
+                return reduced, vertex, self.moved(extend(trial.centred), vertex.inverse[:, is_held] @ misses)
+            pools = reduced.pools.copy()
+            np.subtract.at(pools, keys // stage.keys_in_pool, sums)
+            if strays.held:
+                reduced = Reduced(reduced.held.merge(strays.held), pools)
+            else:
+                moves = np.arange(len(pools)).repeat(stage.keys_in_pool)
+                moves[keys] = len(pools) + np.arange(len(keys))
+                trials.append(trial._replace(moves=moves))
+                reduced = Reduced(reduced.held, np.vstack([pools, sums]))
+            vertex = self.solved(stage, reduced, start=vertex.jittered)
+        raise not_converged()
+
+    def moved(self, centred: Numbers, effects: np.ndarray) -> Numbers:
+        factor = like(centred, self._factor) if self._projection.precise else rounded(self._factor)
+        return centred + factor @ effects
+
+    def _program(self, stage: Stage, reduced: Reduced) -> Program:
+        table = np.hstack([reduced.held.table, reduced.pools[reduced.pools[:, 0] > 0, 1:].T])
+        weights = table[WEIGHT].copy()
+        table /= weights
+        gross = self._spread
+        if not self._projection.precise:
+            gross += np.abs(stage.centred) @ self._projection.linear.sizes[self._start.design.layout.columns]
+        return Program(table[COLUMNS], table[RESIDUAL], weights, table[JITTER], self._q, noise=2 * ROUNDOFF * gross)
+
+
+def _band(sampled: float, rank: int, q: float) -> float:
+    """The share of the rows that lie within about 2.7 standard errors of the line from a sample of that many."""
+    return 5.4 * math.sqrt(q * (1 - q) * rank / sampled) + 6 * rank / sampled
+
+
+def _shares(rows: int, rank: int, q: float) -> list[float]:
+    """Of the rows, for each stage."""
+    sizes = [float(rows)]
+    while True:
+        size = max(sizes[0] / _GROWTH, _FEWEST_ROWS)
+        while _band(size, rank, q) > _WIDEST_BAND:
+            size *= 1.2
+        if size > sizes[0] / 3:
+            return [each / rows for each in sizes]
+        sizes.insert(0, size)
+
+
+def _band_edges(reduced: Reduced, vertex: Vertex, share: float) -> tuple[float, float]:
+    """The distances below and above the line within which half that share of the rows lie."""
+    table, counts = reduced.held.table, reduced.pools[:, 0]
+    columns = table[COLUMNS]
+    lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+    distances = (table[RESIDUAL] + table[JITTER] - vertex.jittered @ columns) / (lengths + 1e-300)
+    wanted, edges = math.ceil(share / 2 * (len(distances) + counts.sum())), []
+    for side in (-distances[distances < 0], distances[distances > 0]):
+        edges.append(float(np.partition(side, wanted)[wanted]) if wanted < len(side) else math.inf)
+    if counts.any():  # a side that ran out of held rows may still have many pooled ones
+        edges = [min(edge, float(np.abs(distances[lengths > 0]).max())) for edge in edges]
+    return edges[0], edges[1]
+
+
+def _pools_keep_sides(reduced: Reduced, vertex: Vertex, q: float) -> bool:
+    expected = np.array([q - 1, q])[reduced.pools[:, 0] > 0]
+    return np.array_equal(vertex.duals[len(reduced.held.positions) :], expected)
