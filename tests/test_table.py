@@ -59,3 +59,9 @@ def test_a_table_loads_no_frame_library():
     code = "import sys, fitline; t = fitline.Table({'a': [1.0]}); repr(t), dict(t), len(t); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"pandas", "polars", "pyarrow"} & set(loaded)
+
+
+@pytest.mark.parametrize("moment", ["2020-03-01", "2020-03-01T09:30:00", "2020-03-01T09:30:00.250000"])
+def test_a_date_is_printed_no_finer_than_it_is(moment):
+    table = fitline.Table({"day": np.array([moment, "NaT"], "datetime64[us]")})
+    assert str(table).split() == ["day", moment, "-"]

@@ -37,6 +37,12 @@ def term_key(name: str) -> str:
     return ":".join(sorted(factor_names(plain))) if ":" in plain else plain
 
 
+def keys_meant(typed: str) -> set[str]:
+    """The keys of the terms that it may stand for. A formula names both x^2 and (x > 12) with an I(...)."""
+    key = term_key(typed)
+    return {key, f"I({key})", f"I{key}"} if key.startswith("(") and key.endswith(")") else {key, f"I({key})"}
+
+
 def factor_names(name: str) -> list[str]:
     """The parts of an interaction's name. A colon within a level's brackets does not part them."""
     return re.split(r":(?![^\[]*\])", name)
@@ -52,8 +58,8 @@ class Names:
     def position(self, name: str) -> int:
         if name in self._exact:
             return self._exact[name]
-        key = term_key(str(name))
-        matches = [position for known, position in self._exact.items() if term_key(known) in (key, f"I({key})")]
+        keys = keys_meant(str(name))
+        matches = [position for known, position in self._exact.items() if term_key(known) in keys]
         if len(matches) != 1:
             hint = suggestion(str(name), list(self._exact))
             raise UnknownName(f"There is no {self._noun} {display.quote(name)}. {hint}")
@@ -280,11 +286,20 @@ class _FormattedColumn(NamedTuple):
 
 
 def _cells(name: str, values: np.ndarray) -> list[str]:
+    if values.dtype.kind == "M":
+        return _date_cells(values)
     if values.dtype.kind != "f":
         return ["-" if value is None else display.printable(str(value)) for value in values]
     if name == "p":
         return [display.p_value(value) for value in values]
     return [display.number(value) for value in values]
+
+
+def _date_cells(values: np.ndarray) -> list[str]:
+    """In whole days or seconds, if that shows all there is of every one."""
+    known = values[~np.isnat(values)]
+    exact_types = (kind for kind in ("datetime64[D]", "datetime64[s]") if (known.astype(kind) == known).all())
+    return ["-" if np.isnat(value) else str(value) for value in values.astype(next(exact_types, values.dtype))]
 
 
 def _plain_values(values: np.ndarray) -> list[Any]:

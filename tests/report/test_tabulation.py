@@ -294,3 +294,23 @@ def test_a_long_latex_table_breaks_between_terms():
     pages = re.findall(r"\\midrule\n(.*?)\\bottomrule", latex, re.DOTALL)
     assert len(pages) == 3 and all(page.count("\n") <= 41 and not page.startswith(" &") for page in pages)
     assert latex.count("C(firm)[T.") == 38 and r"\times10^{-9}$" in latex
+
+
+@pytest.mark.parametrize(
+    "spelling", ["C({})", "factor({})", "as.factor({})", "relevel({}, 'b)')", "relevel(factor({}), ref='b)')"]
+)
+@pytest.mark.parametrize("column", ["g", "dose (mg)"])
+def test_a_category_goes_by_its_column_in_any_spelling(terms, spelling, column):
+    rows = panel(60).replace({"g": {"b": "b)"}}).rename(columns={"g": column})
+    model = fitline.fit(f"y ~ x + {spelling.format(f'`{column}`')}", rows)
+    assert terms(model, drop=column) == ["Intercept", "x"]
+    close(model.test(f"`{column}`").p, model.anova()["p"][1])
+
+
+def test_offsets_and_filled_gaps_are_shown():
+    rows = panel(60).assign(x=lambda rows: rows.x.mask(rows.index % 9 == 0))
+    filled = fitline.fit("y ~ x + offset(log(w))", rows, fill_missing=True)
+    table = fitline.tabulate([filled, fitline.fit("y ~ z", rows, fill_missing=True)])
+    assert row(table, "Offset") == ["log(w)"]
+    assert "For (1): R² is that of y - offset(log(w))." in table.notes
+    assert any(note.startswith("For (1): Gaps were filled") for note in table.notes)

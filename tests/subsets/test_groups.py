@@ -92,3 +92,9 @@ def test_a_null_is_missing_in_a_group_that_is_fitted_by_itself(frame, kind):
     found, expected = (fitline.fit_groups("y ~ x", data, by="g", se="hc1") for data in (with_nulls, frame))
     assert list(found["n"]) == list(expected["n"])
     close(found["estimate"], expected["estimate"])
+
+
+def test_filled_gaps_are_noted():
+    rows = panel(120).assign(x=lambda rows: rows.x.mask(rows.index % 5 == 0))
+    assert "Gaps were filled" in fitline.fit_groups("y ~ x", rows, by="h", fill_missing=True).notes[-1]
+    assert fitline.fit_groups("y ~ z", rows, by="h", fill_missing=True).notes == []

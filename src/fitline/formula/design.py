@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,6 +15,7 @@ from ..errors import DataError
 from ..limits import COLUMNS, STOCHASTIC_COLUMNS
 from ..sources import Batch, File, Request, Source
 from ..sources.timeline import NO_TIMELINE, Timeline
+from .syntax import bare_categories
 from .transforms import Logarithm
 
 if TYPE_CHECKING:
@@ -283,7 +283,7 @@ def require_width(columns: int, most: int, cause: str = "", category: str | None
         return
     remedy = "Use fewer"
     if category:
-        factor = re.sub(r"\bC\(([^(),]+)[^()]*\)", r"\1", category)
+        factor = bare_categories(category)
         remedy = f'Absorb its effects, which takes any number of levels: put it after a "|", as in y ~ x | {factor}'
     elif most == COLUMNS:
         solver = spelt(python="solver=StochasticGradientDescent()", command="--solver sgd")

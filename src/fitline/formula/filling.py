@@ -22,6 +22,8 @@ from .terms import Formula
 from .transforms import Constants, transform_of
 
 MISSING_LEVEL = "(missing)"
+# For a result that is read without the model's summary, which says more.
+FILLING_CAUTION = "Gaps were filled, which can bias the estimates. Any errors take the filled values as known."
 
 
 class Observed(NamedTuple):

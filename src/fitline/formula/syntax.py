@@ -85,6 +85,17 @@ _SPELLINGS = {
     "if_else": "ifelse",
     "weekdays": "weekday",
 }
+_CATEGORY_CALL = re.compile(
+    r"(?<![\w.])(?:C|factor|as\.factor|relevel)\("
+    r"((?:`[^`]*`|[^(),`])+)"  # the column
+    r"""(?:,(?:"[^"]*"|'[^']*'|[^()"'])*)?\)"""  # any baseline
+)
+
+
+def bare_categories(label: str) -> str:
+    """A term's label without the calls that only make a column a category: g:x for C(g, ref="b"):x."""
+    bare = _CATEGORY_CALL.sub(r"\1", label)
+    return bare if bare == label else bare_categories(bare)
 
 
 @dataclass(frozen=True)

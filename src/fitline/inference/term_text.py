@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from .. import limits
 from ..errors import FormulaError
 from ..formula import Design
-from ..formula.syntax import Node
+from ..formula.syntax import Node, bare_categories
 from ..table import Names, factor_names
 
 
@@ -52,7 +52,7 @@ def _positions_by_name(design: Design) -> dict[str, Sequence[int]]:
     for term in terms:
         found.setdefault(term.label, term.positions)
     for term in terms:
-        found.setdefault(re.sub(r"\bC\(([^(),]+)(,[^()]*)?\)", r"\1", term.label), term.positions)
+        found.setdefault(bare_categories(term.label), term.positions)
     return found
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..display import counted
 from ..errors import FitlineError
+from ..formula.filling import FILLING_CAUTION
 from ..memory import require_memory
 from ..rows.observations import Observations
 from ..rows.selection import Predicate
@@ -60,7 +61,8 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
             results.record(group, specification.fit(specification.observations(rows, subset)))
         except FitlineError as error:
             results.record_refusal(group, str(error))
-    return results.table(observations, grouping, sizes > 0, warnings_on_rows(tally, source))
+    notes = warnings_on_rows(tally, source)
+    return results.table(observations, grouping, sizes > 0, [*notes, FILLING_CAUTION] if tally.filled else notes)
 
 
 def _batches(source: Source) -> Iterator[Batch]:

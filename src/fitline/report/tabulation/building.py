@@ -75,12 +75,13 @@ def _term_rows(
 
 
 def _specification(estimates: list[Estimate], labels: Labels, digits: int) -> list[Row]:
-    """The absorbed effects and the instruments."""
+    """The absorbed effects, the offsets and the instruments."""
     absorbed = [describing.absorbed(estimate) for estimate in estimates]
     rows = [
         Row(f"{labels.of(factor)} effects", [Cell("yes" if factor in own else "no") for own in absorbed])
         for factor in dict.fromkeys(factor for own in absorbed for factor in own)
     ]
+    rows.append(_words("Offset", estimates, lambda each: " + ".join(map(labels.of, describing.offsets(each)))))
     rows.append(_words("Instruments", estimates, lambda each: ", ".join(map(labels.of, describing.instruments(each)))))
     strengths = [tests.first_stage_f if tests else {} for tests in map(instrument_tests, estimates)]
     for term in dict.fromkeys(term for own in strengths for term in own):

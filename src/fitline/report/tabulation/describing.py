@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...estimate import Estimate
+from ...formula.filling import FILLING_CAUTION
 
 LEAST_SQUARES = "least squares"
 
@@ -14,6 +15,10 @@ def method(estimate: Estimate) -> str:
 
 def absorbed(estimate: Estimate) -> list[str]:
     return [":".join(columns) for columns in estimate.design.absorbed]
+
+
+def offsets(estimate: Estimate) -> list[str]:
+    return [offset.label.removeprefix("offset(").removesuffix(")") for offset in estimate.design.offsets]
 
 
 def instruments(estimate: Estimate) -> list[str]:
@@ -48,6 +53,10 @@ def cautions(estimate: Estimate) -> list[str]:
         found.append(f"There are no standard errors: {estimate.estimator.limitation(estimate)}.")
     elif sandwich and sandwich.kind not in ("clustered", "heteroskedastic") and "," in sandwich.label:
         found.append(f"The standard errors are {sandwich.label}.")
+    if estimate.tally.filled:
+        found.append(FILLING_CAUTION)
+    if estimate.statistics.r_squared is not None and estimate.design.offsets:
+        found.append(f"R² is that of {estimate.design.target}.")
     if estimate.statistics.r_squared is not None and not estimate.has_constant:
         found.append("R² is uncentred, as there is no intercept.")
     return [*found, *estimate.notes]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,10 +9,10 @@ from ...advice import option, suggestion
 from ...display import quote
 from ...errors import OptionError
 from ...formula import Design
-from ...table import factor_names, term_key
+from ...formula.syntax import bare_categories
+from ...table import factor_names, keys_meant, term_key
 
 _TIMES = " × "
-_CATEGORY = re.compile(r"\bC\(([^(),]+)(,[^()]*)?\)")
 
 
 class Coefficient(NamedTuple):
@@ -129,8 +128,7 @@ def _named(coefficients: list[Coefficient], name: str, keyword: str) -> list[Coe
 
 def _stands_for(typed: str, known: str) -> bool:
     """Whether it is a spelling of the name, with or without any C(...) around a category or I(...) around a sum."""
-    key = term_key(typed)
-    return any(term_key(spelling) in (key, f"I({key})") for spelling in (known, _CATEGORY.sub(r"\1", known)))
+    return not keys_meant(typed).isdisjoint(map(term_key, (known, bare_categories(known))))
 
 
 def _unknown(name: str, keyword: str, known: Iterable[str]) -> OptionError:
