@@ -102,3 +102,8 @@ def test_a_flat_line_gives_an_unbounded_interval():
 def test_only_a_line_is_inverted(formula, y):
     with pytest.raises(FitlineError, match=r"straight line|finite value"):
         fitline.fit(formula, ROWS).invert(y)
+
+
+def test_an_inversion_says_when_it_is_not_of_the_column():
+    assert "values of sqrt(z), not of the column" in fitline.fit("y ~ sqrt(z)", ROWS).invert(0).notes[-1]
+    assert "not of the column" not in " ".join(fitline.fit("y ~ log(z)", ROWS).invert(0).notes)

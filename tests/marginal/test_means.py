@@ -306,3 +306,49 @@ def test_the_command(rows, tmp_path):
     assert "The change in y per unit of z." in done.stdout
     assert "4 - 2" in done.stdout
     assert "y by z and g" in (tmp_path / "z.svg").read_text()
+
+
+def test_the_command_fills_gaps_and_takes_a_level_with_an_equals_sign(rows, tmp_path):
+    rows = rows.assign(x=rows.x.mask(rows.index % 9 == 0), age=np.where(rows.w > 2, ">=65", "<65"))
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    done = command("effects", "y ~ age * x", path, "--of", "age", "--at", ">=65", "--fill-missing", "--json")
+    found, model = json.loads(done.stdout), fitline.fit("y ~ age * x", rows, fill_missing=True)
+    close([row["estimate"] for row in found["means"]], [mean_prediction(model, rows, age=">=65")])
+    assert "take the filled values as known" in found["notes"][0]
+
+
+def test_a_filled_boolean_has_a_level_for_its_gaps(rows):
+    rows = rows.assign(flag=rows.flag.astype("boolean").mask(rows.index % 7 == 0))
+    model = fitline.fit("y ~ flag + g", rows, fill_missing=True)
+    theirs = smf.ols("y ~ flag + g", rows.assign(flag=rows.flag.astype("string").fillna("gap").astype(object))).fit()
+    table, levels = model.means(rows, "flag"), ["False", "True", "gap"]
+    assert table["flag"].tolist() == ["False", "True", "(missing)"]
+    close(table["estimate"], [mean_prediction(theirs, rows, flag=level) for level in levels])
+    balanced = [theirs.predict(pd.DataFrame({"flag": levels, "g": g})).mean() for g in "abcd"]
+    close(model.means(rows, "g", balanced=True)["estimate"], balanced)
+
+
+def test_a_number_is_held_at_the_mean_of_the_values_that_it_has(rows):
+    rows = rows.assign(x=rows.x.mask(rows.index % 9 == 0))
+    model = fitline.fit("y ~ g + ifelse(is.na(x), 0, x)", rows, frequencies="f")
+    mean = np.average(rows.x.dropna(), weights=rows.f[rows.x.notna()])
+    close(model.means(rows, "g", balanced=True)["estimate"], model.predict({"g": list("abcd"), "x": mean}))
+    with pytest.raises(DataError, match='No row has a value of "x"'):
+        model.means(rows.assign(x=np.nan), "g", balanced=True)
+
+
+def test_a_category_that_is_made_from_a_number(rows):
+    model = fitline.fit("y ~ g + cut(z, c(0, 4, 9)) + (x > 0)", rows)
+    close(model.means(rows, "(x>0)")["estimate"], [mean_prediction(model, rows, x=x) for x in (-1, 1)])
+    with pytest.raises(OptionError, match=r'name the category that is made from it, "cut\(z, c\(0, 4, 9\)\)"\.$'):
+        model.means(rows, "z")
+    with pytest.raises(OptionError, match="Give its levels in at"):
+        model.means(rows, "g", by="x > 0")
+
+
+def test_how_a_file_was_read_is_said(rows, tmp_path):
+    rows.assign(z=rows.z.map("{:.2f}%".format)).to_csv(path := tmp_path / "rows.csv", index=False)
+    model = fitline.fit("y ~ z + day", path)
+    (note,) = model.slopes(path, "z").notes
+    assert "5% is read as 0.05" in note
+    assert "coefficient" not in " ".join([note, *model.score(path).notes])

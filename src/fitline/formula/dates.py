@@ -8,6 +8,7 @@ from ..extended import Extended, Numbers, extend, rounded
 from ..sources import Times
 
 _SECONDS_A_DAY = 86_400
+MICROSECONDS_A_DAY = _SECONDS_A_DAY * 10**6
 _SAME_MOMENT = 1e-15  # days: a tenth of a nanosecond, and far above the rounding of extended precision
 
 

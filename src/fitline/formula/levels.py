@@ -35,6 +35,13 @@ def is_category(factor: Node, readings: Mapping[str, Reading]) -> bool:
     return makes_category(factor)
 
 
+def label_column(factor: Node) -> str | None:
+    """The column whose values are a category's levels, just as they are written."""
+    if transform := transform_of(factor):
+        return transform.label_column(factor)
+    return factor.value if factor.kind == "name" else None
+
+
 def categories(factor: Node, evaluator: Evaluator) -> Categories:
     if factor.kind == "name":
         column = evaluator.batch.values[factor.value]
@@ -66,7 +73,7 @@ def _as_number(label: str) -> float:
 def ordered_levels(factor: Node, seen: set[str], readings: Mapping[str, Reading]) -> list[str]:
     """The baseline, then any in an order that the data declare, then the rest sorted, and last that of the gaps."""
     transform = transform_of(factor)
-    column = factor.value if factor.kind == "name" else transform and transform.label_column(factor)
+    column = label_column(factor)
     declared = (column and readings[column].order) or (transform.order(factor) if transform else ())
     last = [MISSING_LEVEL] if MISSING_LEVEL in seen.difference(declared) else []
     levels = [level for level in declared if level in seen] + sort_labels(seen.difference(declared, last)) + last

@@ -28,7 +28,7 @@ from .expressions import Evaluator, column_names
 from .filling import MISSING_LEVEL
 from .levels import categories
 from .named import NamedDesign
-from .syntax import Node, column
+from .syntax import Node
 
 
 class Product(NamedTuple):
@@ -76,13 +76,6 @@ class MeanRows:
         self._summands = list(self._all_summands())
         self.row_parts = list(dict.fromkeys(summand.row_part for summand in self._summands))
         self._at_settings = self._values_at_settings()
-
-    @classmethod
-    def of_columns(cls, design: NamedDesign, names: Sequence[str]) -> MeanRows:
-        """One whose row parts are just those columns of the data."""
-        made = cls(design, Batch(1, {}))
-        made.row_parts = [Product((column(name),)) for name in names]
-        return made
 
     def sums(self, parts: Sequence[Product], rows: Rows) -> list[Extended]:
         """For each row part, its columns' sums: (settings or 1, cells, columns)."""

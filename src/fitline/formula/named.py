@@ -21,7 +21,7 @@ from ..sources.lagging import as_stored
 from ..sources.timeline import NO_TIMELINE, Timeline
 from .blocks import BlockMaker
 from .columns import column_groups
-from .dates import date_text
+from .dates import MICROSECONDS_A_DAY, date_text
 from .design import (
     Design,
     LevelRows,
@@ -41,8 +41,6 @@ from .margins import marginal_hypothesis, needing_baseline
 from .syntax import Node, indicator
 from .terms import Formula, term_label
 from .transforms import TRANSFORMS, Constants, Logarithm, transform_of
-
-_MICROSECONDS_A_DAY = 86_400_000_000
 
 
 class NamedDesign(Design):
@@ -126,7 +124,7 @@ class NamedDesign(Design):
             known=self.readings,
             observations=response,
             incidental=[name for name in values if name not in own.values],
-            not_in_days=set(own.values) - self.formula.columns_in_days if self.has_dates else (),
+            not_in_days=own.values,  # the fit's own notes say what a date's coefficient is
         )
 
     def open(
@@ -265,7 +263,7 @@ class NamedDesign(Design):
         def batch_at(numbers: np.ndarray) -> Batch:
             if not is_date:
                 return Batch(len(numbers), {name: numbers})
-            moments = (numbers * _MICROSECONDS_A_DAY).astype(np.int64).view("datetime64[us]")
+            moments = (numbers * MICROSECONDS_A_DAY).astype(np.int64).view("datetime64[us]")
             return Batch(len(numbers), {name: Times(moments)})
 
         def values_in(batch: Batch) -> np.ndarray:

@@ -48,7 +48,9 @@ def inversion_table(estimate: Estimate, given: Any, *, kind: str, level: float) 
         notes.append("There is no interval, since the residuals cannot show the line's errors.")
     if design.response_scale:
         notes.append(printable(f"The values given are taken as those of {design.response}, as predictions are."))
-    if design.has_dates:
+    if line.is_transformed:
+        notes.append(printable(f"The estimate and its limits are values of {line.label}, not of the column in it."))
+    elif design.has_dates:
         notes.append("A date is in days since 1970-01-01.")
 
     x, x_low, x_high = (line.in_own_scale(each) for each in (offsets, low, high))
@@ -74,6 +76,7 @@ class _Line:
         contrast = Contrast.of(estimate, weights)
         self.height, self.covariance = float(rounded(contrast.values)[0]), contrast.covariance_matrix()
         self._scale = design.scale_of(design.terms[0])
+        self.is_transformed = bool(self._scale and not self._scale.logarithm)
         self.label = self._scale.original if self._scale and self._scale.logarithm else design.names[-1]
 
     def in_own_scale(self, offsets: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from ..display import listing, printable
 from ..estimate import Estimate
 from ..extended import Numbers
+from ..formula.filling import FILLING_CAUTION
 from ..table import Table, unused_name
 from .aliasing import Aliasing
 from .coefficients import estimate_columns
@@ -48,7 +49,8 @@ class Quantities(NamedTuple):
         """
         columns = estimate_columns(estimate, self.values, self.errors, level) | dict(in_place)
         columns = {unused_name(name, labels): values for name, values in columns.items()}
-        return Table({**labels, **columns}, [*estimate.warnings, *notes, *self._on_gaps(estimate, labels)])
+        cautions = [*estimate.warnings, FILLING_CAUTION] if estimate.tally.filled else estimate.warnings
+        return Table({**labels, **columns}, [*cautions, *notes, *self._on_gaps(estimate, labels)])
 
     def _on_gaps(self, estimate: Estimate, labels: Mapping[str, np.ndarray]) -> list[str]:
         def named(rows: np.ndarray) -> str:

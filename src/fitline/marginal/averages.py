@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..advice import option
-from ..display import counted, listing, number, printable
-from ..errors import OptionError
+from ..display import counted, listing, number, printable, quote
+from ..errors import DataError, OptionError
 from ..estimate import Estimate
 from ..extended import Extended, extend, rearranged, rounded
+from ..formula.filling import Observed
 from ..formula.mean_rows import MeanRows, Product, Rows
 from ..inference.linear_predictor import LinearPredictor
 from ..limits import MEAN_VALUES
@@ -39,9 +40,17 @@ class CellSums(NamedTuple):
     parts: list[Extended]  # for each row part: (settings or 1, cells, columns)
     effects: Extended  # (cells, columns): the absorbed effects, then those of any identities; or no columns
     ranges: np.ndarray  # (watched columns, 2): the least value, and the greatest
+    held: list[Observed]  # the means of the columns that are to be held at them
 
     @classmethod
-    def of(cls, estimate: Estimate, mean_rows: MeanRows, watched: Sequence[Variable], rows: Rows) -> CellSums:
+    def of(
+        cls,
+        estimate: Estimate,
+        mean_rows: MeanRows | None,
+        watched: Sequence[Variable],
+        rows: Rows,
+        held: Sequence[str] = (),
+    ) -> CellSums:
         by_cell = rows.by_code()
         by_row = estimate.effects.by_row(rows.batch).T if estimate.effects else np.empty((0, 0))
         effects = extend(np.zeros((rows.cell_count, len(by_row))))
@@ -52,7 +61,13 @@ class CellSums(NamedTuple):
             values = variable.numbers_in(rows.batch)
             values = values if rows.keep is None else values[rows.keep]
             ranges[index] = np.fmin.reduce(values, initial=math.inf), np.fmax.reduce(values, initial=-math.inf)
-        return cls(by_cell.counts, mean_rows.sums(mean_rows.row_parts, rows), effects, ranges)
+        return cls(
+            counts=by_cell.counts,
+            parts=mean_rows.sums(mean_rows.row_parts, rows) if mean_rows else [],
+            effects=effects,
+            ranges=ranges,
+            held=[Observed.of(name, rows.batch, rows.keep, rows.frequencies) for name in held],
+        )
 
     def merge(self, other: CellSums) -> CellSums:
         least, greatest = np.minimum(self.ranges, other.ranges)[:, 0], np.maximum(self.ranges, other.ranges)[:, 1]
@@ -61,6 +76,7 @@ class CellSums(NamedTuple):
             parts=[first + second for first, second in zip(self.parts, other.parts)],
             effects=self.effects + other.effects,
             ranges=np.column_stack([least, greatest]),
+            held=list(map(Observed.merge, self.held, other.held)),
         )
 
 
@@ -81,7 +97,7 @@ def over_rows(
         slope_in=frozenset(slope_in.carriers if slope_in else ()),
         precise=_needs_precision(estimate),
     )
-    sums = _cell_sums(estimate, population, mean_rows, settings, grouping)
+    sums = _cell_sums(estimate, population, settings, mean_rows=mean_rows, grouping=grouping)
     cells = np.flatnonzero(sums.counts)
     counts = sums.counts[cells, None]
     weights, constants = mean_rows.assembled([part[:, cells] / counts for part in sums.parts], len(cells))
@@ -89,7 +105,11 @@ def over_rows(
     labels = {name: np.repeat(values, grid.batch.size) for name, values in groups.items()}
     labels |= {name: np.tile(values, len(cells)) for name, values in grid.shown.items()}
     within = f", within each {printable(listing(by))}" if by else ""
-    notes = [f"Averaged over {counted(sums.counts.sum(), 'row')}{within}.", *_on_ranges(settings, sums)]
+    notes = [
+        f"Averaged over {counted(sums.counts.sum(), 'row')}{within}.",
+        *_on_ranges(settings, sums),
+        *population.source.notes,
+    ]
     effects = None if slope_in else sums.effects[cells] / counts
     return Averages(labels, *_by_coefficient(estimate, weights, constants, effects), notes)
 
@@ -100,12 +120,14 @@ def over_reference_grid(estimate: Estimate, population: Population, settings: Se
     design, named = estimate.design.as_formula, [setting.variable.name for setting in settings]
     others = [each for each in Variable.all_of(estimate).values() if each.name not in named]
     numbers = [each._replace(carriers=(name,)) for each in others if not each.is_category for name in each.carriers]
-    columns = MeanRows.of_columns(design, [each.carriers[0] for each in numbers])
-    sums = _cell_sums(estimate, population, columns, settings, grouping=None)
-    held = [each.set_to_numbers([float(total[0, 0, 0] / sums.counts[0])]) for each, total in zip(numbers, sums.parts)]
+    held_columns = [each.carriers[0] for each in numbers]
+    sums = _cell_sums(estimate, population, settings, held=held_columns)
+    if empty := [name for name, observed in zip(held_columns, sums.held) if not observed.n]:
+        raise DataError(f"No row has a value of {quote(empty[0])}, so it has no mean. Set it in {option('at')}.")
+    held = [each.set_to_numbers([observed.mean]) for each, observed in zip(numbers, sums.held)]
 
-    grid, held_columns = Grid.of([*held, *settings]), {each.carriers[0] for each in numbers}
-    of_numbers = {each for each in design.formula.factors if held_columns >= set(each.columns())}
+    grid = Grid.of([*held, *settings])
+    of_numbers = {each for each in design.formula.factors if set(each.columns()).issubset(held_columns)}
     balanced = {factor for factor in of_numbers if factor.text in design.levels.keys() - grid.batch.labels.keys()}
     mean_rows = MeanRows(design, grid.batch, balanced=balanced, precise=True)
     levels = [each.set_to(each.levels or population.distinct(each.name)) for each in others if each.is_category]
@@ -115,6 +137,7 @@ def over_reference_grid(estimate: Estimate, population: Population, settings: Se
         "The other categories' levels weigh equally, and the other numbers are at their means over "
         f"{counted(sums.counts.sum(), 'row')}.",
         *_on_ranges(settings, sums),
+        *population.source.notes,
     ]
     labels = {name: grid.shown[name] for name in named}
     return Averages(labels, *_by_coefficient(estimate, weights, constants, sums.effects / sums.counts), notes)
@@ -123,13 +146,16 @@ def over_reference_grid(estimate: Estimate, population: Population, settings: Se
 def _cell_sums(
     estimate: Estimate,
     population: Population,
-    mean_rows: MeanRows,
     settings: Sequence[Setting],
-    grouping: Grouping | None,
+    *,
+    mean_rows: MeanRows | None = None,
+    grouping: Grouping | None = None,
+    held: Sequence[str] = (),
 ) -> CellSums:
     watched = [setting.variable for setting in settings if not setting.variable.is_category]
     size = (grouping.count if grouping else 1) * len(estimate.design.names)
-    sums = population.reduce(partial(CellSums.of, estimate, mean_rows, watched), CellSums.merge, grouping, size)
+    on_rows = partial(CellSums.of, estimate, mean_rows, watched, held=held)
+    sums = population.reduce(on_rows, CellSums.merge, grouping, size)
     population.require_rows(sums.counts)
     return sums
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..advice import option
 from ..display import number, quote
-from ..errors import OptionError
+from ..errors import DataError, OptionError
 from ..estimate import Estimate
 from ..formula.filling import MISSING_LEVEL
 from ..inference.quantities import Quantities
@@ -79,11 +79,11 @@ class Curves(NamedTuple):
         """`sample` has `residual`, and what `Axes.on_rows` gives."""
         along, at = axes.along, {}
         if not along.is_category:
-            known = sample["x"][~np.isnan(sample["x"])]
+            known = _known(sample["x"], along)
             places = np.union1d(np.linspace(known.min(), known.max(), _POINTS_ALONG), typical_values(known))
             at[along.name] = along.set_to_numbers(places)
         if axes.by_number:
-            known = sample["by"][~np.isnan(sample["by"])]
+            known = _known(sample["by"], axes.by_number)
             values = typical_values(known) if len(np.unique(known)) > _FEW_GROUPS else np.unique(known)
             at[axes.by_number.name] = axes.by_number.set_to_numbers(values)
         groups = [axes.by] if axes.by and not axes.by_number else []
@@ -123,6 +123,12 @@ class Curves(NamedTuple):
 def typical_values(values: np.ndarray) -> np.ndarray:
     """A low, a middle and a high one that the rows have."""
     return np.unique(np.quantile(values, _TYPICAL, method="nearest"))
+
+
+def _known(values: np.ndarray, variable: Variable) -> np.ndarray:
+    if np.isnan(values).all():
+        raise DataError(f"No row to be drawn has a value of {quote(variable.name)}. Give rows that do.")
+    return values[~np.isnan(values)]
 
 
 def _texts(labels: np.ndarray) -> np.ndarray:

@@ -12,14 +12,12 @@ from ..advice import option, suggestion
 from ..display import quote
 from ..errors import OptionError
 from ..estimate import Estimate
+from ..formula.dates import MICROSECONDS_A_DAY
 from ..formula.filling import MISSING_LEVEL
-from ..formula.syntax import Node
-from ..formula.transforms import transform_of
+from ..formula.levels import label_column
 from ..sources import Batch, Categories, Times
 from ..sources.columns import BOOLEAN, DATE, TEXT, Column
-from ..table import term_key
-
-_MICROSECONDS_A_DAY = 86_400_000_000
+from ..table import keys_meant, term_key
 
 
 class Variable(NamedTuple):
@@ -40,7 +38,7 @@ class Variable(NamedTuple):
         inputs = design.formula.inputs
         levels: dict[str, Sequence[str]] = {}
         for factor in design.formula.factors:
-            if (name := _label_column(factor)) and factor.text in design.levels:
+            if (name := label_column(factor)) and factor.text in design.levels:
                 levels.setdefault(name, design.levels[factor.text])
         carriers: dict[str, list[str]] = {}
         for name in dict.fromkeys(name for each in design.formula.expressions for name in each.columns()):
@@ -73,13 +71,13 @@ class Variable(NamedTuple):
                 f'{quote(name)} is absorbed, and its effects have no errors. Write it as C({name}), before any "|".'
             )
         for factor in design.as_formula.formula.factors:
-            if term_key(factor.label) == term_key(name) and (levels := design.as_formula.levels.get(factor.text)):
-                if (column := _label_column(factor)) in variables:
+            if term_key(factor.label) in keys_meant(name) and (levels := design.as_formula.levels.get(factor.text)):
+                if (column := label_column(factor)) in variables:
                     return variables[column]
                 if derived:
                     return cls(name, TEXT, is_duration=False, carriers=(factor.text,), is_category=True, levels=levels)
         for term in design.terms:
-            if term_key(term.label) == term_key(name) and term.columns:
+            if term_key(term.label) in keys_meant(name) and term.columns:
                 own = [each.name for each in variables.values() if term.columns & set(each.carriers)]
                 raise OptionError(f"{quote(name)} is a term. Name the column that it is made from: {quote(own[0])}.")
         raise OptionError(f"No term uses a column {quote(name)}. {suggestion(name, list(variables))}")
@@ -109,7 +107,7 @@ class Variable(NamedTuple):
         """A date's are days."""
         if self.kind != DATE or self.is_duration:
             return self.set_to(values)
-        return self.set_to([np.datetime64(round(days * _MICROSECONDS_A_DAY), "us") for days in values])
+        return self.set_to([np.datetime64(round(days * MICROSECONDS_A_DAY), "us") for days in values])
 
     def _level(self, value: Any) -> str:
         text = str(value)
@@ -117,7 +115,7 @@ class Variable(NamedTuple):
             (text,) = Categories.of(np.array([value])).texts() or [text]
         elif self.kind == DATE and text not in (self.levels or ()):
             (text,) = self._column([value]).categories().texts()
-        if self.kind == BOOLEAN:
+        if self.kind == BOOLEAN and text != MISSING_LEVEL:
             text = {"0": "False", "1": "True"}.get(text, text.title())
         if self.levels is not None and text not in self.levels:
             raise OptionError(f"{self.name} has no level {quote(text)}. {suggestion(text, self.levels)}")
@@ -141,7 +139,7 @@ class Variable(NamedTuple):
         if self.is_duration:
             if isinstance(value, np.timedelta64) or hasattr(value, "total_seconds") or value is None:
                 return np.timedelta64(value, "us")
-            return np.timedelta64(round(self._number(value) * _MICROSECONDS_A_DAY), "us")
+            return np.timedelta64(round(self._number(value) * MICROSECONDS_A_DAY), "us")
         if isinstance(value, np.datetime64) or value is None:
             return np.datetime64(value).astype("datetime64[us]")
         from ..sources.parsing.dates import read_date
@@ -181,13 +179,6 @@ class Grid(NamedTuple):
             return [" and ".join(f"{name} set to {column[row]}" for name, column in shown.items()) for row in rows]
 
         return cls(Batch(size, values, labels, locate=locate), shown)
-
-
-def _label_column(factor: Node) -> str | None:
-    transform = transform_of(factor)
-    if transform:
-        return transform.label_column(factor)
-    return factor.value if factor.kind == "name" else None
 
 
 def _none_if_missing(level: str) -> str | None:

@@ -13,11 +13,13 @@ from ..display import listing, printable, quote
 from ..errors import NoSlope, OptionError
 from ..estimate import Estimate
 from ..formula.derivatives import has_jumps, varies_smoothly
+from ..formula.levels import label_column
+from ..formula.syntax import Node
 from ..inference.multiplicity import ADJUSTMENTS, adjusted
 from ..inference.quantities import Quantities
 from ..limits import CONTRASTS, require_between, require_choice
 from ..sources.columns import DATE, NUMBER
-from ..table import Table, unused_name
+from ..table import Table, keys_meant, term_key, unused_name
 from .averages import Averages, over_reference_grid, over_rows
 from .population import Population
 from .settings import Setting, Variable
@@ -52,11 +54,13 @@ def mean_predictions(estimate: Estimate, data: Any, question: Question, *, balan
     variable, by, at = question
     if variable.name in by:
         raise OptionError(f"{quote(variable.name)} is the column that is set, so leave it out of {option('by')}.")
+    if not balanced:
+        _require_columns(estimate, by)
     to_set = [*(Variable.named(estimate, each) for each in by if balanced), variable]
     in_grid = [each for each in Variable.all_of(estimate).values() if each.is_category and balanced]
     to_list = [each.name for each in (*to_set, *in_grid) if each.levels is None and each.name not in at]
     population = Population.of(estimate, data, list(dict.fromkeys([*to_list, *(() if balanced else by)])))
-    *groups, own = (at.get(each.name) or _every_value(each, population) for each in to_set)
+    *groups, own = (at.get(each.name) or _every_value(estimate, each, population) for each in to_set)
     settings = [*groups, *(setting for name, setting in at.items() if name != variable.name), own]
     if balanced:
         return over_reference_grid(estimate, population, settings)
@@ -128,12 +132,11 @@ _ON_ADJUSTMENTS = {
 
 def mean_slopes(estimate: Estimate, data: Any, question: Question) -> Averages:
     variable, by, at = question
-    formula, carriers = estimate.design.as_formula.formula, set(variable.carriers)
-    factors = [*formula.factors, *formula.offsets]
-    if variable.kind not in (NUMBER, DATE) or not any(varies_smoothly(each, carriers) for each in factors):
+    _require_columns(estimate, by)
+    if not _has_slope(estimate, variable):
         raise NoSlope(f"{quote(variable.name)} enters the model only in steps, so it has no slope. Use contrasts.")
     averages = over_rows(estimate, Population.of(estimate, data, by), list(at.values()), by, slope_in=variable)
-    if steps := [each.label for each in factors if has_jumps(each, carriers)]:
+    if steps := [each.label for each in _factors(estimate) if has_jumps(each, set(variable.carriers))]:
         averages.notes.append(f"The jumps in {printable(listing(steps))} are not counted.")
     return averages
 
@@ -148,17 +151,46 @@ def slopes_table(estimate: Estimate, data: Any, question: Question, *, level: fl
     return found.table(estimate, labels | dict(averages.labels), level, [" ".join(notes + _on_lags(variable))])
 
 
-def _every_value(variable: Variable, population: Population) -> Setting:
+def _factors(estimate: Estimate) -> list[Node]:
+    formula = estimate.design.as_formula.formula
+    return [*formula.factors, *formula.offsets]
+
+
+def _has_slope(estimate: Estimate, variable: Variable) -> bool:
+    is_smooth = (varies_smoothly(each, set(variable.carriers)) for each in _factors(estimate))
+    return variable.kind in (NUMBER, DATE) and any(is_smooth)
+
+
+def _derived_categories(estimate: Estimate) -> list[Node]:
+    """Such as month(day) and cut(x, ...), whose levels are in no column of the data."""
+    levels = estimate.design.as_formula.levels
+    return [each for each in _factors(estimate) if each.text in levels and label_column(each) is None]
+
+
+def _require_columns(estimate: Estimate, by: Sequence[str]) -> None:
+    derived = {term_key(each.label) for each in _derived_categories(estimate)}
+    for name in by:
+        if derived & keys_meant(name):
+            raise OptionError(
+                f"{option('by')} groups the rows by columns of the data, and {quote(name)} is a term. Give its levels "
+                f"in {option('at')}, or add it to the data as a column."
+            )
+
+
+def _every_value(estimate: Estimate, variable: Variable, population: Population) -> Setting:
     if variable.levels is not None:
         return variable.set_to(variable.levels)
     values = population.distinct(variable.name)
     if len(values) > FEW_VALUES and not variable.is_category:
         chosen = ", ".join(repr(str(each)) if variable.kind == DATE else str(each) for each in values[[0, -1]])
         example = spelt(python=f"at={{{variable.name!r}: [{chosen}]}}", command=f"--at {variable.name}=A,B,...")
-        raise OptionError(
-            f"{quote(variable.name)} has {len(values):,} different values. Choose some, as in {printable(example)}, "
-            "or ask for its slopes."
-        )
+        remedies = [f"Choose some, as in {printable(example)}"]
+        made = [each for each in _derived_categories(estimate) if set(each.columns()) <= set(variable.carriers)]
+        if made:
+            remedies.append(f"name the category that is made from it, {quote(made[0].label)}")
+        if _has_slope(estimate, variable):
+            remedies.append(spelt(python="ask for its slopes", command="for its slopes leave out --balanced"))
+        raise OptionError(f"{quote(variable.name)} has {len(values):,} different values. {'; or '.join(remedies)}.")
     return variable.set_to(values)
 
 

@@ -1,6 +1,7 @@
 """`fitline effects`."""
 
 import csv
+import re
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ import typer
 import fitline
 
 from ...errors import NoSlope, OptionError
-from ..options import Errors, Files, Formula, Json, Reading, Selection, flag, grouped, require_outputs
+from ..options import Errors, Files, FillMissing, Formula, Json, Reading, Selection, flag, grouped, require_outputs
 from ..printing import print_json
 
 
@@ -29,6 +30,7 @@ def effects(
     plot: Annotated[str | None, flag("PATH", "Draw the mean prediction as .png, .svg, .pdf or .html.")] = None,
     as_json: Json = False,
     selection: Selection,
+    fill_missing: FillMissing = False,
     errors: Errors,
     reading: Reading,
 ) -> None:
@@ -47,7 +49,7 @@ def effects(
         raise OptionError(
             "--plot draws the means over the rows, by one column at most. Leave out --balanced or a --by."
         )
-    model = fitline.fit(formula, data, se=errors.value(), **selection.keywords())
+    model = fitline.fit(formula, data, se=errors.value(), fill_missing=fill_missing, **selection.keywords())
     asked: dict[str, Any] = {"by": groups, "at": values, "level": level}
     tables = {}
     if not balanced:
@@ -70,6 +72,7 @@ def _settings(texts: list[str], of: str) -> dict[str, list[str]]:
     """A level that has a comma in it is given in double quotes, as in a CSV file."""
     settings: dict[str, list[str]] = {}
     for text in texts:
-        name, values = text.split("=", 1) if "=" in text else (of, text)
+        parts = re.split(r"(?<![<>!=])=(?!=)", text, maxsplit=1)  # not at the = of a level such as >=65
+        name, values = parts if len(parts) == 2 else (of, text)
         settings.setdefault(name.strip(), []).extend(next(csv.reader([values], skipinitialspace=True), []))
     return settings
