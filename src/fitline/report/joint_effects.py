@@ -28,7 +28,7 @@ _MOST_GROUPS = 6
 class JointEffect(NamedTuple):
     strength: float
     sentences: list[str]
-    chart: AnyChart | None  # None if the picture of the fit shows the same
+    chart: AnyChart | None  # None if the picture of the fit shows the same, or the data determine none of it
 
 
 def joint_effects(projection: Projection, data: Any, meanings: Meanings) -> list[JointEffect]:
@@ -39,17 +39,18 @@ def joint_effects(projection: Projection, data: Any, meanings: Meanings) -> list
     for (axes, strength), sample in zip(pictures, samples):
         with suppress(FitlineError):  # as when log(x - z) has no value for some rows, once x is set
             curves = Curves.of(estimate, data, axes, sample)
-            chart = None if estimate.design.sole_predictor else curve_chart(estimate, curves, sample)
+            is_drawn = not (estimate.design.sole_predictor or np.isnan(curves.means).all())
+            chart = curve_chart(estimate, curves, sample) if is_drawn else None
             found.append(JointEffect(strength, list(_sentences(estimate, curves, meanings)), chart))
     return found
 
 
 def _pictures(estimate: Estimate, meanings: Meanings) -> Iterator[tuple[Axes, float]]:
     """Numbers come first, each parted by the column that it interacts with most strongly, unless that was drawn."""
-    if not meanings.entangled:
+    if not meanings.joint:
         return
     by_coefficient, variables = strengths(estimate), Variable.all_of(estimate).values()
-    terms = sorted(meanings.entangled, key=lambda term: -by_coefficient[term.positions].max())
+    terms = sorted(meanings.joint, key=lambda term: -by_coefficient[term.positions].max(initial=0))
     in_term = {term: [each for each in variables if term.columns & set(each.carriers)] for term in terms}
     strongest = list({each.name: each for term in terms for each in in_term[term]}.values())[:_MOST_COLUMNS]
     drawn: set[str] = set()
@@ -58,7 +59,7 @@ def _pictures(estimate: Estimate, meanings: Meanings) -> Iterator[tuple[Axes, fl
         partners = (each for term in own for each in in_term[term] if each.name not in {along.name, *drawn})
         by = next((each.name for each in partners if len(each.levels or ()) <= _MOST_GROUPS), None)
         drawn.add(along.name)
-        yield Axes.of(estimate, along.name, by), float(by_coefficient[own[0].positions].max())
+        yield Axes.of(estimate, along.name, by), float(by_coefficient[own[0].positions].max(initial=0))
 
 
 def _sentences(estimate: Estimate, curves: Curves, meanings: Meanings) -> Iterator[str]:
@@ -90,15 +91,22 @@ def _of_number(estimate: Estimate, curves: Curves, curve: int, meanings: Meaning
 
 
 def _of_levels(estimate: Estimate, curves: Curves, curve: int, meanings: Meanings) -> str:
-    """The highest and the lowest level, against the first."""
-    rises = curves.means[curve, 1:] - curves.means[curve, 0]
-    if np.isnan(rises).all():
+    """The highest and the lowest level, against the first that the data determine."""
+    means = curves.means[curve]
+    known = np.flatnonzero(~np.isnan(means))
+    if len(known) < 2:
         return ""
-    ends = 1 + np.array(list(dict.fromkeys([np.nanargmax(rises), np.nanargmin(rises)])))
+    first, others = known[0], known[1:]
+    ends = others[list(dict.fromkeys([means[others].argmax(), means[others].argmin()]))]
     names = [f" for {quote(level)}" for level in curves.places[ends]]
-    levels = listing(_phrases(estimate, curves.changes(estimate, curve, 0 * ends, ends), meanings, names))
-    baseline = f"{curves.axes.along.name} {quote(curves.places[0])}"
-    return f"compared with {baseline}, {meanings.subject} is {levels}, on average over the rows."
+    levels = listing(
+        _phrases(estimate, curves.changes(estimate, curve, np.full(len(ends), first), ends), meanings, names)
+    )
+    baseline = f"{curves.axes.along.name} {quote(curves.places[first])}"
+    sentence = f"compared with {baseline}, {meanings.subject} is {levels}, on average over the rows."
+    if len(known) < len(means):
+        sentence += f" The data cannot determine it for {listing(map(quote, curves.places[np.isnan(means)]))}."
+    return f"{sentence} The other levels lie between." if len(others) > 2 else sentence
 
 
 def _phrases(estimate: Estimate, changes: Quantities, meanings: Meanings, names: Sequence[str] = ()) -> list[str]:

@@ -36,7 +36,8 @@ class Meanings:
             stands_alone = len(term.factors) == 1 and all(uses[column] == 1 for column in term.columns)
             if np.isnan(values).all():
                 continue
-            if self._is_arbitrary[term.positions].any():
+            # An empty cell has no coefficient, and that alone leaves the rest of its interaction as they are.
+            if self._is_arbitrary[term.positions][stands_alone | ~np.isnan(values)].any():
                 self.arbitrary.append(term)
             elif estimate.statistics.alpha and not values.any():
                 self.dropped.append(term)
@@ -46,6 +47,13 @@ class Meanings:
                 self.entangled.append(term)
         strength = strengths(estimate)
         self.readable.sort(key=lambda term: -strength[term.positions].max())
+
+    @property
+    def joint(self) -> list[Term]:
+        """The terms that only the mean predictions can describe. An interaction with an empty cell is one."""
+        described = {*self.readable, *self.dropped, *self._with_baselines}
+        interactions = [term for term in self._design.terms if len(term.factors) > 1 and term not in described]
+        return list(dict.fromkeys([*self.entangled, *interactions]))
 
     def sentences(self, joint: Sequence[str] = ()) -> list[str]:
         """`joint` are those about the columns of the terms that cannot be read alone."""
