@@ -146,6 +146,7 @@ def test_an_empty_cell_gets_no_number(rows):
     assert np.isnan([table[name][2] for name in table.columns[1:]]).all()
     assert "cannot determine the estimate for: c." in " ".join(table.notes)
     close_with_gaps(model.means(rows, "g", by="h")["estimate"], cells.T.to_numpy().ravel())
+    assert "for: (q, c - a), (q, c - b) and (q, d - c)." in model.contrasts(rows, "g", by="h").notes[-1]
     contrasts = model.contrasts(rows, "g")
     assert np.isnan(contrasts["estimate"]).tolist() == ["c" in name for name in contrasts["contrast"]]
     known = ~np.isnan(contrasts["t"])
@@ -352,3 +353,8 @@ def test_how_a_file_was_read_is_said(rows, tmp_path):
     (note,) = model.slopes(path, "z").notes
     assert "5% is read as 0.05" in note
     assert "coefficient" not in " ".join([note, *model.score(path).notes])
+
+
+def test_a_gap_that_the_fit_has_no_level_for_is_refused(rows):
+    with pytest.raises(DataError, match="h has a gap at data row 3, and had none in the fit"):
+        fitline.fit("y ~ g + h", rows, fill_missing=True).means(rows.assign(h=rows.h.mask(rows.index == 2)), "g")

@@ -189,3 +189,12 @@ def test_users_text_stays_text(browser, tmp_path):
         if name == "report":
             assert f"Where {category} is" in page.inner_text("#answer")
         page.close()
+
+
+def test_a_difference_in_differences_is_read_alone(tmp_path):
+    rows = ROWS.assign(treated=(ROWS.firm > 20) * 1, after=(ROWS.year > 6) * 1)
+    found = sentences(fitline.fit("y ~ treated * after | firm + year", rows), rows, tmp_path)
+    (sentence,) = [each for each in found if each.startswith("Where treated:after is 1 higher")]
+    theirs = smf.ols("y ~ treated:after + C(firm) + C(year)", rows).fit()
+    close(numbers_in(sentence)[1], abs(theirs.params["treated:after"]), 1e-3)
+    assert not any("none can be read alone" in each for each in found)

@@ -26,7 +26,7 @@ from ..sources import Batch
 from .derivatives import Differentiator, varies_smoothly
 from .expressions import Evaluator, column_names
 from .filling import MISSING_LEVEL
-from .levels import categories
+from .levels import categories, label_column
 from .named import NamedDesign
 from .syntax import Node
 
@@ -247,6 +247,8 @@ def _level_codes(design: NamedDesign, factor: Node, evaluator: Evaluator) -> np.
     ):
         row = int(np.argmax(unknown))
         level, place = labels[found.codes[row]], evaluator.batch.places([row])[0]
+        if found.codes[row] < 0 and label_column(factor):
+            raise DataError(f"{factor.label} has a gap at {place}, and had none in the fit. Leave such rows out.")
         has = "no level" if found.codes[row] < 0 else f"the level {quote(level)}, which the model has not seen,"
         raise DataError(f"{factor.label} has {has} at {place}. {suggestion(level, design.levels[factor.text])}")
     return codes

@@ -54,7 +54,8 @@ class Quantities(NamedTuple):
 
     def _on_gaps(self, estimate: Estimate, labels: Mapping[str, np.ndarray]) -> list[str]:
         def named(rows: np.ndarray) -> str:
-            return printable(listing(", ".join(str(column[row]) for column in labels.values()) for row in rows))
+            texts = (", ".join(str(column[row]) for column in labels.values()) for row in rows)
+            return printable(listing(f"({text})" if len(labels) > 1 else text for text in texts))
 
         notes = []
         if len(undetermined := np.flatnonzero(np.isnan(self.values))):

@@ -10,6 +10,7 @@ from ..advice import spelt
 from ..display import counted, listing, number, quote
 from ..estimate import Estimate
 from ..formula import Term
+from ..formula.design import Step
 from ..inference.aliasing import Aliasing
 from ..table import Table
 from .strength import strengths
@@ -41,12 +42,22 @@ class Meanings:
                 self.arbitrary.append(term)
             elif estimate.statistics.alpha and not values.any():
                 self.dropped.append(term)
-            elif stands_alone and (len(values) == 1 or self._design.levels_of(term)):
+            elif self._outlasts_its_parts(term) or (
+                stands_alone and (len(values) == 1 or self._design.levels_of(term))
+            ):
                 self.readable.append(term)
             else:
                 self.entangled.append(term)
         strength = strengths(estimate)
         self.readable.sort(key=lambda term: -strength[term.positions].max())
+
+    def _outlasts_its_parts(self, term: Term) -> bool:
+        """Whether it is one product whose columns' other terms are all absorbed, as in a difference in differences."""
+        if not self._design.absorbed or len(term.factors) == 1 or len(term.positions) != 1:
+            return False
+        terms = (*self._design.terms, *self._design.offsets)
+        parts = [each for each in terms if each != term and each.columns & term.columns]
+        return bool(parts) and all(each.positions and np.isnan(self._estimates[each.positions]).all() for each in parts)
 
     @property
     def joint(self) -> list[Term]:
@@ -92,7 +103,8 @@ class Meanings:
         return found
 
     def _of_number(self, term: Term) -> str:
-        step, (position,) = self._design.step_of(term), term.positions
+        (position,), design = term.positions, self._design
+        step = design.step_of(term) if len(term.factors) == 1 else Step(f"{design.names[position]} is 1 higher", 1.0)
         change = f"{self.change(self._estimates[position] * step.size)} on average"
         return f"Where {step.phrase}, {self.subject} is {change}{self._interval(position, step.size)}{self.proviso}."
 
