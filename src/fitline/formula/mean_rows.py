@@ -26,9 +26,9 @@ from ..sources import Batch
 from .derivatives import Differentiator, varies_smoothly
 from .expressions import Evaluator, column_names
 from .filling import MISSING_LEVEL
-from .levels import categories
+from .levels import categories, label_column
 from .named import NamedDesign
-from .syntax import Node, column
+from .syntax import Node
 
 
 class Product(NamedTuple):
@@ -76,13 +76,6 @@ class MeanRows:
         self._summands = list(self._all_summands())
         self.row_parts = list(dict.fromkeys(summand.row_part for summand in self._summands))
         self._at_settings = self._values_at_settings()
-
-    @classmethod
-    def of_columns(cls, design: NamedDesign, names: Sequence[str]) -> MeanRows:
-        """One whose row parts are just those columns of the data."""
-        made = cls(design, Batch(1, {}))
-        made.row_parts = [Product((column(name),)) for name in names]
-        return made
 
     def sums(self, parts: Sequence[Product], rows: Rows) -> list[Extended]:
         """For each row part, its columns' sums: (settings or 1, cells, columns)."""
@@ -254,6 +247,8 @@ def _level_codes(design: NamedDesign, factor: Node, evaluator: Evaluator) -> np.
     ):
         row = int(np.argmax(unknown))
         level, place = labels[found.codes[row]], evaluator.batch.places([row])[0]
+        if found.codes[row] < 0 and label_column(factor):
+            raise DataError(f"{factor.label} has a gap at {place}, and had none in the fit. Leave such rows out.")
         has = "no level" if found.codes[row] < 0 else f"the level {quote(level)}, which the model has not seen,"
         raise DataError(f"{factor.label} has {has} at {place}. {suggestion(level, design.levels[factor.text])}")
     return codes
