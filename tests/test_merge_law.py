@@ -20,6 +20,8 @@ from fitline.diagnostics import check, correlation, influential, normality
 from fitline.effects.factors import factors_of
 from fitline.effects.pairs import Pairs
 from fitline.effects.summing import PanelSums
+from fitline.estimators.quantile import bands
+from fitline.estimators.quantile.errors import KernelSums, ResidualSpread
 from fitline.extended import ALL_SLICES, Extended, rounded
 from fitline.formula import Formula
 from fitline.formula.filling import Observed
@@ -109,6 +111,11 @@ def watched(chunk):
     return watch.Watch.of(chunk.batch, REQUEST)._replace(totals={0: watch.Totals.of(chunk.batch, REQUEST)})
 
 
+SOLUTION = PROJECTION.estimate.solution
+STAGE = bands.Stage(PROJECTION, SOLUTION.shift, rounded(SOLUTION.centred), share=1, jitter_size=1e-6, q=0.5)
+TRIAL = bands.Trial(1.1 * STAGE.centred, duals=np.array([-0.5, 0.5]), tolerance=1e-9)
+QUANTILE = Projection(SPECIFICATION._replace(estimator=fitline.Quantile()).fit(OBSERVATIONS))
+reduced = partial(STAGE.reduced, 10, 10)
 evidence = partial(check.gather, PROJECTION)
 # For each class, how to summarise the rows from `start` up to `stop`.
 SUMMARIES = {
@@ -145,6 +152,11 @@ SUMMARIES = {
     Observed: lambda start, stop: Observed.of("x", SOURCE.whole.slice(start, stop), None, None),
     Histogram: lambda start, stop: Histogram.of(np.add.outer(FRAME.z[start:stop].to_numpy(), range(5)).ravel(), None),
     CellSums: of_chunk(cell_sums),
+    bands.Held: of_chunk(lambda chunk: reduced(chunk).held),
+    bands.Reduced: of_chunk(reduced),
+    bands.Strays: of_chunk(partial(STAGE.strays, [TRIAL], np.array([4, 80]), np.array([1, 3000]), ROWS)),
+    ResidualSpread: of_chunk(partial(ResidualSpread.of, QUANTILE, 0.5, None)),
+    KernelSums: of_chunk(partial(KernelSums.of, QUANTILE, 1.0)),
     watch.End: of_chunk(lambda chunk: watched(chunk).ends.get("firm", [watch.End(1, np.inf)])[0]),
     watch.Totals: of_chunk(lambda chunk: watch.Totals.of(chunk.batch, REQUEST)),
     watch.Watch: of_chunk(watched),

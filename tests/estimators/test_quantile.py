@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REFERENCE, close, command, panel, reference_json
+from helpers import REFERENCE, close, command, panel, reference_json, refitted
 from scipy import sparse, stats
 from scipy.optimize import linprog
 
@@ -60,7 +60,9 @@ def test_reference(index):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("rows", "q"), [(12, 0.5), (200, 0.25), (200, 1e-6), (7000, 0.5), (7000, 0.97), (7000, 0.9999)])
+@pytest.mark.parametrize(
+    ("rows", "q"), [(12, 0.5), (200, 0.25), (200, 1e-6), (7000, 0.5), (7000, 0.97), (7000, 0.9999)]
+)
 def test_it_is_the_linear_programs_minimum(kind, rows, q):
     X, y = made(kind, rows, seed=rows)
     weights = np.random.default_rng(1).lognormal(size=rows) if q in (0.25, 0.97) else None
@@ -89,7 +91,11 @@ def test_it_says_when_the_solution_is_not_unique(seed):
     # The range of each coefficient over all the lines with the least loss.
     constraints = {"A_eq": np.hstack([design, np.eye(10), -np.eye(10)]), "b_eq": y, "A_ub": [[0] * 3 + [0.5] * 20]}
     bounds = [(None, None)] * 3 + [(0, None)] * 20
-    ends = [linprog(sign * row, b_ub=[least + 1e-11], bounds=bounds, **constraints).fun for row in np.eye(3, 23) for sign in (1, -1)]
+    ends = [
+        linprog(sign * row, b_ub=[least + 1e-11], bounds=bounds, **constraints).fun
+        for row in np.eye(3, 23)
+        for sign in (1, -1)
+    ]
     widest = -np.reshape(ends, (3, 2)).sum(axis=1).min()
     assert any("not unique" in note for note in model.notes) == (widest > 1e-6)
 
@@ -123,8 +129,12 @@ def test_a_raw_polynomial_and_an_aliased_term():
 
 def kernel_bread(X, residuals, q):
     n, z = len(X), stats.norm.ppf(q)
-    share = n ** (-1 / 3) * stats.norm.ppf(0.975) ** (2 / 3) * (1.5 * stats.norm.pdf(z) ** 2 / (2 * z * z + 1)) ** (1 / 3)
-    width = (stats.norm.ppf(q + share) - stats.norm.ppf(q - share)) * min(residuals.std(ddof=1), stats.iqr(residuals) / 1.34)
+    share = (
+        n ** (-1 / 3) * stats.norm.ppf(0.975) ** (2 / 3) * (1.5 * stats.norm.pdf(z) ** 2 / (2 * z * z + 1)) ** (1 / 3)
+    )
+    width = (stats.norm.ppf(q + share) - stats.norm.ppf(q - share)) * min(
+        residuals.std(ddof=1), stats.iqr(residuals) / 1.34
+    )
     return np.linalg.inv(X.T * stats.norm.pdf(residuals, scale=width) @ X)
 
 
@@ -177,7 +187,10 @@ def test_every_source_and_a_saved_model(tmp_path):
     assert np.count_nonzero(np.abs(residuals) < 1e-12) == 6
     assert (residuals < -1e-12).mean() <= 0.9 <= (residuals < 1e-12).mean()
     model.save(tmp_path / "model.json")
-    others = [fitline.fit(model.formula, data, loss=Quantile(0.9)) for data in (tmp_path / "rows.parquet", dd.from_pandas(rows, 3))]
+    others = [
+        fitline.fit(model.formula, data, loss=Quantile(0.9))
+        for data in (tmp_path / "rows.parquet", dd.from_pandas(rows, 3))
+    ]
     for other in (*others, fitline.load(tmp_path / "model.json")):
         close([other.estimates, other.std_errors], [model.estimates, model.std_errors], 1e-11)
     assert repr(other) == repr(model)
@@ -193,6 +206,20 @@ def test_groups_pictures_and_tables(tmp_path):
     model.report(rows, tmp_path / "report.html")
     assert "Quantile regression at 0.2" in (tmp_path / "report.html").read_text()
     assert "Powell" in fitline.tabulate([model]).to_text()
+
+
+def test_cross_validation_is_by_the_check_loss():
+    rows, formulas = panel(200), ["y ~ x", "y ~ x + z"]
+    options = {"loss": Quantile(0.9), "weights": "w"}
+    expected = [check_loss(refitted(each, rows, rows.f, **options), 0.9, rows.w) / rows.w.sum() for each in formulas]
+    close(fitline.cross_validate(formulas[0], rows, "f", **options).loss, expected[0])
+    close(fitline.compare(formulas, rows, "f", **options)["loss"], expected)
+    # Here z tells the spread and not the centre, so it helps the quantile and harms the squares.
+    rng = np.random.default_rng(0)
+    rows = rows.assign(y=rng.normal(size=200) * rows.z**2)
+    table = fitline.compare(["y ~ 1", "y ~ z"], rows, **options)
+    assert table["rank"].tolist() == [2, 1]
+    assert table["rmse"][1] > table["rmse"][0]
 
 
 def test_what_does_not_apply():

@@ -60,9 +60,12 @@ def print_comparison(table: "fitline.Table") -> None:
     scales = set(table["scale"])
     units = f" in {scales.pop()}," if len(scales) == 1 else ""
     heading = f"Fitted to the same {rows[0]['n']:,} rows. RMSE is{units} on held-out rows, with its sd over folds."
+    if "loss" in table:
+        heading += " The rank is by the mean held-out loss."
     print("", *wrapped(heading), "", sep="\n")
     headings = {
         "rank": "rank",
+        "loss": "loss",
         "rmse": "RMSE",
         "rmse_spread": "sd",
         "adj_r_squared": "adj R²",
@@ -72,7 +75,9 @@ def print_comparison(table: "fitline.Table") -> None:
         "f": "F",
         "p": "p",
     }
-    columns = {heading: table[name] for name, heading in headings.items() if any(row[name] is not None for row in rows)}
+    columns = {
+        heading: table[name] for name, heading in headings.items() if any(row.get(name) is not None for row in rows)
+    }
     print(fitline.Table({"model": range(1, len(rows) + 1)} | columns).to_text(None))
     notes: dict[str, list[str]] = {}
     for index, row in enumerate(rows, 1):

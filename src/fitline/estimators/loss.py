@@ -11,6 +11,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -32,6 +33,7 @@ class Loss(Estimator):
     """Its `details` hold `variance`, which multiplies its sandwich, and may hold the residuals' `scale`."""
 
     keyword = "loss"
+    has_scale: ClassVar[bool] = True  # whether the loss depends on the residuals' scale
     factor_follows_from_moments = is_equivariant = True
 
     @abstractmethod

@@ -37,16 +37,18 @@ class _Criteria(NamedTuple):
 
 
 def comparison_table(candidates: Candidates) -> Table:
-    estimates = [each.fit(rows) for each, rows in zip(candidates.specifications, candidates.observations)]
+    estimates = candidates.estimates
     scales = common_scales(estimates)
     validations = candidates.cross_validate([position for position, scale in enumerate(scales) if scale.back_transform])
     rmse = np.array([validation.rmse for validation in validations])
+    losses = {"loss": np.array([each.loss for each in validations])} if validations[0].loss is not None else {}
+    judged = losses.get("loss", rmse)
 
     # Errors compare only on one scale, so a model that shares its own with none of the others has no rank.
     keys = np.array([scale.key for scale in scales])
     same_scale = np.equal.outer(keys, keys)
     is_apart = (same_scale.sum(axis=1) == 1) & (len(scales) > 1)
-    ranks = np.where(is_apart, np.nan, 1.0 + (same_scale & (rmse < rmse[:, None])).sum(axis=1))
+    ranks = np.where(is_apart, np.nan, 1.0 + (same_scale & (judged < judged[:, None])).sum(axis=1))
 
     criteria, tests, notes = [], [], []
     for position, (estimate, rows, scale) in enumerate(zip(estimates, candidates.observations, scales)):
@@ -71,6 +73,7 @@ def comparison_table(candidates: Candidates) -> Table:
             "scale": [scale.label for scale in scales],
             "n": [estimate.tally.n for estimate in estimates],
             "rank": ranks,
+            **losses,
             "rmse": rmse,
             "rmse_spread": [validation.rmse_spread for validation in validations],
             **dict(zip(_Criteria._fields, np.array(criteria, float).T)),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..moments import Moments
+
+RowLoss: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of the errors and the precision weights
 
 
 class Scores(NamedTuple):
@@ -18,6 +20,7 @@ class Scores(NamedTuple):
     unscored: np.ndarray
     weight: np.ndarray
     errors: np.ndarray  # the weighted sum of squared errors
+    loss: np.ndarray  # the sum of the estimator's own loss, if that is not squares
     mean: np.ndarray  # of the response
     squares: np.ndarray  # of the response, about that mean
 
@@ -32,7 +35,15 @@ class Scores(NamedTuple):
         return cls.of_one_fold(n=n, weight=held_out.weight, errors=errors, mean=mean, squares=squares)
 
     @classmethod
-    def of_rows(cls, observed: np.ndarray, errors: np.ndarray, weights: np.ndarray, *, frequencies: bool) -> Scores:
+    def of_rows(
+        cls,
+        observed: np.ndarray,
+        errors: np.ndarray,
+        weights: np.ndarray,
+        *,
+        frequencies: bool,
+        loss: RowLoss | None = None,
+    ) -> Scores:
         """A fold for each row. An error of NaN means that the row could not be predicted."""
         scored, counts = ~np.isnan(errors), weights if frequencies else 1.0
         return cls(
@@ -40,6 +51,7 @@ class Scores(NamedTuple):
             unscored=np.where(scored, 0.0, counts),
             weight=np.where(scored, weights, 0.0),
             errors=np.where(scored, weights * errors**2, 0.0),
+            loss=np.where(scored, counts * loss(errors, weights / counts) if loss else 0.0, 0.0),
             mean=np.where(scored, observed, 0.0),
             squares=np.zeros(len(errors)),
         )
@@ -72,6 +84,7 @@ class Scores(NamedTuple):
             unscored=self.unscored.sum(),
             weight=weight,
             errors=self.errors.sum(),
+            loss=self.loss.sum(),
             mean=mean,
             squares=self.squares.sum() + self.weight @ (self.mean - mean) ** 2,  # within the folds, and between them
         )

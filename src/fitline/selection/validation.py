@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..advice import option
 from ..display import counted, number, printable, wrapped
 from ..errors import DataError
 from ..estimate import Estimate
+from ..estimators.loss import Loss
 from ..inference.prediction import Predictor
 from ..inference.projection import Projection
 from ..rows.forward import Forward
@@ -24,7 +26,7 @@ from ..specification import observations_for, specify
 from ..table import Table
 from .held_out import HeldOut, rows_kept
 from .schemes import Scheme, fold_columns, forward_option, goes_forward
-from .scores import Scores
+from .scores import RowLoss, Scores
 from .shortcuts import scores_without_refits
 
 
@@ -41,6 +43,7 @@ class CrossValidation:
         unscored: how many their training rows could not predict.
         folds: a `Table` with each one's `fold`, `n`, `rmse` and `unscored`. A forward fold also has its `start`: its
             first time, or the position of its first row.
+        loss: with `loss=`, its mean over the rows scored, which the folds have too. Otherwise None.
     """
 
     formula: str
@@ -50,6 +53,7 @@ class CrossValidation:
     n: int
     unscored: int
     folds: Table
+    loss: float | None = None
     _warnings: Sequence[str] = ()
 
     @property
@@ -71,6 +75,8 @@ class CrossValidation:
             f"RMSE {number(self.rmse, 4)} in {printable(self.response)} (sd over folds {number(self.rmse_spread, 2)})"
         )
         lines = [f"Cross-validation of {printable(self.formula)}: {sizes}", f"{rmse}, R² {number(self.r_squared, 4)}"]
+        if self.loss is not None:
+            lines.insert(1, f"Mean loss {number(self.loss, 4)}, of the kind that the fit minimises")
         return "\n".join([*(line for note in self.notes for line in wrapped(note)), *lines])
 
 
@@ -109,6 +115,23 @@ class Candidates:
                 each.set_fold(fold, refitted)
         return [self._pooled(*each) for each in zip(self.observations, scores, undone)]
 
+    @cached_property
+    def estimates(self) -> list[Estimate]:
+        """From all the rows."""
+        return [each.fit(rows) for each, rows in zip(self.specifications, self.observations)]
+
+    @cached_property
+    def _losses(self) -> list[RowLoss | None]:
+        """A loss that has a scale takes the least of those of one response's models, so that it judges them alike."""
+        estimator = self.specifications[0].estimator
+        if not isinstance(estimator, Loss):
+            return [None] * len(self.specifications)
+        least: dict[str, float] = {}
+        for each in self.estimates if estimator.has_scale else ():
+            least[each.design.response] = min(least.get(each.design.response, math.inf), each.fit.details["scale"])
+        scales = [least.get(rows.design.response, math.nan) for rows in self.observations]
+        return [partial(estimator.of_errors, scale=scale) for scale in scales]
+
     @property
     def notes(self) -> list[str]:
         """What holds for all of them: any doubt about the rows, and what the folds measure."""
@@ -139,15 +162,15 @@ class Candidates:
             for estimate, back_transform in zip(self._fitted_for(fold), undone)
         ]
         held_out: Observations = self.observations[0].filtered(self.scheme.held_out(fold))
-        frequencies = held_out.selection.has_frequencies
+        of_rows, losses = partial(Scores.of_rows, frequencies=held_out.selection.has_frequencies), self._losses
 
         def scores(chunk: Chunk) -> list[Scores]:
             batch, weights = rows_kept(chunk.batch, chunk.keep, chunk.block.weights)
             found = [HeldOut.of(predictor, batch) for predictor in predictors]
             unscored = np.any([np.isnan(each.errors) for each in found], axis=0)
             return [
-                Scores.of_rows(observed, np.where(unscored, np.nan, errors), weights, frequencies=frequencies).summed()
-                for observed, errors in found
+                of_rows(observed, np.where(unscored, np.nan, errors), weights, loss=loss).summed()
+                for (observed, errors), loss in zip(found, losses)
             ]
 
         return held_out.reduce(scores, Scores.merged_in_pairs)
@@ -172,11 +195,13 @@ class Candidates:
             raise self._nothing_scored()
         rmse, r_squared = scores.pooled()
         with np.errstate(invalid="ignore"):
-            fold_rmse = np.sqrt(scores.errors / scores.weight)
+            fold_rmse, fold_losses = np.sqrt(scores.errors / scores.weight), scores.loss / scores.weight
         by_fold = {"fold": self.scheme.labels}
         if self.scheme.starts is not None:
             by_fold["start"] = self.scheme.starts
         by_fold |= {"n": scores.n.astype(int), "rmse": fold_rmse, "unscored": scores.unscored.astype(int)}
+        if self._losses[0]:
+            by_fold["loss"] = fold_losses
         has_rows, scale = scores.n + scores.unscored > 0, rows.design.response_scale
         return CrossValidation(
             formula=rows.design.text,
@@ -186,6 +211,7 @@ class Candidates:
             n=int(scores.n.sum()),
             unscored=int(scores.unscored.sum()),
             folds=Table({name: values[has_rows] for name, values in by_fold.items()}),
+            loss=float(scores.loss.sum() / scores.weight.sum()) if self._losses[0] else None,
             _warnings=[*warnings_on_rows(rows.tally, rows.source), *self._on_folds()],
         )
 

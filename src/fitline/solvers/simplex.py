@@ -62,7 +62,8 @@ def minimise(program: Program, start: np.ndarray | None = None) -> Vertex | None
             jittered = start + walk.inverse @ (residuals + jitter)[walk.basis]
         step, along_edges = walk.inverse @ residuals[walk.basis], walk.inverse.T @ columns
         left = residuals - step @ columns
-        tolerance = 4 * noise * (1 + float(np.abs(along_edges).sum(axis=0).max()))
+        rounding = noise + ROUNDOFF * (np.linalg.norm(start) + np.linalg.norm(step)) * lengths.mean()
+        tolerance = 4 * float(rounding) * (1 + float(np.abs(along_edges).sum(axis=0).max()))
         if not contradicts(left, duals, q, tolerance).any():
             is_unique = _is_unique(along_edges, np.abs(left) <= tolerance, duals, walk.basis, q)
             return Vertex(start + step, walk.basis, walk.inverse, duals, tolerance, is_unique, jittered)
@@ -77,9 +78,10 @@ def not_converged() -> ConvergenceError:
 
 
 class _Walk:
-    def __init__(self, columns: np.ndarray, weights: np.ndarray, lengths: np.ndarray, q: float, basis: np.ndarray) -> None:
+    def __init__(
+        self, columns: np.ndarray, weights: np.ndarray, lengths: np.ndarray, q: float, basis: np.ndarray
+    ) -> None:
         self._columns, self._weights, self._lengths, self._q, self.basis = columns, weights, lengths, q, basis
-        self._gradient_noise = 1024 * ROUNDOFF * (np.abs(columns) @ weights)  # the roundings of tied rows lean one way
         # Along a level edge, the way that lowers the mean fitted value is taken. The sines part any ties in that.
         totals = columns @ weights
         self._preference = totals / (np.linalg.norm(totals) or 1) + 1e-3 * np.sin(1 + np.arange(len(columns)))
@@ -103,12 +105,14 @@ class _Walk:
             self._is_above = self._residuals > 0
         self._is_free = np.ones(len(y), bool)
         self._is_free[self.basis] = False
-        self._gradient = self._columns @ (self._weights * (self._q - ~self._is_above) * self._is_free)
+        scores = self._weights * (self._q - ~self._is_above) * self._is_free
+        self._gradient = self._columns @ scores
+        self._gradient_noise = 1024 * ROUNDOFF * (self._lengths @ np.abs(scores))  # tied rows' roundings lean one way
 
     def _slopes(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the loss along each edge, upwards and downwards; and the rounding in them."""
         pull, own = self._gradient @ self.inverse, self._weights[self.basis]
-        noise = self._gradient_noise @ np.abs(self.inverse) + 1e-12 * own
+        noise = self._gradient_noise * np.linalg.norm(self.inverse, axis=0) + 1e-12 * min(self._q, 1 - self._q) * own
         return np.array([own * (1 - self._q) - pull, own * self._q + pull]), noise
 
     def _step(self) -> bool:

@@ -40,6 +40,7 @@ class Quantile(Loss):
     q: float = 0.5
 
     method = "quantile regression"
+    has_scale = False
     why_not_from_moments = "A quantile fit needs all its rows"
 
     def __post_init__(self) -> None:

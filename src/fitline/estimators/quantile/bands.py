@@ -136,7 +136,7 @@ class Stage:
         return 4 * self.projection.estimate.rank
 
     def _keys(self, pools: np.ndarray, strays: Held, are_above: np.ndarray) -> np.ndarray:
-        """Strays are parted by side, and by the axis that they lie nearest to, which tells a category's levels apart."""
+        """Strays are parted by side, and by the axis that they lie nearest to, which tells levels apart."""
         columns = strays.table[COLUMNS]
         axes = np.abs(columns).argmax(axis=0)
         return pools * self.keys_in_pool + 4 * axes + 2 * (columns[axes, np.arange(len(axes))] > 0) + are_above
