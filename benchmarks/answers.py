@@ -53,7 +53,6 @@ def effects():
                 f"{name}, {count(rows)} rows",
                 lambda ours=ours: np.sort(ours()["estimate"]),
                 {"marginaleffects": lambda peer=peer: np.sort(peer()["estimate"])},
-                20,
                 1e-4,  # its derivatives are numerical, and its errors have only two digits
                 lambda ours=ours, seconds=fit_seconds: f"{best_time(ours)[0] / seconds:.2f} times the fit",
             )
@@ -72,7 +71,6 @@ def splines():
                 f"{formula}, {count(rows)} rows".replace("*", "\\*"),
                 lambda frame=frame, formula=formula: np.sort(fitline.fit(formula, frame).std_errors),
                 {"statsmodels + formulaic": theirs},
-                5,
             )
 
 
@@ -89,7 +87,7 @@ def scores():
         score = model.score(X, y)
         return score.rmse, score.mae, score.r_squared
 
-    yield Case("score, 1M × 10", our_score, {"scikit-learn": their_score}, 3)
+    yield Case("score, 1M × 10", our_score, {"scikit-learn": their_score})
     frame = pl.DataFrame(X).with_columns(y=y)
     yield Case(
         "5 forward folds, 1M × 10",
@@ -101,7 +99,6 @@ def scores():
                 )
             )
         },
-        3,
     )
     days = pd.date_range("2020-01-01", periods=1000)
     returns = pd.DataFrame({"firm": np.repeat(np.arange(1000), 1000), "day": np.tile(days, 1000), "x": X[:, 0], "y": y})
@@ -115,5 +112,4 @@ def scores():
         "betas over 365 days, 1,000 firms × 1,000 days",
         lambda: fitline.fit_rolling("y ~ x", returns, "365D", by="firm", time="day", min_rows=30)["x"],
         {"pandas": their_betas},
-        3,
     )

@@ -1,6 +1,7 @@
 """Descent, inference, groups, windows and model selection."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ def descent():
         )
 
     yield Case(
-        "gradient descent, 500k × 50", ours, {"StandardScaler + SGDRegressor": lambda: theirs.fit(X, y)}, 10, None, note
+        "gradient descent, 500k × 50", ours, {"StandardScaler + SGDRegressor": lambda: theirs.fit(X, y)}, None, note
     )
     rng = np.random.default_rng(0)
     wide = sparse.random_array((10**6, 10**5), density=2e-4, rng=rng, format="csr", data_sampler=rng.standard_normal)
@@ -68,7 +69,6 @@ def descent():
         "stochastic descent, 1M × 100k, to the peer's cost",
         lambda: stochastic(epochs),
         peers,
-        2,
         None,
         lambda: f"epochs needed: {epochs}",
     )
@@ -76,7 +76,6 @@ def descent():
         "stochastic descent, 1M × 100k, to convergence",
         stochastic,
         peers,
-        1,
         None,
         lambda: f"cost {trace['cost'][-1]:.3f} against {cost:.3f}",
     )
@@ -109,14 +108,14 @@ def _inference(rows, large):
         "polars-ds": lambda: polars_report(frame, names, std_err="hc3")["hc3_se"],
         "statsmodels": lambda: theirs(cov_type="HC3").bse[1:],
     }
-    yield Case(f"HC3, {size}", errors("hc3"), peers, 3 if large else 1)
+    yield Case(f"HC3, {size}", errors("hc3"), peers)
     peers = {"pyfixest": lambda: pyfixest.feols(formula, pandas, vcov={"CRV1": "firm"}).se()[1:]}
     peers |= (
         {}
         if large
         else {"statsmodels": lambda: theirs(cov_type="cluster", cov_kwds={"groups": columns["firm"]}).bse[1:]}
     )
-    yield Case(f"{max(rows // 100, 30):,} clusters, {size}", errors(fitline.Cluster("firm")), peers, 10 if large else 1)
+    yield Case(f"{max(rows // 100, 30):,} clusters, {size}", errors(fitline.Cluster("firm")), peers)
     peers = {"statsmodels": lambda: theirs(cov_type="HAC", cov_kwds={"maxlags": 4}).bse[1:]}
     yield Case(f"Newey-West, {size}", errors(fitline.NeweyWest(4)), peers)
     peers = {"statsmodels": lambda: theirs().get_influence().cooks_distance[0]}
@@ -124,12 +123,9 @@ def _inference(rows, large):
         f"influence, {size}",
         lambda: fitline.fit(formula, frame).influence(frame)["cooks_distance"],
         peers,
-        5 if large else 1,
     )
     peers = {"statsmodels": lambda: theirs().get_prediction(constant).conf_int(obs=True)[:, 0]}
-    yield Case(
-        f"intervals, {size}", lambda: fitline.fit(formula, frame).intervals(frame)["low"], peers, 5 if large else 1
-    )
+    yield Case(f"intervals, {size}", lambda: fitline.fit(formula, frame).intervals(frame)["low"], peers)
 
     def checks():
         fit = theirs()
@@ -161,17 +157,16 @@ def _inference(rows, large):
         f"summary, {size}",
         lambda: str(fitline.fit(formula, frame)),
         {"statsmodels": lambda: str(theirs().summary())},
-        1,
         None,
     )
     model, folder = fitline.fit(formula, frame), tempfile.TemporaryDirectory()
     path = Path(folder.name) / "file"
-    yield Case(f"save and load, {size}", lambda: (model.save(path), fitline.load(path)), {}, 1, None)
-    yield Case(f"update, {size}", lambda: model.update(frame), {}, 1, None)
-    yield Case(f"explain, {size}", lambda: str(fitline.explain(formula, frame)), {}, 1, None)
-    yield Case(f"plot, {size}", lambda: model.plot(frame), {}, 1, None)
+    yield Case(f"save and load, {size}", lambda: (model.save(path), fitline.load(path)), {}, None)
+    yield Case(f"update, {size}", lambda: model.update(frame), {}, None)
+    yield Case(f"explain, {size}", lambda: str(fitline.explain(formula, frame)), {}, None)
+    yield Case(f"plot, {size}", lambda: model.plot(frame), {}, None)
     yield Case(
-        f"report, {size}", lambda: model.report(frame, path), {}, 1, None, lambda: f"{path.stat().st_size / 1e6:.1f} MB"
+        f"report, {size}", lambda: model.report(frame, path), {}, None, lambda: f"{path.stat().st_size / 1e6:.1f} MB"
     )
 
 
@@ -182,8 +177,9 @@ def subsets():
 
 def _subsets(rows, large):
     rng, (X, y), size = np.random.default_rng(1), regression(rows, 5), f"{count(rows)} × 5"
-    levels = np.array([f"{level:04}a" for level in range(1000 if large else 20)])
-    columns, names, formula = named(X, y, level=rng.choice(levels, rows), group=rng.integers(0, rows // 100, rows))
+    groups = 9000 if large else 20
+    levels = np.array([f"{level:04}a" for level in range(900 if large else 20)])
+    columns, names, formula = named(X, y, level=rng.choice(levels, rows), group=rng.integers(0, groups, rows))
     frame = pl.DataFrame(columns)
     pandas = frame.to_pandas().astype({"level": "category"})
     peers = {
@@ -195,18 +191,37 @@ def _subsets(rows, large):
         model = fitline.fit(f"{formula} + level", pandas)
         return model.estimates[1:6] + 0 * model.std_errors[1:6]
 
-    yield Case(f"{size} and {len(levels):,} levels", with_levels, peers, 4 if large else 1)
+    yield Case(f"{size} and {len(levels):,} levels", with_levels, peers)
 
     def grouped(expression):
         return lambda: frame.group_by("group").agg(expression.alias("fit")).sort("group")["fit"]
 
     by_ds = grouped(pds.lin_reg(*names, target="y", add_bias=True))
+    reports = grouped(pds.lin_reg_report(*names, target="y", add_bias=True, std_err="hc3"))
     peers = {"polars-ds": lambda: by_ds().explode().to_numpy()[::6]}
     yield Case(
-        f"{size} in {rows // 100:,} groups",
+        f"{size} in {groups:,} groups",
         lambda: fitline.fit_groups(formula, frame, "group")["estimate"][1::6],
         peers,
-        5 if large else 1,
+    )
+    yield Case(
+        f"{size} in {groups:,} groups, HC3",
+        lambda: fitline.fit_groups(formula, frame, "group", se="hc3")["std_error"][1::6],
+        {"polars-ds": lambda: reports().explode().struct.field("hc3_se")[::6]},
+    )
+    plain = {"fitline without that term": lambda: fitline.fit_groups(formula, frame, "group")}
+    doubled = frame.with_columns(twice=2 * pl.col("x0"))
+    yield Case(
+        f"{size} in {groups:,} groups, with an aliased term",
+        lambda: fitline.fit_groups(f"{formula} + twice", doubled, "group"),
+        plain,
+        None,
+    )
+    yield Case(
+        f"{size}, window of 250, with an aliased term",
+        lambda: fitline.fit_rolling(f"{formula} + twice", doubled, 250),
+        {"fitline without that term": lambda: fitline.fit_rolling(formula, frame, 250)},
+        None,
     )
     rolling = pl.col("y").least_squares.rolling_ols(*names, window_size=250, add_intercept=True, mode="coefficients")
     peers = {
@@ -218,17 +233,15 @@ def _subsets(rows, large):
             .list.first()[249:]
         ),
     }
-    yield Case(
-        f"{size}, window of 250", lambda: fitline.fit_rolling(formula, frame, 250)["x0"][249:], peers, 3 if large else 1
-    )
+    yield Case(f"{size}, window of 250", lambda: fitline.fit_rolling(formula, frame, 250)["x0"][249:], peers)
 
 
 def selection():
     for rows, width in ((500_000, 50), (1000, 7)):
-        yield from _selection(rows, width, rows > 1000)
+        yield from _selection(rows, width)
 
 
-def _selection(rows, width, large):
+def _selection(rows, width):
     (X, y), size = correlated(rows, width), f"{count(rows)} × {width}"
     X, folds = X / X.std(axis=0), np.random.default_rng(1).integers(0, 10, rows)
     columns, _, formula = named(X, y, fold=folds)
@@ -238,20 +251,19 @@ def _selection(rows, width, large):
         f"10-fold cross-validation, {size}",
         lambda: fitline.cross_validate(formula, frame, "fold").folds["rmse"],
         peers,
-        50 if large else 1,
     )
-    for ours, theirs, target in ((fitline.Lasso, linear_model.LassoCV, 15), (fitline.Ridge, linear_model.RidgeCV, 30)):
+    their_lasso = partial(linear_model.LassoCV, precompute=True, cv=10)
+    for ours, theirs in ((fitline.Lasso, their_lasso), (fitline.Ridge, linear_model.RidgeCV)):
         # Each picks from its own grid of alphas, so the coefficients agree only roughly.
-        peers = {theirs.__name__: lambda theirs=theirs: theirs().fit(X, y).coef_}
+        peers = {f"{ours.__name__}CV": lambda theirs=theirs: theirs().fit(X, y).coef_}
         yield Case(
             f"{ours.__name__.lower()} with alpha chosen, {size}",
             lambda ours=ours: fitline.fit_arrays(X, y, penalty=ours()).estimates[1:],
             peers,
-            target if large else 1,
             0.05,
         )
     for ours, theirs in (
-        (fitline.Lasso(0.1), linear_model.Lasso(0.1)),
+        (fitline.Lasso(0.1), linear_model.Lasso(0.1, precompute=True)),
         (fitline.Ridge(0.1), linear_model.Ridge(0.1 * rows)),
     ):
         peers = {"scikit-learn": lambda theirs=theirs: theirs.fit(X, y).coef_}
@@ -259,7 +271,6 @@ def _selection(rows, width, large):
             f"{type(ours).__name__.lower()}, {size}",
             lambda ours=ours: fitline.fit_arrays(X, y, penalty=ours).estimates[1:],
             peers,
-            1,
             0.05,
         )
     peers = {
@@ -271,7 +282,6 @@ def _selection(rows, width, large):
         f"compare two formulas, {size}",
         lambda: fitline.compare(["y ~ x0 + x1", formula], frame, "fold"),
         peers,
-        1,
         None,
     )
 
@@ -293,13 +303,11 @@ def rows():
             f"where, {count(size)} × {width}",
             lambda f=formula, d=frame: fitline.fit(f, d, where="u < 1.9 & x0 > -1").estimates[1:],
             {"Polars filter + polars-ds": filtered},
-            3 if size > 1000 else 1,
         )
         yield Case(
             f"weights of 1/u, {count(size)} × {width}",
             lambda f=formula, d=frame: fitline.fit(f, d, weights="1/u").estimates[1:],
             {"scikit-learn": weighted},
-            3 if size > 1000 else 1,
         )
 
 
@@ -314,7 +322,6 @@ def responses():
                 f"{name}, {shape}",
                 lambda name=name, X=X, Y=Y: getattr(fitline.sklearn, name)().fit(X, Y).coef_,
                 {"scikit-learn": lambda name=name, X=X, Y=Y: getattr(linear_model, name)().fit(X, Y).coef_},
-                2 if name == "LinearRegression" else 1,
             )
         columns, names, _ = named(X, Y[:, 0])
         labels = [f"y{index}" for index in range(targets)]

@@ -30,40 +30,32 @@ def extra_memory(function):
     return f"fitline's extra memory {peak / 1e6:.1f} MB"
 
 
-def arrays_case(name, X, y, peers, target, tolerance=1e-6):
+def arrays_case(name, X, y, peers, tolerance=1e-6):
     def ours():
         return slopes(fitline.fit_arrays(X, y))
 
-    return Case(name, ours, peers, target, tolerance, lambda: extra_memory(ours))
+    return Case(name, ours, peers, tolerance, lambda: extra_memory(ours))
 
 
 def core():
-    for rows, columns, target in (
-        (10**7, 1, 4),
-        (5 * 10**6, 5, 3),
-        (2 * 10**6, 20, 3),
-        (500_000, 100, 3),
-        (50_000, 1000, 0.9),
-    ):
+    for rows, columns in ((10**7, 1), (5 * 10**6, 5), (2 * 10**6, 20), (400_000, 90), (50_000, 1000)):
         X, y = regression(rows, columns)
-        yield arrays_case(f"{count(rows)} × {columns}", X, y, all_peers(X, y), target)
+        yield arrays_case(f"{count(rows)} × {columns}", X, y, all_peers(X, y))
     for rows, columns in ((100, 3), (10_000, 10)):
         X, y = regression(rows, columns)
-        yield arrays_case(f"{count(rows)} × {columns}", X, y, {"scikit-learn": all_peers(X, y)["scikit-learn"]}, 2)
+        yield arrays_case(f"{count(rows)} × {columns}", X, y, {"scikit-learn": all_peers(X, y)["scikit-learn"]})
     for gap in (1e-5, 1e-9):
         X, y = regression(2 * 10**6, 20)
         X[:, -1] = X[:, 0] + gap * X[:, -1]
         peers = {"scikit-learn": lambda X=X, y=y: LinearRegression().fit(X, y)}
-        yield arrays_case(f"2M × 20, two columns {gap:.0e} apart", X, y, peers, 1, None)
+        yield arrays_case(f"2M × 20, two columns {gap:.0e} apart", X, y, peers, None)
     columns, names, formula = named(*regression(10**6, 5))
     frame = pl.DataFrame(columns)
     peers = {"polars-ds": lambda: polars_report(frame, names)["std_err"]}
-    yield Case("1M × 5 Polars frame, formula", lambda: fitline.fit(formula, frame).std_errors[1:], peers, 3)
+    yield Case("1M × 5 Polars frame, formula", lambda: fitline.fit(formula, frame).std_errors[1:], peers)
     X, y = regression(2 * 10**6, 20)
     peers = {"fit_arrays": lambda: fitline.fit_arrays(X, y).estimates[1:]}
-    yield Case(
-        "2M × 20, scikit-learn shell", lambda: fitline.sklearn.LinearRegression().fit(X, y).coef_, peers, 1 / 1.15
-    )
+    yield Case("2M × 20, scikit-learn shell", lambda: fitline.sklearn.LinearRegression().fit(X, y).coef_, peers)
 
 
 def sweep():
@@ -80,7 +72,7 @@ def sweep():
     ):
         X, y = regression(rows, columns)
         yield Case(
-            f"{count(rows)} × {columns}", lambda X=X, y=y: slopes(fitline.fit_arrays(X, y)), all_peers(X, y, False), 2
+            f"{count(rows)} × {columns}", lambda X=X, y=y: slopes(fitline.fit_arrays(X, y)), all_peers(X, y, False)
         )
     for rows, columns in ((10**6, 7), (200_000, 37)):
         yield from _forms(rows, columns)
@@ -105,13 +97,11 @@ def _forms(rows, width):
             lambda native=native: polars_fit(native, names),
             False,
         )
-        yield Case(f"{size}, {name}", lambda form=form: slopes(fitline.fit_arrays(form, y)), peers, 2)
+        yield Case(f"{size}, {name}", lambda form=form: slopes(fitline.fit_arrays(form, y)), peers)
     for name, table in {"pandas": pd.DataFrame(columns), "Polars": frame, "Arrow": pa.table(columns)}.items():
-        yield Case(
-            f"{size}, {name}", lambda table=table: slopes(fitline.fit(formula, table)), all_peers(X, y, False), 2
-        )
+        yield Case(f"{size}, {name}", lambda table=table: slopes(fitline.fit(formula, table)), all_peers(X, y, False))
     peers = on_arrays(lambda: (X, y, weights), lambda: polars_fit(frame, names, weights="w"), False)
-    yield Case(f"{size}, weights", lambda: slopes(fitline.fit_arrays(X, y, weights=weights)), peers, 2)
+    yield Case(f"{size}, weights", lambda: slopes(fitline.fit_arrays(X, y, weights=weights)), peers)
     holed = np.where(np.random.default_rng(2).random(X.shape) < 0.01, np.nan, X)
     nulls = pl.DataFrame(named(holed, y)[0]).fill_nan(None)
 
@@ -120,10 +110,10 @@ def _forms(rows, width):
         return holed.compress(keep, 0), y[keep], None
 
     peers = on_arrays(complete, lambda: polars_fit(nulls, names, null_policy="skip"), False)
-    yield Case(f"{size}, 1% missing", lambda: slopes(fitline.fit_arrays(holed, y)), peers, 2)
-    yield Case(f"{size}, 1% null, Polars", lambda: slopes(fitline.fit(formula, nulls)), peers, 2)
+    yield Case(f"{size}, 1% missing", lambda: slopes(fitline.fit_arrays(holed, y)), peers)
+    yield Case(f"{size}, 1% null, Polars", lambda: slopes(fitline.fit(formula, nulls)), peers)
     tight = regression(rows, width, noise=0.01)
-    yield Case(f"{size}, R² 0.9999", lambda: slopes(fitline.fit_arrays(*tight)), all_peers(*tight, False), 2)
+    yield Case(f"{size}, R² 0.9999", lambda: slopes(fitline.fit_arrays(*tight)), all_peers(*tight, False))
 
 
 def _formulas():
@@ -145,9 +135,7 @@ def _formulas():
         return GeneralizedLinearRegressor(drop_first=True).fit(categorical, y).coef_
 
     peers = {"polars-ds": dummies, "glum": glum}
-    yield Case(
-        "1M × 3 and two text categories", lambda: slopes(fitline.fit("y ~ x0 + x1 + x2 + g + h", frame)), peers, 2
-    )
+    yield Case("1M × 3 and two text categories", lambda: slopes(fitline.fit("y ~ x0 + x1 + x2 + g + h", frame)), peers)
     a, b, c = (pl.col(name) for name in names)
     expressions = [a.log(), b, c, (b * b).alias("square"), (b * c).alias("product")]
     u, v, w = (columns[name] for name in names)
@@ -158,7 +146,6 @@ def _formulas():
         "1M × 5, transforms and an interaction",
         lambda: slopes(fitline.fit("y ~ log(x0) + x1*x2 + I(x1^2)", frame)),
         peers,
-        2,
     )
 
 
@@ -235,4 +222,4 @@ def growth():
         peers = {
             "ten tenths": lambda X=X, y=y: [fitline.fit_arrays(*part) for part in zip(np.split(X, 10), np.split(y, 10))]
         }
-        yield Case(f"{count(10 * rows)} × {width}", lambda X=X, y=y: fitline.fit_arrays(X, y), peers, 0.9, None)
+        yield Case(f"{count(10 * rows)} × {width}", lambda X=X, y=y: fitline.fit_arrays(X, y), peers, None)

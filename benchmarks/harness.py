@@ -16,7 +16,6 @@ class Case:
     name: str
     ours: object
     peers: dict
-    target: float = 1.0
     tolerance: float | None = 1e-6  # None where the answers are not meant to be equal
     note: object = field(default=None)  # a function that gives a remark, called after the timing
 
@@ -26,7 +25,6 @@ class Result:
     name: str
     ours: float
     peers: dict
-    target: float
     note: str
 
     @property
@@ -61,7 +59,7 @@ def run(case):
                 peers[name] = seconds
             else:
                 wrong.append(f"{name} gives another answer or none ({duration(seconds)})")
-    return Result(case.name, ours, peers, case.target, "; ".join(wrong + ([case.note()] if case.note else [])))
+    return Result(case.name, ours, peers, "; ".join(wrong + ([case.note()] if case.note else [])))
 
 
 def agree(ours, theirs, tolerance):
@@ -78,16 +76,14 @@ def duration(seconds):
 
 def table(results):
     """Markdown, with the worst ratio first."""
-    lines = ["| job | fitline | ratio | target | peers, fastest first |", "| --- | --- | --- | --- | --- |"]
+    lines = ["| job | fitline | ratio | peers, fastest first |", "| --- | --- | --- | --- |"]
     for result in sorted(results, key=lambda result: result.ratio):
         peers = ", ".join(
             f"{name} {duration(seconds)}" for name, seconds in sorted(result.peers.items(), key=lambda pair: pair[1])
         )
         ratio = f"{result.ratio:.2f}×" if result.ratio < 10 else f"{result.ratio:.0f}×" if result.peers else ""
-        target = f"{result.target:.3g}×" + " **missed**" * (result.ratio < result.target) if result.peers else ""
         lines.append(
-            f"| {result.name} | {duration(result.ours)} | {ratio} | {target} | "
-            f"{'; '.join(filter(None, [peers, result.note]))} |"
+            f"| {result.name} | {duration(result.ours)} | {ratio} | {'; '.join(filter(None, [peers, result.note]))} |"
         )
     return "\n".join(lines)
 

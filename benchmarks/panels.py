@@ -2,8 +2,6 @@
 
 import os
 import runpy
-import shutil
-import subprocess
 import tempfile
 from functools import cache, partial
 from itertools import product
@@ -14,6 +12,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pyfixest
 from harness import Case
+from peers import HAS_R, R
 from processes import command, estimates
 
 import fitline
@@ -50,29 +49,20 @@ def rows_of(kind):
     return frame.assign(z=frame.x0 + np.random.default_rng(1).normal(size=len(frame)))
 
 
-class Fixest:
-    """One R process that holds the rows, so that only the fit is timed."""
+def r_with(frame):
+    names = ", ".join(map(repr, frame.columns))
+    setup = (
+        f"library(fixest); setFixest_nthreads({os.cpu_count()}); d = as.data.frame(rows); names(d) = c({names}); "
+        "for (f in c('worker', 'firm', 'year')) d[[f]] = as.integer(d[[f]])"
+    )
+    return R(setup, rows=frame.to_numpy(float))
 
-    def __init__(self, frame):
-        self.process = subprocess.Popen(["R", "--no-echo"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        with tempfile.NamedTemporaryFile() as file:
-            frame.to_numpy(float).T.tofile(file.name)
-            names = ", ".join(map(repr, frame.columns))
-            self.ask(
-                f"library(fixest); setFixest_nthreads({os.cpu_count()}); "
-                f"d = as.data.frame(matrix(readBin('{file.name}', 'double', {frame.size}), {len(frame)})); "
-                f"names(d) = c({names}); for (f in c('worker', 'firm', 'year')) d[[f]] = as.integer(d[[f]]); cat(0)"
-            )
 
-    def ask(self, code):
-        print(code + "; cat('\\n'); flush(stdout())", file=self.process.stdin, flush=True)
-        return np.array(self.process.stdout.readline().split(), float)
-
-    def __call__(self, formula):
-        return self.ask(
-            f"m = feols({formula}, d, vcov = ~worker, notes = FALSE); t = coeftable(m); "
-            "t = t[order(sub('fit_', '', rownames(t))), ]; cat(sprintf('%.17g', c(t[, 1], 1000 * t[, 2])))"
-        )
+def fixest(in_r, formula):
+    return in_r(
+        f"t = coeftable(feols({formula}, d, vcov = ~worker, notes = FALSE)); "
+        "t = t[order(sub('fit_', '', rownames(t))), ]; c(t[, 1], 1000 * t[, 2])"
+    )
 
 
 def answer(estimates, errors):
@@ -102,19 +92,18 @@ def panels():
         formulas = formulas if kind == "random" else {}
         formulas[f"three factors, {kind}"] = f"y ~ {' + '.join(PREDICTORS)} | {ALL_THREE}"
         formulas[f"three factors, {kind}, instrument"] = f"y ~ {' + '.join(PREDICTORS[1:])} | {ALL_THREE} | x0 ~ z"
-        in_r = Fixest(frame) if shutil.which("R") and not (shuffled or text) else None
+        in_r = r_with(frame) if HAS_R and not (shuffled or text) else None
         for (name, formula), clustered in product(formulas.items(), (False, True)):
             peers = {"fereg": partial(theirs, fereg, formula, frame, clustered)}
             if clustered and not (shuffled or text):
                 peers["pyfixest"] = partial(theirs, pyfixest, formula, frame, True, copy_data=False, lean=True)
-                peers |= {"fixest": partial(in_r, formula)} if in_r else {}
+                peers |= {"fixest": partial(fixest, in_r, formula)} if in_r else {}
             marks = [
                 mark for mark, holds in {"shuffled": shuffled, "text": text, "clustered": clustered}.items() if holds
             ]
-            target = 2 if "three" in name else 3
-            yield Case(", ".join([name, *marks]), partial(ours, formula, frame, clustered), peers, target, 1e-5)
+            yield Case(", ".join([name, *marks]), partial(ours, formula, frame, clustered), peers, 1e-5)
         if in_r:
-            in_r.process.communicate()
+            in_r.close()
 
 
 def long_panel():
@@ -140,7 +129,7 @@ def long_panel():
                 fit = command("fit", formula, f"{folder}/rows.parquet", "--json", *flags, read=estimates)
                 peaks = []
                 run = partial(measured, fit, peaks)
-                yield Case(name + ", clustered" * bool(flags), run, {}, 1, None, partial("peak {0[0]}".format, peaks))
+                yield Case(name + ", clustered" * bool(flags), run, {}, None, partial("peak {0[0]}".format, peaks))
 
 
 def measured(fit, peaks):

@@ -1,4 +1,8 @@
-"""Least squares by each peer, on its native input and in float64. Each gives the slopes."""
+"""Least squares by each peer, on its native input and in float64, which gives the slopes; and a way to time R."""
+
+import shutil
+import subprocess
+import tempfile
 
 import numpy as np
 import polars as pl
@@ -13,6 +17,30 @@ except ImportError:
     IntelRegression = None
 
 
+HAS_R = bool(shutil.which("R"))
+
+
+class R:
+    """One R process that holds some arrays, so that only the work on them is timed."""
+
+    def __init__(self, setup, **arrays):
+        self._process = subprocess.Popen(["R", "--no-echo"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        for name, array in arrays.items():
+            with tempfile.NamedTemporaryFile() as file:
+                np.asarray(array, float).T.tofile(file.name)
+                self(f"{name} = drop(matrix(readBin('{file.name}', 'double', {array.size}), {len(array)})); 0")
+        self(f"options(warn = -1); suppressMessages({{{setup}}}); 0")
+
+    def __call__(self, code):
+        """The numbers that the code ends with."""
+        line = f"cat(sprintf('%.17g', {{{code}}}), '\\n'); flush(stdout())"
+        print(line, file=self._process.stdin, flush=True)
+        return np.array(self._process.stdout.readline().split(), float)
+
+    def close(self):
+        self._process.communicate()
+
+
 def normal_equations(X, y, weights=None):
     """With an intercept, and without a copy of X to hold a column of ones."""
     left, ones = (X, np.ones(len(y))) if weights is None else (X * weights[:, None], weights)
@@ -22,7 +50,7 @@ def normal_equations(X, y, weights=None):
 
 
 def polars_fit(frame, names, **options):
-    found = frame.select(pds.lin_reg(*names, target="y", add_bias=True, **options)).item()
+    found = frame.select(pds.lin_reg(*names, target="y", add_bias=True, singular_x_tol=0, **options)).item()
     return [] if found is None else found.to_numpy()[:-1]
 
 

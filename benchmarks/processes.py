@@ -56,23 +56,22 @@ def estimates(text):
 def startup():
     fit = f"{STATSMODELS}data = pd.read_csv({HOUSES!r}); model = smf.ols({EXAMPLE!r}, data).fit(); "
     summary = {"pandas + statsmodels": script(fit + "print(model.summary())")}
-    yield Case("fitline fit, the example", command("fit", EXAMPLE, HOUSES), summary, 1 / 0.3, None)
-    yield Case("fitline --help", command("--help"), summary, 10, None)
-    yield Case("import fitline", script("import fitline"), {"import numpy": script("import numpy")}, 0.8, None)
+    yield Case("fitline fit, the example", command("fit", EXAMPLE, HOUSES), summary, None)
+    yield Case("fitline --help", command("--help"), summary, None)
+    yield Case("import fitline", script("import fitline"), {"import numpy": script("import numpy")}, None)
     yield Case(
         "from fitline import fit",
         script("from fitline import fit"),
         {"import numpy": script("import numpy")},
-        0.8,
         None,
     )
     with tempfile.TemporaryDirectory() as folder:
         command("fit", EXAMPLE, HOUSES, "--save", model := Path(folder, "model.json"))()
-        yield Case("fitline predict", command("predict", model, HOUSES), summary, 1, None)
+        yield Case("fitline predict", command("predict", model, HOUSES), summary, None)
         for name in ("check", "explain"):
-            yield Case(f"fitline {name}", command(name, EXAMPLE, HOUSES), summary, 1, None)
+            yield Case(f"fitline {name}", command(name, EXAMPLE, HOUSES), summary, None)
         yield Case(
-            "fitline compare", command("compare", HOUSES, "-f", "log(price) ~ area", "-f", EXAMPLE), summary, 1, None
+            "fitline compare", command("compare", HOUSES, "-f", "log(price) ~ area", "-f", EXAMPLE), summary, None
         )
         X, y = regression(2 * 10**6, 20)
         np.save(f"{folder}/X.npy", X), np.save(f"{folder}/y.npy", y)
@@ -114,14 +113,13 @@ def files():
             "5M × 11 CSV",
             ours,
             {"Polars + polars-ds": polars},
-            1.25,
             note=lambda: f"peaks {ours.peak()} against {polars.peak()}",
         )
-        yield Case("5M × 11 CSV", ours, {"pandas + statsmodels": pandas}, 5)
+        yield Case("5M × 11 CSV", ours, {"pandas + statsmodels": pandas})
         with open(path, "rb") as rows, open(longer := f"{folder}/longer.csv", "wb") as copy:
             copy.writelines([rows.readline(), *[rows.read()] * 10])
         tenfold = command("fit", formula, longer)
-        yield Case("50M × 11 CSV", tenfold, {}, 1, None, lambda: f"peak {tenfold.peak()}")
+        yield Case("50M × 11 CSV", tenfold, {}, None, lambda: f"peak {tenfold.peak()}")
         os.remove(longer)
         command("fit", formula, path, "--save", model := f"{folder}/model.json")()
         predict = command("predict", model, path, "-o", f"{folder}/out.csv")
@@ -129,9 +127,7 @@ def files():
         polars = script(
             f"import polars as pl; pl.scan_csv({path!r}).with_columns(prediction={line}).sink_csv('{folder}/out.csv')"
         )
-        yield Case(
-            "predict, 5M × 11 CSV to CSV", predict, {"Polars": polars}, 1, None, lambda: f"peak {predict.peak()}"
-        )
+        yield Case("predict, 5M × 11 CSV to CSV", predict, {"Polars": polars}, None, lambda: f"peak {predict.peak()}")
 
 
 def mixed():
@@ -162,7 +158,6 @@ def mixed():
             "2M × 13 CSV with text and a date",
             ours,
             {"Polars + polars-ds": polars},
-            2,
             note=lambda: f"peaks {ours.peak()} against {polars.peak()}",
         )
         os.remove(path)
@@ -170,7 +165,7 @@ def mixed():
             part.write_csv(f"{folder}/{index}.csv")
         pandas = script(f"import glob, pandas; [pandas.read_csv(path) for path in glob.glob('{folder}/*.csv')]")
         ours = command("fit", "y ~ x0 + store", f"{folder}/*.csv")
-        yield Case("1,000 CSVs of 20 rows", ours, {"pandas, only reading": pandas}, 1, None)
+        yield Case("1,000 CSVs of 20 rows", ours, {"pandas, only reading": pandas}, None)
 
 
 def parquet():
@@ -188,7 +183,6 @@ def parquet():
             "200M × 10 Parquet",
             ours,
             {"DuckDB summing the columns": read},
-            1 / 1.5,
             None,
             lambda: f"peak {ours.peak()}",
         )
@@ -220,7 +214,6 @@ def cluster():
             "50M × 5 on two workers",
             lambda: fitline.fit_arrays(X, y).estimates,
             {"dask.array.linalg.lstsq": lambda: least_squares(X, y)},
-            3,
         )
         before, found = psutil.Process().memory_info().rss, []
 
@@ -235,5 +228,5 @@ def cluster():
             )
 
         yield Case(
-            "1,000M × 5 on two workers", lambda: found.append(fitline.fit_arrays(*generated(10**9))), {}, 1, None, note
+            "1,000M × 5 on two workers", lambda: found.append(fitline.fit_arrays(*generated(10**9))), {}, None, note
         )

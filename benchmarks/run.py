@@ -11,6 +11,9 @@ SUITES = {
     "fits": ["core", "sweep", "small", "growth"],
     "features": ["descent", "inference", "subsets", "selection", "rows", "responses"],
     "answers": ["effects", "splines", "scores"],
+    "losses": ["losses"],
+    "wide": ["wide", "sparse"],
+    "grid": ["grid"],
     "processes": ["startup", "files", "mixed", "parquet", "cluster"],
     "panels": ["panels", "long_panel"],
 }

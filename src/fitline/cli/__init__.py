@@ -15,6 +15,8 @@ CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 def main() -> None:
     # Most of a short command's time is imports, whose objects last: searching them for garbage only costs.
     gc.set_threshold(200_000)
+    # BLAS never threads here, and its idle threads would spin on the cores that the imports need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     _open_missing_streams()
     # Ending by an exception lets temporary files be removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
@@ -29,6 +31,7 @@ def main() -> None:
         _fail(str(error) or "There is not enough memory.", BAD_DATA)
     finally:
         _discard_unwritable_output()
+        gc.freeze()  # so that Python does not search everything once more as it leaves
 
 
 def _run_command() -> None:

@@ -2,9 +2,11 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from functools import wraps
+from importlib.util import LazyLoader, find_spec, module_from_spec
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -164,6 +166,18 @@ def require_outputs(outputs: list[str | None], inputs: list[str]) -> None:
         require_output(path, inputs)
 
 
+def _put_off_unused_modules() -> None:
+    """SciPy touches each of NumPy's submodules as it loads. These two take a tenth of a short command's time."""
+    import numpy
+
+    for name in ("f2py", "testing"):
+        if f"numpy.{name}" not in sys.modules and (spec := find_spec(f"numpy.{name}")) and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+            sys.modules[spec.name] = module = module_from_spec(spec)
+            spec.loader.exec_module(module)
+            setattr(numpy, name, module)
+
+
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Present each dataclass parameter of the command to Typer as that class's fields."""
     parameters = inspect.signature(command).parameters
@@ -181,6 +195,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
             name: group(**{field.name: given.pop(field.name) for field in fields(group)})
             for name, group in groups.items()
         }
+        _put_off_unused_modules()
         with command_line():
             command(**given, **built)
 

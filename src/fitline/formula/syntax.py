@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
+from importlib.util import cache_from_source
 from typing import TYPE_CHECKING, Any
 from unicodedata import normalize
 
@@ -374,6 +375,8 @@ class _Builder:
 
 @cache
 def _parser(start: str) -> Lark:
+    """Its tables take longer to build than a small fit, so Lark keeps them beside this file's bytecode if it can."""
     from lark import Lark
 
-    return Lark(_GRAMMAR, parser="lalr", start=start, transformer=_Builder())
+    tables = f"{cache_from_source(__file__)}.{start}.lark"
+    return Lark(_GRAMMAR, parser="lalr", start=start, transformer=_Builder(), cache=tables)
