@@ -30,13 +30,15 @@ class Fingerprint(NamedTuple):
     def require_fitted(self, estimate: Estimate, needing: str) -> None:
         tolerance, rounding = 1e-6 + 10 * estimate.solution.error, 1e-20 * total_squares(estimate)
         same_residuals = math.isclose(self.rss, estimate.solution.rss, rel_tol=tolerance, abs_tol=rounding)
-        if self.n != estimate.tally.n:
-            difference = f"{self.n:,.0f} usable rows, not {estimate.tally.n:,.0f}"
-        elif not same_residuals or not math.isclose(self.leverage, estimate.rank, rel_tol=tolerance):
-            difference = "other values"
-        else:
-            return
-        raise DataError(
-            f"{needing} need the rows that the model was fitted to, and these data have {difference}. "
-            "Give it those rows, or fit these."
-        )
+        same_columns = math.isclose(self.leverage, estimate.rank, rel_tol=tolerance)
+        if self.n != estimate.tally.n or not same_residuals or not same_columns:
+            raise different_rows(needing, estimate, self.n)
+
+
+def different_rows(needing: str, estimate: Estimate, n: float) -> DataError:
+    """The refusal of n observations that are not the fitted ones."""
+    difference = "other values" if n == estimate.tally.n else f"{n:,.0f} usable rows, not {estimate.tally.n:,.0f}"
+    return DataError(
+        f"{needing} need the rows that the model was fitted to, and these data have {difference}. "
+        "Give it those rows, or fit these."
+    )
