@@ -1,4 +1,4 @@
-"""One pass that gathers what every check needs."""
+"""One pass that gathers what every check needs, and the findings made from that."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import numpy as np
 
 from ..block import Block, Layout
 from ..estimate import Estimate, Fit, JointFit
+from ..estimators.reweighting import added
+from ..estimators.row_sample import Drawn
 from ..inference.fingerprint import Fingerprint
 from ..inference.goodness import residual_variance, total_squares
 from ..inference.influence import Influence, measure_influence
@@ -20,7 +22,7 @@ from ..rows.observations import Observations
 from ..rows.recipe import Chunk
 from ..rows.summed import summed
 from ..solvers.precision import PROMISE, solve_accurately
-from . import collinearity, correlation, curvature, influential, normality, variance
+from . import collinearity, correlation, curvature, influential, masking, normality, variance
 from .finding import Findings, skipped
 
 
@@ -42,6 +44,17 @@ class Evidence(NamedTuple):
     differences: correlation.Differences
     suspects: influential.Suspects
 
+    @classmethod
+    def of(cls, estimate: Estimate, rows: _Examined) -> Evidence:
+        return cls(
+            fingerprint=rows.fingerprint,
+            curvature=moments_of(rows.for_curvature),
+            variance=moments_of(rows.for_variance),
+            powers=normality.PowerSums.of(rows.scaled, counts=rows.for_variance.row_weights()),
+            differences=correlation.Differences.of(rows.scaled),
+            suspects=influential.Suspects.of(estimate, rows.influence),
+        )
+
     def merge(self, other: Evidence) -> Evidence:
         return Evidence(
             fingerprint=self.fingerprint.merge(other.fingerprint),
@@ -57,7 +70,7 @@ def check(projection: Projection, observations: Observations) -> Findings:
     estimate, observations = projection.estimate, observations.numbered()
     if estimate.df_resid <= 0 or estimate.solution.rss <= 1e-26 * total_squares(estimate):
         return _of_exact_fit(estimate)
-    evidence = projection.reduce(observations, partial(gather, projection), Evidence.merge)
+    evidence, drawn = projection.reduce(observations, partial(gather, projection), added)
     evidence.fingerprint.require_fitted(estimate, "The checks")
     observations.known_tally = estimate.tally
 
@@ -83,22 +96,18 @@ def check(projection: Projection, observations: Observations) -> Findings:
                 evidence.powers.second,
             ),
             collinearity.finding(estimate),
-            influential.finding(estimate, evidence.suspects, observations.source),
+            influential.finding(
+                estimate, evidence.suspects, masking.compared(projection, observations, drawn), observations.source
+            ),
         ),
         notes=tuple(estimate.tally.loss_warning()),
     )
 
 
-def gather(projection: Projection, chunk: Chunk) -> Evidence:
+def gather(projection: Projection, chunk: Chunk) -> tuple[Evidence, list[Drawn]]:
+    """With the chunk's part of the sample for an MM fit."""
     rows = _examine(projection, chunk)
-    return Evidence(
-        fingerprint=rows.fingerprint,
-        curvature=moments_of(rows.for_curvature),
-        variance=moments_of(rows.for_variance),
-        powers=normality.PowerSums.of(rows.scaled, counts=rows.for_variance.row_weights()),
-        differences=correlation.Differences.of(rows.scaled),
-        suspects=influential.Suspects.of(projection.estimate, rows.influence),
-    )
+    return Evidence.of(projection.estimate, rows), masking.drawn(projection.estimate, chunk, rows.influence)
 
 
 def _examine(projection: Projection, chunk: Chunk) -> _Examined:

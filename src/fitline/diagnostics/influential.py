@@ -1,4 +1,4 @@
-"""Does any one row sway the fit, or lie far from it?"""
+"""Does any one row sway the fit, or lie far from it? Does a group of them?"""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..advice import spelt
 from ..display import counted, number
 from ..estimate import Estimate
 from ..inference.distributions import t_critical
 from ..inference.influence import Influence
 from ..sources import Source
 from .finding import SIGNIFICANT, Finding, judged, skipped
+from .masking import Comparison
 
 NAME = "influential_rows"
 _LISTED = 5
@@ -59,9 +61,9 @@ class Suspects(NamedTuple):
         )
 
 
-def finding(estimate: Estimate, suspects: Suspects, source: Source) -> Finding:
+def finding(estimate: Estimate, suspects: Suspects, comparison: Comparison, source: Source) -> Finding:
     if estimate.df_resid < 3:
-        return skipped(NAME, "there are too few rows", influential_rows=[])
+        return skipped(NAME, "there are too few rows", influential_rows=[], mm_comparison=None)
     sentences, listed = [], []
     for suspect, place in zip(suspects.worst, source.short_places([each.row for each in suspects.worst])):
         if suspect.cooks_distance == np.inf:
@@ -74,12 +76,22 @@ def finding(estimate: Estimate, suspects: Suspects, source: Source) -> Finding:
     if suspects.total > len(listed):
         sentences.append(f"And {suspects.total - len(listed):,} more.")
     lie = "lies" if suspects.total == 1 else "lie"
+    verdict = f"{counted(suspects.total, 'row')} can sway the fit or {lie} far from it."
+    advice = "checking those rows for mistakes, and fitting without them to see what changes."
+    if comparison.verdict:
+        verdict, sentences = comparison.verdict, [comparison.evidence, *sentences]
+        remedy = spelt(python="loss=MM()", command="--loss mm")
+        advice = f"checking those rows for mistakes or for a kind of their own, and {remedy} for the fit to the rest."
+    else:
+        sentences = sentences or [f"The largest Cook's distance is {suspects.largest_distance:.2g}."]
+        sentences.append(comparison.evidence)
     return judged(
         NAME,
-        warns=suspects.total > 0,
-        bad=f"{counted(suspects.total, 'row')} can sway the fit or {lie} far from it.",
+        warns=suspects.total > 0 or bool(comparison.verdict),
+        bad=verdict,
         good="No single row sways the fit.",
-        evidence="\n".join(sentences) or f"The largest Cook's distance is {suspects.largest_distance:.2g}.",
-        advice="checking those rows for mistakes, and fitting without them to see what changes.",
+        evidence="\n".join(sentences),
+        advice=advice,
         influential_rows=listed,
+        mm_comparison=comparison.numbers,
     )

@@ -30,6 +30,8 @@ def accuracy(projection: Projection, observations: Observations) -> list[str]:
     miss, source = _typical_miss(estimate)
     subject = f"Those of {response}" if found else f"The model's predictions of {response}"
     found.append(f"{subject} typically miss by about {number(miss)} ({source}).")
+    if estimate.estimator.keyword == "loss" and statistics.sigma:
+        found.append("That describes the bulk of the rows, and an outlier is missed by far more.")
     if statistics.within_r_squared is not None and estimate.rank:
         found.append(
             f"The predictors account for {statistics.within_r_squared:.1%} of the variation in {design.target} that "
@@ -49,7 +51,7 @@ def _typical_miss(estimate: Estimate) -> tuple[float, str]:
     """With what it is."""
     if estimate.fit.path is not None:
         return float(estimate.fit.path[:, 1].min()), "the root mean square on held-out rows"
-    if estimate.statistics.sigma is None:
+    if estimate.statistics.sigma is None or estimate.statistics.sigma == 0:
         return math.sqrt(estimate.solution.rss / estimate.moments.weight), "the root mean square on the fitted rows"
     if estimate.selection.has_precision_weights:
         return estimate.statistics.sigma / math.sqrt(estimate.moments.weight / estimate.tally.n), "at the mean weight"

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import altair as alt
 import numpy as np
 
+from ..estimate import Estimate
 from ..formula.design import SolePredictor
 from ..inference.prediction import Predictor
 from ..inference.projection import Projection
 from ..rows.observations import Observations
+from ..solvers.solution import recentred
 from . import words
-from .drawing import MILLISECONDS_A_DAY, RED, AnyChart, axis, guide, layer, styled, titled
+from .drawing import AMBER, MILLISECONDS_A_DAY, RED, AnyChart, axis, guide, layer, styled, titled
 from .history import history_charts
 from .levels import by_level
 from .points import Points, grid_counts, sample_points
@@ -50,8 +53,13 @@ def plot(projection: Projection, observations: Observations) -> AnyChart:
     return styled(chart)
 
 
-def fit_chart(projection: Projection, points: Points, *, grid: Grid | None = None) -> AnyChart:
-    """The line over the points for one number, strips for one category, and otherwise observed against fitted."""
+def fit_chart(
+    projection: Projection, points: Points, *, grid: Grid | None = None, resistant: list[float] | None = None
+) -> AnyChart:
+    """The line over the points for one number, strips for one category, and otherwise observed against fitted.
+
+    `resistant` are the estimates of an MM fit, for a second line.
+    """
     design, along = projection.estimate.design, projection.estimate.design.sole_predictor
     if design.sole_category:
         return by_level(projection.estimate, design.sole_category, points)
@@ -90,8 +98,27 @@ def fit_chart(projection: Projection, points: Points, *, grid: Grid | None = Non
         layers = [rows, *shades, *(dashes.encode(y=f"{band}_{side}:Q") for band in bands for side in ("low", "high"))]
     else:
         layers = [*shades, rows]
-    chart = alt.layer(*layers, base.mark_line(color=RED, strokeWidth=2).encode(y=y))
-    return titled(chart, words.equation(projection.estimate), [_CAPTIONS[tuple(bands)], flag_caption(points)])
+    layers.append(base.mark_line(color=RED, strokeWidth=2).encode(y=y))
+    captions = [_CAPTIONS[tuple(bands)], flag_caption(points)]
+    if resistant:
+        other = _with_estimates(projection.estimate, np.array(resistant))
+        heights = Predictor(Projection(other), unseen="missing").columns(along.batch_at(curve["x"]))["prediction"]
+        # Rows far out in x could take this line a long way off the chart.
+        low, high = observed.values.min(), observed.values.max()
+        shown = np.abs(heights - (low + high) / 2) <= 0.75 * (high - low)
+        line = layer({"x": curve["x"][shown] * unit, "y": heights[shown]})
+        layers.append(line.mark_line(color=AMBER, strokeWidth=2, strokeDash=[7, 4]).encode(x=x, y=y))
+        captions.append(f"Dashed: the MM fit, which follows the rest: {words.equation(other)}.")
+    return titled(alt.layer(*layers), words.equation(projection.estimate), captions)
+
+
+def _with_estimates(estimate: Estimate, estimates: np.ndarray) -> Estimate:
+    """For predicting only."""
+    solution = estimate.solution
+    centred = recentred(estimate.design.layout, solution.shift, np.nan_to_num(estimates))
+    return replace(
+        estimate, fit=estimate.fit._replace(solution=solution._replace(centred=centred, estimates=estimates))
+    )
 
 
 def _edges(values: np.ndarray, cells: int) -> np.ndarray:

@@ -37,14 +37,17 @@ def write_report(projection: Projection, data: Any, coefficients: Table, path: A
     observations, can_check = observations.numbered(), estimate.is_least_squares
     findings = list(check(projection, observations)) if can_check else []
     flagged = [row["row"] for finding in findings for row in finding.numbers.get(influential.NAME, ())]
+    comparisons = [finding.numbers.get("mm_comparison") for finding in findings]
+    swayed = next((each for each in comparisons if each and each["rows"]), None)
+    flagged += [row["row"] for row in swayed["rows"]] if swayed else []
 
-    points = sample_points(projection, observations, with_influence=can_check)
+    points = sample_points(projection, observations, with_influence=can_check, including=flagged)
     points["place"] = np.array(observations.source.short_places(points["row"].tolist()), object)
     points["flagged"] = np.isin(points["row"], flagged)
     for name in ("observed", "fitted", "residual", "standardized_residual", "leverage", "cooks_distance"):
         if name in points:
             points[name] = _shortened(points[name])
-    charts, meanings = _charts(projection, points), Meanings(estimate, coefficients)
+    charts, meanings = _charts(projection, points, swayed and swayed["estimates"]), Meanings(estimate, coefficients)
     if chart := coefficient_chart(estimate, coefficients, meanings):
         charts["coefficients"] = chart
     joint = joint_effects(projection, data, meanings)
@@ -80,10 +83,13 @@ def _by_strength(estimate: Estimate, meanings: Meanings, joint: list[JointEffect
     return [sentences for _, sentences in sorted(effects, key=lambda effect: -effect[0])]
 
 
-def _charts(projection: Projection, points: Points) -> dict[str, AnyChart]:
-    """By the id of each one's figure."""
+def _charts(projection: Projection, points: Points, resistant: list[float] | None) -> dict[str, AnyChart]:
+    """By the id of each one's figure. `resistant` are an MM fit's estimates, if that is to be drawn too."""
     estimate = projection.estimate
-    charts = {"fit": fit_chart(projection, points), "residuals": residuals.against_fitted(estimate, points)}
+    charts = {
+        "fit": fit_chart(projection, points, resistant=resistant),
+        "residuals": residuals.against_fitted(estimate, points),
+    }
     if np.isfinite(points.get("standardized_residual", np.nan)).any():
         charts["qq"] = residuals.normal_quantiles(estimate, points)
         if not estimate.design.sole_category:  # whose residuals show each level's spread already

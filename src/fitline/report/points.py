@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -52,14 +52,18 @@ def sample_points(
     *,
     with_influence: bool = False,
     describe: Callable[[Batch], Points] | None = None,
+    including: Sequence[int] = (),
 ) -> Points:
     """Every row if there are few. `sampled` is False for a row that is there only for being extreme.
 
-    `describe` gives more columns, for a batch of the rows chosen.
+    `describe` gives more columns, for a batch of the rows chosen. `including` are rows that must be among them.
     """
 
     def sample(chunk: Chunk) -> RandomSample:
-        points = RandomSample.of(_points(projection, chunk, with_influence)).points
+        points = _points(projection, chunk, with_influence)
+        if including:
+            points["is_wanted"] = np.isin(points["row"], including, kind="sort")
+        points = RandomSample.of(points).points
         if describe:
             points |= describe(chunk.batch.take(points["row"] - chunk.batch.start))
         return RandomSample(points)
@@ -114,6 +118,8 @@ def _thinned(points: Points) -> Points:
     if len(points["row"]) <= SAMPLED:
         return points
     chosen = [_smallest(points["lot"], SAMPLED)]
+    if "is_wanted" in points:
+        chosen.append(np.flatnonzero(points["is_wanted"]))
     for name, (low, high) in _ENDS.items():
         if name in points:
             chosen.append(_smallest(-points[name], high))
