@@ -178,6 +178,14 @@ def test_an_exact_fit_to_most_rows(loss, coefficients):
     assert model.influence(frame)["weight"].tolist() == (frame.index % 5 > 0).tolist()
 
 
+def test_mm_at_its_breakdown_point():
+    """With 10 rows and 2 coefficients, 4 are just half of those to spare."""
+    frame, far = line(10), np.array([1e9, -2e9, 3e9, -5e9, *[0] * 6])
+    assert fitline.fit("y ~ x", frame.assign(y=frame.x + far), loss=MM()).sigma == 0
+    with pytest.raises(fitline.ConvergenceError, match="the bulk"):
+        fitline.fit("y ~ x", frame.assign(y=frame.y + far), loss=MM())
+
+
 def test_huber_finds_a_median_among_crowded_residuals():
     frame = line(100_000).assign(y=lambda frame: 1.0 * (frame.index % 20 < 9))
     model = fitline.fit("y ~ x", frame, loss=Huber())

@@ -44,7 +44,7 @@ class Comparison(NamedTuple):
     numbers: dict[str, Any] | None = None
 
 
-class _Pulls(NamedTuple):
+class Pulls(NamedTuple):
     """What each far row adds to one coefficient."""
 
     rows: int
@@ -53,8 +53,19 @@ class _Pulls(NamedTuple):
     squares: float
     strongest: list[tuple[float, int]]  # the pull against the change, and the row
 
-    def merge(self, other: _Pulls) -> _Pulls:
-        return _Pulls(
+    @classmethod
+    def of(cls, pulls: np.ndarray, rows: np.ndarray, counts: np.ndarray | float) -> Pulls:
+        """A row's pull is that of all the observations that it stands for."""
+        return cls(
+            rows=len(rows),
+            net=float(pulls.sum()),
+            total=float(np.abs(pulls).sum()),
+            squares=float((pulls * pulls / counts).sum()),
+            strongest=[(-float(pulls[i]), int(rows[i])) for i in np.argsort(-pulls, kind="stable")[:_NAMED]],
+        )
+
+    def merge(self, other: Pulls) -> Pulls:
+        return Pulls(
             rows=self.rows + other.rows,
             net=self.net + other.net,
             total=self.total + other.total,
@@ -185,26 +196,24 @@ def _distance(estimate: Estimate, rest: Estimate) -> float:
 
 def _pulls(
     projection: Projection, observations: Observations, rest: Estimate, position: int, line: Line, limit: float
-) -> _Pulls:
+) -> Pulls:
     """The change in a coefficient is exactly the sum over the far rows of w e (X'WX)⁻¹x, for the rest's residuals e."""
     estimate = projection.estimate
     sign = np.sign(estimate.solution.estimates[position] - rest.solution.estimates[position])
     loadings = sign * Contrast.of_coefficients(estimate).loadings[position]
     of_rest, selection = Line.of(line.layout, rest.solution), estimate.selection
 
-    def of_chunk(chunk: Chunk) -> _Pulls:
+    def of_chunk(chunk: Chunk) -> Pulls:
         block, positions = chunk.used()
         far = np.flatnonzero(~is_near(line, limit, selection.has_precision_weights, block))
         if not len(far):
-            return _Pulls(0, 0.0, 0.0, 0.0, [])
+            return Pulls(0, 0.0, 0.0, 0.0, [])
         block = block.take(far)
-        pulls = projection.in_effects(projection.working(block)) @ loadings * of_rest.residuals(block)
-        pulls *= block.row_weights()
-        squares = pulls * pulls / (block.row_weights() if selection.has_frequencies else 1)
-        strongest = [(-float(pulls[i]), int(positions[far[i]])) for i in np.argsort(-pulls, kind="stable")[:_NAMED]]
-        return _Pulls(len(far), float(pulls.sum()), float(np.abs(pulls).sum()), float(squares.sum()), strongest)
+        weights = block.row_weights()
+        pulls = projection.in_effects(projection.working(block)) @ loadings * of_rest.residuals(block) * weights
+        return Pulls.of(pulls, positions[far], counts=weights if selection.has_frequencies else 1.0)
 
-    return projection.reduce(observations, of_chunk, _Pulls.merge)
+    return projection.reduce(observations, of_chunk, Pulls.merge)
 
 
 def _beside(value: float, other: float) -> str:

@@ -159,7 +159,7 @@ def at_fixed_scale(passes: Passes, loss: Bisquare, line: Line, scale: float) -> 
 def s_estimate(passes: Passes, line: Line, scale: float) -> Solved:
     """The least M-scale that lies downhill of the line. `scale` is a guess at the line's own."""
     stepper, target = _Stepper(passes), (passes.n - passes.frame.rank) / 2
-    limit, change = 1.0, 0.0
+    limit, change, was_level = 1.0, 0.0, False
     scale = max(scale, passes.least_scale(line))
     line = passes.moved(line, None, scale)
     for _ in range(MOST_STEPS):
@@ -173,11 +173,18 @@ def s_estimate(passes: Passes, line: Line, scale: float) -> Solved:
         # Newton's step for the scale's logarithm, within a limit that halves each time the root is passed.
         limit = limit / 2 if excess * change < 0 else min(1.2 * limit, 2.0)
         change = min(max(excess / (_loss_slope(state) + 1e-300), -limit), limit)
-        if abs(excess) <= 1e-9 and abs(change) > 1e-6:  # just half the rows are off the line, and any less scale does
-            change = -limit
+        # If just half the rows are far off, a wide range of scales solves the equation. It may reach down to 0.
+        if abs(excess) <= 1e-9 and _loss_slope(state) <= 1e-5:
+            if scale * math.sqrt(state.totals.psi_squares / passes.n) <= least:
+                return Solved(line, 0.0, state)
+            change, was_level = -limit, True
+        elif was_level:
+            raise _broken_down()
         distance, new_scale = stepper.distance(state), max(scale * math.exp(change), least)
         line = stepper.step(state, distance, new_scale if abs(change) < 0.05 else scale)
         if max(distance, abs(change)) <= 10 * _TOLERANCE:
+            if _loss_slope(state) < 0.01:
+                raise _broken_down()
             return Solved(line, new_scale, state)
         scale = new_scale
     raise _not_converged("The S-estimate that starts the MM fit")
@@ -261,4 +268,11 @@ def _not_converged(what: str) -> ConvergenceError:
     return ConvergenceError(
         f"{what} has not converged after {MOST_STEPS:,} steps. That happens when few rows determine a term. "
         "Merge rare levels or use fewer terms, or fit the median instead."
+    )
+
+
+def _broken_down() -> ConvergenceError:
+    return ConvergenceError(
+        "The MM fit has no scale: so many of the rows lie far from the others that neither group is the bulk. "
+        "Correct those rows, or fit the two groups apart."
     )

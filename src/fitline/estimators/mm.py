@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import DataError
 from ..estimate import Estimate, Fit, Sandwich
 from ..inference.projection import Projection
 from ..limits import require_whole
@@ -63,7 +64,12 @@ class MM(RobustLoss):
         require_whole("seed", self.seed, 0, 2**63 - 1)
 
     def of_errors(self, errors: np.ndarray, precisions: np.ndarray | float, scale: float) -> np.ndarray:
-        return super().of_errors(errors, precisions, scale) if scale else 0 * errors
+        if not scale:
+            raise DataError(
+                "Most rows lie exactly on the MM fit, so its scale is 0, and its loss is 0 however much it misses the "
+                "others by. Use another loss."
+            )
+        return super().of_errors(errors, precisions, scale)
 
     def fit(self, rows: Observations) -> Fit:
         start = self.least_squares(rows)

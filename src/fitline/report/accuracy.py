@@ -30,7 +30,7 @@ def accuracy(projection: Projection, observations: Observations) -> list[str]:
     miss, source = _typical_miss(estimate)
     subject = f"Those of {response}" if found else f"The model's predictions of {response}"
     found.append(f"{subject} typically miss by about {number(miss)} ({source}).")
-    if estimate.estimator.keyword == "loss" and statistics.sigma:
+    if statistics.sigma and estimate.estimator.error_variance(estimate) is None:
         found.append("That describes the bulk of the rows, and an outlier is missed by far more.")
     if statistics.within_r_squared is not None and estimate.rank:
         found.append(

@@ -85,13 +85,13 @@ class HeldRows(NamedTuple):
         return Candidates(coefficients, np.nan_to_num(scales, nan=np.inf))
 
     def efficient(self, start: Candidates) -> np.ndarray:
-        """The MM-estimate that the first candidate leads to, to about five digits of its scale."""
+        """The MM-estimate that the first candidate leads to, to about six digits of its scale."""
         coefficients, scales = start.coefficients[:1], start.scales[:1]
         for _ in range(100):
             residuals = self.residuals(coefficients)
             step = self.step(residuals, _weights(EFFICIENT_BISQUARE, residuals, scales))
             coefficients = coefficients + step
-            if np.abs(step).max() <= 1e-5 * scales[0]:
+            if np.abs(step).max() <= 1e-7 * scales[0]:
                 break
         return coefficients[0]
 
