@@ -1,4 +1,4 @@
-"""How often `check` blames a group of rows, and how often the intervals of Huber and MM fits cover.
+"""How often `check` blames a group of rows, and how often the intervals of quantile, Huber and MM fits cover.
 
 python benchmarks/robust_simulations.py [REPEATS]
 """
@@ -65,6 +65,7 @@ def main(repeats):
     }
     show("Clusters found", sizes, moved, repeats)
     fits = {
+        "median": {"loss": fitline.Quantile(0.5)},
         "Huber": {"loss": fitline.Huber()},
         "Huber, hc1": {"loss": fitline.Huber(), "se": "hc1"},
         "MM": {"loss": fitline.MM()},

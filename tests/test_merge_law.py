@@ -16,10 +16,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fitline
-from fitline.diagnostics import check, correlation, influential, normality
+from fitline.diagnostics import check, correlation, influential, masking, normality
 from fitline.effects.factors import factors_of
 from fitline.effects.pairs import Pairs
 from fitline.effects.summing import PanelSums
+from fitline.estimators.discounting.medians import Bracketed
 from fitline.estimators.quantile import bands
 from fitline.estimators.quantile.errors import KernelSums, ResidualSpread
 from fitline.extended import ALL_SLICES, Extended, rounded
@@ -27,7 +28,6 @@ from fitline.formula import Formula
 from fitline.formula.filling import Observed
 from fitline.formula.learning import PassSummary, first_draft
 from fitline.formula.mean_rows import MeanRows, Rows
-from fitline.formula.transforms.quantiles import Histogram
 from fitline.inference.covariance import confined, fixed_rows, hac, hc
 from fitline.inference.covariance.cluster_scores import ByCluster, ClusterScores, ScorePass
 from fitline.inference.fingerprint import Fingerprint
@@ -37,6 +37,7 @@ from fitline.marginal.averages import CellSums
 from fitline.marginal.settings import Grid, Variable
 from fitline.moments import KeyedSums, Moments, moments_of
 from fitline.moments.keyed import PendingSums
+from fitline.moments.quantiles import Histogram
 from fitline.report import points
 from fitline.rows import folds, learning, responses
 from fitline.rows.keys import Keys
@@ -116,7 +117,12 @@ STAGE = bands.Stage(PROJECTION, SOLUTION.shift, rounded(SOLUTION.centred), share
 TRIAL = bands.Trial(1.1 * STAGE.centred, duals=np.array([-0.5, 0.5]), tolerance=1e-9)
 QUANTILE = Projection(SPECIFICATION._replace(estimator=fitline.Quantile()).fit(OBSERVATIONS))
 reduced = partial(STAGE.reduced, 10, 10)
-evidence = partial(check.gather, PROJECTION)
+
+
+def evidence(chunk):
+    return check.gather(PROJECTION, chunk)[0]
+
+
 # For each class, how to summarise the rows from `start` up to `stop`.
 SUMMARIES = {
     Moments: of_chunk(lambda chunk: moments_of(chunk.block, ALL_SLICES)),
@@ -157,6 +163,8 @@ SUMMARIES = {
     bands.Strays: of_chunk(partial(STAGE.strays, [TRIAL], np.array([4, 80]), np.array([1, 3000]), ROWS)),
     ResidualSpread: of_chunk(partial(ResidualSpread.of, QUANTILE, 0.5, None)),
     KernelSums: of_chunk(partial(KernelSums.of, QUANTILE, 1.0)),
+    Bracketed: lambda start, stop: Bracketed.of(FRAME.z[start:stop].to_numpy(), None, (3.0, 6.0)),
+    masking.Pulls: lambda start, stop: masking.Pulls.of(FRAME.y[start:stop].to_numpy(), np.arange(start, stop), 1.0),
     watch.End: of_chunk(lambda chunk: watched(chunk).ends.get("firm", [watch.End(1, np.inf)])[0]),
     watch.Totals: of_chunk(lambda chunk: watch.Totals.of(chunk.batch, REQUEST)),
     watch.Watch: of_chunk(watched),

@@ -7,7 +7,7 @@ from helpers import REFERENCE, close, command, panel, reference_json, same_fit
 
 import fitline
 from fitline import MM, Huber
-from fitline.estimators import m_steps, reweighting
+from fitline.estimators.discounting import m_steps, reweighting
 
 either = pytest.mark.parametrize("loss", [Huber(), MM()], ids=["huber", "mm"])
 FORMULA = "y ~ x + z + g"

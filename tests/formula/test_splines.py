@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fitline
-from fitline.formula.transforms import quantiles
-from fitline.formula.transforms.quantiles import Histogram, Search
+from fitline.moments import quantiles
+from fitline.moments.quantiles import Histogram, Search
 
 ROWS = {"x": [1, 2, 4, 7, 8, 11, 15, 16, 22, 29, 30, 41], "y": [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8]}
 # The coefficients, and then the predictions at -9 and 50, which are beyond the boundary knots.

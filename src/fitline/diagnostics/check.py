@@ -11,8 +11,8 @@ import numpy as np
 
 from ..block import Block, Layout
 from ..estimate import Estimate, Fit, JointFit
-from ..estimators.reweighting import added
-from ..estimators.row_sample import Drawn
+from ..estimators.discounting.reweighting import added
+from ..estimators.discounting.row_sample import Drawn
 from ..inference.fingerprint import Fingerprint
 from ..inference.goodness import residual_variance, total_squares
 from ..inference.influence import Influence, measure_influence

@@ -9,9 +9,9 @@ import numpy as np
 from ..estimate import Estimate, Fit
 from ..rows.observations import Observations
 from ..solvers.rho import HUBER
-from .m_steps import State, huber_estimate, is_positive
-from .reweighting import Line, Passes
-from .robust import RobustLoss, Unfinished
+from .discounting.estimator import RobustLoss, Unfinished
+from .discounting.m_steps import State, huber_estimate, is_positive
+from .discounting.reweighting import Line, Passes
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from ..rows.recipe import Chunk, Recipe
 from ..solvers.rho import EFFICIENT_BISQUARE, RESISTANT_BISQUARE
 from ..solvers.s_search import Candidates
 from ..sources import Batch
-from .m_steps import Solved, at_fixed_scale, s_estimate
-from .reweighting import Line, Part, Passes, Sums, is_near, near, refitted
-from .robust import RobustLoss, Unfinished, inverse
-from .row_sample import Drawn, RowSample, draw
+from .discounting.estimator import RobustLoss, Unfinished, inverse
+from .discounting.m_steps import Solved, at_fixed_scale, s_estimate
+from .discounting.reweighting import Line, Part, Passes, Sums, is_near, near, refitted
+from .discounting.row_sample import Drawn, RowSample, draw
 
 _SUBSETS = 500
 _SAMPLED, _SCREENED = 8000, 2000  # rows, or with many columns these many for each:

@@ -14,12 +14,12 @@ import numpy as np
 
 from ...block import Block
 from ...estimate import Estimate, Sandwich
-from ...formula.transforms.quantiles import Histogram, Search
 from ...inference.covariance import RobustErrors
 from ...inference.covariance.fixed_rows import FixedRows
 from ...inference.distributions import normal_quantile
 from ...inference.projection import Projection
 from ...moments import Moments, moments_of
+from ...moments.quantiles import Histogram, Search
 from ...rows.observations import Observations
 from ...rows.recipe import Chunk
 from ..loss import among_effects, between, score_sandwich

@@ -13,11 +13,11 @@ import numpy as np
 from ...display import listing
 from ...errors import DataError
 from ...extended import Numbers, rounded
+from ...moments.quantiles import Histogram, Search
 from ..dates import days_of, is_date
 from ..syntax import Node
 from .base import Constants, Mergeable, Transform, arguments
 from .basis import Basis
-from .quantiles import Histogram, Search
 
 if TYPE_CHECKING:
     from ..derivatives import Differentiator

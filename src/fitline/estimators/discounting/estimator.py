@@ -11,21 +11,21 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ..advice import option
-from ..block import Block
-from ..display import counted
-from ..errors import DataError, OptionError
-from ..estimate import Covariance, Estimate, Fit, Sandwich
-from ..inference.covariance import RobustErrors
-from ..inference.covariance.hc import Heteroskedastic
-from ..inference.fingerprint import different_rows
-from ..inference.projection import Projection
-from ..memory import require_memory
-from ..rows.observations import Observations
-from ..rows.recipe import Chunk
-from ..solvers.rho import Bisquare, HuberLoss
-from ..table import Table, joined
-from .loss import Loss, between, moved, score_sandwich
+from ...advice import option
+from ...block import Block
+from ...display import counted
+from ...errors import DataError, OptionError
+from ...estimate import Covariance, Estimate, Fit, Sandwich
+from ...inference.covariance import RobustErrors
+from ...inference.covariance.hc import Heteroskedastic
+from ...inference.fingerprint import different_rows
+from ...inference.projection import Projection
+from ...memory import require_memory
+from ...rows.observations import Observations
+from ...rows.recipe import Chunk
+from ...solvers.rho import Bisquare, HuberLoss
+from ...table import Table, joined
+from ..loss import Loss, between, moved, score_sandwich
 from .reweighting import Line, Part, Passes, near, refitted
 
 _ON_THE_LINE = 100  # times the least scale: a row's own rounding may be well above a typical one's

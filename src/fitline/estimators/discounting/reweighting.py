@@ -11,19 +11,19 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..block import Block, Layout
-from ..estimate import Estimate, JointFit
-from ..extended import ROUNDOFF, Extended, Numbers, extend, rounded
-from ..inference.projection import Projection
-from ..moments import Moments, moments_of
-from ..moments.products import times
-from ..rows.observations import Observations
-from ..rows.recipe import Chunk
-from ..rows.summed import summed
-from ..solvers.precision import PROMISE, solve_accurately
-from ..solvers.solution import Solution, column_shifts, residual_weights
-from ..threads import merge_in_order
-from .loss import among_effects
+from ...block import Block, Layout
+from ...estimate import Estimate, JointFit
+from ...extended import ROUNDOFF, Extended, Numbers, extend, rounded
+from ...inference.projection import Projection
+from ...moments import Moments, moments_of
+from ...moments.products import times
+from ...rows.observations import Observations
+from ...rows.recipe import Chunk
+from ...rows.summed import summed
+from ...solvers.precision import PROMISE, solve_accurately
+from ...solvers.solution import Solution, column_shifts, residual_weights
+from ...threads import merge_in_order
+from ..loss import among_effects
 
 Result = TypeVar("Result")
 

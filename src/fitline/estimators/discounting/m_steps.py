@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import ConvergenceError
-from ..extended import rounded
-from ..solvers.rho import HUBER, NORMAL_MEDIAN, RESISTANT_BISQUARE, Bisquare, HuberLoss
+from ...errors import ConvergenceError
+from ...extended import rounded
+from ...solvers.rho import HUBER, NORMAL_MEDIAN, RESISTANT_BISQUARE, Bisquare, HuberLoss
 from .medians import EVERYWHERE, Bracketed
 from .reweighting import Line, Part, Passes, Products, Sums
 

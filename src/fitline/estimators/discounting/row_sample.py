@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..block import Block
-from ..estimate import Estimate
-from ..extended import rounded
-from ..rows.folds import scramble
-from ..solvers.s_search import Candidates, HeldRows, search
+from ...block import Block
+from ...estimate import Estimate
+from ...extended import rounded
+from ...rows.folds import scramble
+from ...solvers.s_search import Candidates, HeldRows, search
 from .reweighting import ROUNDING, Line
 
 _WIDEST_DENSE = 100  # with more levels than this the matrix is kept sparse

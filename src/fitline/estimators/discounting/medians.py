@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formula.transforms.quantiles import Histogram
+from ...moments.quantiles import Histogram
 
 EVERYWHERE = (0.0, math.inf)
 
