@@ -14,6 +14,7 @@ from .formula import Design
 from .moments import Moments
 from .rows.selection import RowSelection
 from .rows.tally import Tally
+from .solvers.columns import ColumnMoments
 from .solvers.iteration import Trace
 from .solvers.solution import Solution, Solutions
 from .sources import File
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 class Fit(NamedTuple):
     """What an estimator finds. All but `rows` is saved."""
 
-    moments: Moments  # of the rows used; without the sparse columns, if the design is too wide for them
+    moments: Moments  # of the rows used; a wide design's lack the products of columns, or the sparse columns
     solution: Solution
     converged: bool = True
     trace: Trace | None = None  # of an iteration
@@ -134,8 +135,14 @@ class Estimate:
         return self.tally.n - self.rank - (self.effects.rank if self.effects else 0)
 
     @property
-    def has_all_moments(self) -> bool:
+    def has_column_moments(self) -> bool:
+        """Whether the mean and the spread of every column are known."""
         return self.moments.sparse_width == self.design.layout.sparse
+
+    @property
+    def has_all_moments(self) -> bool:
+        """Whether the product of every pair of columns is known too."""
+        return self.has_column_moments and not isinstance(self.moments, ColumnMoments)
 
     @cached_property
     @with_serial_blas

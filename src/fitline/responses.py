@@ -43,16 +43,22 @@ def fit_jointly(specification: Specification, source: Source) -> list[JointEstim
     """One pass serves every response, if the estimator fits from moments. Robust errors take one more for each."""
     estimator, selection = specification.estimator, specification.selection
     designs = designs_by_pattern(specification.template, source, selection, estimator.most_columns)
-    found = []
-    if not estimator.fits_from_moments:
-        for members, design in designs.items():
+    found, fits, from_moments = [], [], {}
+    for members, design in designs.items():
+        observations = Observations(source, Recipe(design, selection))
+        prefers_rows = estimator.fits_from_moments and estimator.prefers_rows(observations)
+        if estimator.fits_from_moments and not prefers_rows:
+            from_moments[members] = design
+        elif prefers_rows and (len(members) == 1 or not observations.tally.incomplete):  # so they all use the same rows
+            fits.append((members, observations, estimator.fit_rows(observations)))
+        else:
             for index, member in enumerate(members):
                 own = Observations(source, Recipe(design.for_responses([index]), selection))
                 found.append(JointEstimate((member,), own.design, specification.fit(own)))
-        return found
+    for members, observations, sums in sums_by_pattern(from_moments, source, selection) if from_moments else ():
+        fits.append((members, observations, estimator.fit_moments(summed(observations, sums.moments))))
 
-    for members, observations, sums in sums_by_pattern(designs, source, selection):
-        fit = estimator.fit_moments(summed(observations, sums.moments))
+    for members, observations, fit in fits:
         if specification.errors is None:
             first = _estimate(specification, observations, fit, 0)
             found.append(JointEstimate(members, observations.design, first, fit))

@@ -22,6 +22,7 @@ from .formula.matrix import OTHER_ARRAYS, MatrixDesign
 from .formula.row_expressions import RowExpression
 from .formula.syntax import fault
 from .inference.covariance import Cluster, RobustErrors, robust_errors
+from .limits import COLUMNS, FEW_COLUMNS
 from .rows.learning import learn_and_sum, learn_designs
 from .rows.observations import Observations
 from .rows.recipe import Recipe
@@ -59,7 +60,9 @@ class Specification(NamedTuple):
         """Rows that have to be read for each pass are summed as their levels are learnt."""
         draft = first_draft(self.template, source.readings, self.estimator.most_columns)
         is_read = not isinstance(source, MemorySource)
-        if is_read and self.estimator.fits_from_moments and isinstance(draft, Draft) and draft.lacks_only_levels:
+        # With many terms the moments may be larger than the rows, and not be wanted.
+        is_summed = is_read and self.estimator.fits_from_moments and len(draft.terms) <= FEW_COLUMNS
+        if is_summed and isinstance(draft, Draft) and draft.lacks_only_levels:
             return self.fit(learn_and_sum(draft, source, self.selection))
         (design,) = learn_designs([draft], source, self.selection)
         return self.fit(Observations(source, Recipe(design, self.selection)))
@@ -241,6 +244,10 @@ def specify_arrays(
         arrays = {"X": matrix, "y": response, "weights": weights, "frequencies": frequencies, "where": where}
         require_same_order(arrays | dict(zip(_CLUSTERS, errors.columns if errors else ())))
     given_matrix, matrix = matrix, as_matrix(with_columns(matrix, names) if names else matrix)
+    if estimator == _DEFAULT_ESTIMATOR and is_sparse(matrix) and matrix.shape[1] > COLUMNS:
+        from .estimators.sparse import SparseLeastSquares
+
+        estimator = SparseLeastSquares()
     require_width(matrix.shape[1] + 1, estimator.most_columns)
     if not matrix.shape[1] and not intercept:
         raise OptionError("X has no columns and there is no intercept, so there is nothing to fit.")

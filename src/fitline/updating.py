@@ -24,6 +24,8 @@ from .solvers.solution import Solution, Solutions, column_shifts
 def require_updatable(estimate: Estimate) -> None:
     if not estimate.estimator.fits_from_moments:
         cause = estimate.estimator.why_not_from_moments
+    elif not estimate.has_all_moments:
+        cause = "A fit with so many columns for its rows keeps neither the rows nor the columns' products"
     elif estimate.sandwich:
         cause = f"Robust errors ({estimate.sandwich.label}) need every row's new residual"
     elif estimate.selection.timeline.lags:

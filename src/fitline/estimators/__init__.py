@@ -7,6 +7,7 @@ from .protocol import Estimator
 # Each estimator's class, and the file that it is in. A saved model names its estimator by that class.
 REGISTRY = {
     "LeastSquares": "least_squares",
+    "SparseLeastSquares": "sparse",
     "GradientDescent": "descent",
     "StochasticGradientDescent": "stochastic",
     "AbsorbedLeastSquares": "absorbed",

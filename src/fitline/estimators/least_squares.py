@@ -35,7 +35,7 @@ class LeastSquaresTheory(Estimator):
 
     def notes(self, estimate: Estimate) -> list[str]:
         columns, n = len(estimate.design.layout.columns), estimate.tally.n
-        return [_too_few_rows(columns, n)] if columns > n else []
+        return [too_few_rows(columns, n)] if columns > n else []
 
     def r_squared(self, estimate: Estimate) -> float:
         return goodness.r_squared(estimate)
@@ -77,7 +77,7 @@ class LeastSquares(LeastSquaresTheory):
         if self.extended and not rows.moments.precise:
             rows = replace(rows, moments=rows.resummed(ALL_SLICES))
         if columns > max(rows.n, _MOST_UNDETERMINED) and not rows.moments.precise:
-            raise DataError(_too_few_rows(columns, rows.n))
+            raise DataError(too_few_rows(columns, rows.n))
         return JointFit(*solve_choosing_aliases(rows))
 
 
@@ -87,7 +87,7 @@ def residual_covariance(estimate: Estimate) -> Covariance:
     return Covariance(scale=goodness.residual_variance(estimate), df=df, sandwich=estimate.sandwich)
 
 
-def _too_few_rows(columns: int, n: float) -> str:
+def too_few_rows(columns: int, n: float) -> str:
     penalties = spelt(python="penalty=Ridge() or penalty=Lasso()", command="--ridge auto or --lasso auto")
     return (
         f"There are more columns ({columns:,}) than rows ({n:,.0f}), so the rows cannot determine them all. "

@@ -5,24 +5,27 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..advice import spelt
 from ..block import Layout
-from ..errors import DataError
+from ..errors import ConvergenceError, DataError, OptionError
 from ..estimate import Estimate, Fit, FitStatistics, JointFit
 from ..extended import extend, like
 from ..inference import goodness
-from ..limits import require_between
+from ..limits import COLUMNS, FEW_COLUMNS, STOCHASTIC_COLUMNS, require_between
 from ..moments import Moments
 from ..rows.folds import Folds, FoldSums, seeded_folds, sum_by_fold
 from ..rows.forward import forward_folds
+from ..rows.holding import has_at_most, held
 from ..rows.observations import Observations
 from ..rows.summed import summed
 from ..solvers.aliases import solve_choosing_aliases
+from ..solvers.columns import ScaledColumns
 from ..solvers.penalised import PenalisedCost, moments_for_covariances, ridge_problem
+from ..solvers.penalised_rows import RowsCost, ridge_slopes
 from ..solvers.precision import PROMISE, SummedRows, solve_accurately
 from ..solvers.problem import Problem
 from ..solvers.solution import uncentred
@@ -30,6 +33,8 @@ from ..threads import ordered_map
 from .protocol import Estimator
 
 _ALPHA_FOLDS = 10
+_ROWS_A_COLUMN = 10  # with up to this many, a lasso's alpha is chosen on the rows
+_BEYOND_BEST = 10  # a grid that was cut short must go this many alphas past the best one
 
 
 class Penalty(Estimator):
@@ -41,6 +46,7 @@ class Penalty(Estimator):
     positive: ClassVar[bool] = False  # whether the slopes are held at 0 or above
 
     keyword = "penalty"
+    most_columns = STOCHASTIC_COLUMNS
     drops_terms = True
     why_not_from_moments = "An alpha chosen by cross-validation needs every row's fold"
 
@@ -51,15 +57,26 @@ class Penalty(Estimator):
 
     def fit(self, rows: Observations) -> Fit:
         if self.alpha is not None:
-            return self.fit_moments(summed(rows)).for_target(0)
+            return (self.fit_rows(rows) if self.prefers_rows(rows) else self.fit_moments(summed(rows))).for_target(0)
         folds = _folds_for_alpha(rows)
-        by_fold = sum_by_fold(rows, folds)
-        whole = summed(rows, by_fold.whole)
-        path = self._path(folds, by_fold, rows.layout)
-        alphas, rmse = path[:, 0], path[:, 1]
-        fit = self._fit_at(float(alphas[rmse.argmin()]), whole).for_target(0)
-        details = {**fit.details, "forward_folds": len(folds.held_out)} if folds.is_forward else fit.details
-        return fit._replace(path=path, details=details)
+        fit = self._choose_on_rows(rows, folds) if self.prefers_rows(rows) else self._choose_on_moments(rows, folds)
+        return fit._replace(details={**fit.details, "forward_folds": len(folds.held_out)}) if folds.is_forward else fit
+
+    def prefers_rows(self, rows: Observations) -> bool:
+        columns = len(rows.layout.columns) - rows.layout.intercept
+        if columns > COLUMNS:
+            return True
+        if columns <= FEW_COLUMNS or (self.alpha == 0 and not self.positive):
+            return False
+        # Ten folds' moments are larger than rows that are a few times as many as the columns.
+        is_lasso_path = self.alpha is None and self.l1_ratio > 0 and rows.layout.dense > FEW_COLUMNS
+        return has_at_most(rows, _ROWS_A_COLUMN * columns if is_lasso_path else columns)
+
+    def fit_rows(self, rows: Observations) -> JointFit:
+        assert self.alpha is not None
+        if not (self.alpha or self.positive):
+            raise OptionError(f"With over {COLUMNS:,} columns, alpha cannot be 0. Leave the penalty out, or raise it.")
+        return self._fit_columns_at(float(self.alpha), ScaledColumns(held(rows), standardize=self.standardize), rows)
 
     @property
     def reads_time(self) -> bool:
@@ -137,10 +154,63 @@ class Penalty(Estimator):
         problem = Problem.of(moments, rows.layout)
         return JointFit(moments, problem.solutions(like(problem.gram, np.array(centred))), details)
 
+    def _fit_columns_at(
+        self, alpha: float, columns: ScaledColumns, rows: Observations, start: np.ndarray | None = None
+    ) -> JointFit:
+        details: list[dict[str, Any]] = [{"alpha": alpha, "gap": None} for _ in columns.targets]
+        try:
+            if self.l1_ratio or self.positive:
+                slopes = np.zeros((len(details), len(columns.means)))
+                for target, of_target in enumerate(details):
+                    cost = RowsCost(columns, target, positive=self.positive)
+                    slopes[target] = cost.minimise(alpha, self.l1_ratio, start)
+                    of_target["gap"] = cost.gap(slopes[target], alpha, self.l1_ratio)
+            else:
+                slopes = ridge_slopes(columns, alpha)
+        except ConvergenceError:
+            if len(columns.means) > COLUMNS:
+                raise
+            fit = self._fit_at(alpha, summed(rows))  # the moments are slower, but can be had in extended precision
+            solutions = fit.solutions._replace(factor=None, variances=None, sensitivity=None)
+            return fit._replace(moments=columns.rows.moments, solutions=solutions)
+        return JointFit(columns.rows.moments, columns.solutions(slopes), details)
+
+    def _choose_on_rows(self, observations: Observations, folds: Folds) -> Fit:
+        rows = held(observations, folds)
+        _require_three_folds(np.bincount(rows.folds))
+        columns = ScaledColumns(rows, standardize=self.standardize)
+        whole, tested = RowsCost(columns), [fold for fold in folds.held_out if fold in rows.folds]
+        alphas = whole.alphas(self.l1_ratio, observations.tally.rows)
+        slopes = whole.path(alphas, self.l1_ratio)
+
+        def score(length: int, fold: int) -> np.ndarray:
+            training = ScaledColumns(rows, rows.weights * folds.trains(rows.folds, fold), standardize=self.standardize)
+            cost = RowsCost(training, whole=whole)
+            path = cost.path(alphas[:length], self.l1_ratio)
+            return cost.mean_squared_errors(path, rows.weights * (rows.folds == fold))
+
+        weights = np.bincount(rows.folds, rows.weights)[tested, None]
+        is_tall = self.l1_ratio and len(rows.weights) > len(columns.means)
+        for length in (whole.useful_length(slopes) if is_tall else len(alphas), len(alphas)):
+            rmse, rmse_error = _pooled(np.array(list(ordered_map(partial(score, length), tested))) * weights, weights)
+            best = int(rmse.argmin())
+            if length == len(alphas) or best < length - _BEYOND_BEST:
+                break
+        fit = self._fit_columns_at(float(alphas[best]), columns, observations, start=slopes[best]).for_target(0)
+        return fit._replace(
+            path=np.column_stack([alphas[:length], rmse, rmse_error, columns.estimates(slopes[:length])])
+        )
+
+    def _choose_on_moments(self, rows: Observations, folds: Folds) -> Fit:
+        by_fold = sum_by_fold(rows, folds)
+        whole = summed(rows, by_fold.whole)
+        path = self._path(folds, by_fold, rows.layout)
+        alphas, rmse = path[:, 0], path[:, 1]
+        return self._fit_at(float(alphas[rmse.argmin()]), whole).for_target(0)._replace(path=path)
+
     def _path(self, folds: Folds, by_fold: FoldSums, layout: Layout) -> np.ndarray:
-        """A row for each alpha tried, as `Fit.path` has it. The RMSE pools the folds."""
-        if np.count_nonzero(by_fold.counts) < 3:
-            raise DataError("Choosing alpha by cross-validation needs at least 3 rows. Give an alpha.")
+        """A row for each alpha tried, as `Fit.path` has it."""
+        _require_three_folds(by_fold.counts)
         whole = PenalisedCost(by_fold.whole, layout, standardize=self.standardize)
         alphas = whole.alphas(self.l1_ratio, by_fold.tally.rows)
 
@@ -154,12 +224,21 @@ class Penalty(Estimator):
         splits = [split for split in splits if split[0].weight]
         is_wide = len(layout.columns) > 128  # narrower folds are mostly Python, which threads cannot share
         squared_errors = list(ordered_map(score, splits) if is_wide else map(score, splits))  # (folds, alphas)
-        weights = [[held_out.weight] for held_out, _ in splits]
-        rmse = np.sqrt(np.sum(squared_errors, axis=0) / np.sum(weights))
-        rmse_error = np.sqrt(np.divide(squared_errors, weights)).std(axis=0, ddof=1) / np.sqrt(len(weights))
+        rmse, rmse_error = _pooled(np.array(squared_errors), np.array([[held_out.weight] for held_out, _ in splits]))
         shift = whole.problem.shift
         estimates = uncentred(layout, shift, whole.centred(whole.path(alphas, self.l1_ratio)), shift[layout.target])
         return np.column_stack([alphas, rmse, rmse_error, estimates])
+
+
+def _require_three_folds(counts: np.ndarray) -> None:
+    if np.count_nonzero(counts) < 3:
+        raise DataError("Choosing alpha by cross-validation needs at least 3 rows. Give an alpha.")
+
+
+def _pooled(squared_errors: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each alpha's RMSE and its standard error, from the sums of shape (folds, alphas) and (folds, 1)."""
+    rmse = np.sqrt(squared_errors.sum(axis=0) / weights.sum())
+    return rmse, np.sqrt(squared_errors / weights).std(axis=0, ddof=1) / np.sqrt(len(weights))
 
 
 def _folds_for_alpha(rows: Observations) -> Folds:

@@ -128,6 +128,14 @@ class Estimator(ABC):
         """Fit each of the rows' targets."""
         raise NotImplementedError
 
+    def prefers_rows(self, rows: Observations) -> bool:
+        """Whether, for a design of this shape, it has `fit_rows` and that is to be used in place of `fit_moments`."""
+        return False
+
+    def fit_rows(self, rows: Observations) -> JointFit:
+        """Fit each of the rows' targets, without their moments."""
+        raise NotImplementedError
+
     @property
     def why_not_from_moments(self) -> str:
         """The start of a sentence, for refusing an update."""

@@ -287,7 +287,7 @@ def require_width(columns: int, most: int, cause: str = "", category: str | None
         remedy = f'Absorb its effects, which takes any number of levels: put it after a "|", as in y ~ x | {factor}'
     elif most == COLUMNS:
         solver = spelt(python="solver=StochasticGradientDescent()", command="--solver sgd")
-        remedy += f", or {solver}, which takes {STOCHASTIC_COLUMNS:,}"
+        remedy += f", or a penalty, or {solver}, which takes {STOCHASTIC_COLUMNS:,}"
     raise DataError(f"The design has {columns:,} columns{cause}, and the limit is {most:,}. {remedy}.")
 
 

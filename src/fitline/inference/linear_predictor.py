@@ -36,8 +36,9 @@ class LinearPredictor:
 
         # Whether float64's error in x'b would show beside the response's spread, and beside the residuals'.
         noise = ROUNDOFF * float(np.abs(self._residual_weights) @ self.rounding_sizes)
-        self.precise_fitted = estimate.has_all_moments and noise > 1e-12 * self.sizes[layout.target]
-        self.precise_residuals = estimate.has_all_moments and noise > 1e-11 * math.sqrt(solution.rss / moments.weight)
+        is_known = estimate.has_column_moments
+        self.precise_fitted = is_known and noise > 1e-12 * self.sizes[layout.target]
+        self.precise_residuals = is_known and noise > 1e-11 * math.sqrt(solution.rss / moments.weight)
 
     def fitted(self, block: Block) -> np.ndarray:
         """The block must have been made in extended precision if `precise_fitted` is set."""

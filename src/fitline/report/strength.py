@@ -9,7 +9,7 @@ from ..inference.coefficients import std_errors
 def spreads(estimate: Estimate) -> np.ndarray:
     """The sample standard deviation of each coefficient's column; or 1, if the design is too wide for its moments."""
     layout, moments = estimate.design.layout, estimate.moments
-    if not estimate.has_all_moments:
+    if not estimate.has_column_moments:
         return np.ones(len(layout.columns))
     n = estimate.tally.n
     return np.sqrt(moments.centred_squares()[layout.columns] / moments.weight * n / max(n - 1, 1))

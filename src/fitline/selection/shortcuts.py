@@ -35,7 +35,7 @@ def scores_without_refits(
     estimator, design = specification.estimator, observations.design
     # The design was learnt from all the rows, so its constants must not be able to carry any into their predictions.
     leaks = design.span_depends_on_constants if estimator.is_equivariant else design.has_constants
-    if scheme.folds and estimator.fits_from_moments and not leaks:
+    if scheme.folds and estimator.fits_from_moments and not leaks and not estimator.prefers_rows(observations):
         fits = _FoldFits(estimator, observations, scheme.folds)
         if back_transform or design.offsets:
             return _row_by_row(fits, specification, observations, back_transform)

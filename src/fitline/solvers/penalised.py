@@ -5,6 +5,8 @@ RSS/(2n) + l1 |b|₁ + l2 |b|₂² / 2,    with l1 = alpha × l1_ratio and l2 = 
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
 from ..block import Layout
@@ -12,16 +14,18 @@ from ..errors import ConvergenceError
 from ..extended import ALL_SLICES, rounded
 from ..jit import Loop, helper
 from ..moments import Moments
+from .active_set import ActiveSet, approach
 from .precision import PROMISE, SummedRows
 from .problem import Problem, standard_units
 
 PATH_LENGTH = 100
 # Duality gaps, as shares of the response's variance.
-_FINAL_GAP = 1e-12
-_PATH_GAP = 1e-8
+FINAL_GAP = 1e-12
+PATH_GAP = 1e-8
 _SWEEPS = 200  # of coordinate descent, before a linear solve is tried
 _WARM_SWEEPS = 3  # the same, from the solution at a neighbouring alpha
 _ROUNDS = 1000
+_MOST_FOR_DESCENT = 100  # columns; with more, the active-set method is tried first
 
 
 def ridge_problem(moments: Moments, layout: Layout, *, alpha: float, standardize: bool) -> Problem:
@@ -55,7 +59,73 @@ def moments_for_covariances(rows: SummedRows) -> Moments:
     return rows.resummed(ALL_SLICES) if cancels.any() else moments
 
 
-class PenalisedCost:
+def not_converged(alpha: float) -> ConvergenceError:
+    return ConvergenceError(
+        f"The penalised fit at alpha {alpha:g} did not converge. Use a larger alpha, or standardise."
+    )
+
+
+class Cost(ABC):
+    """RSS/(2n) as a function of the scaled slopes, whether it is known from the moments or from the rows."""
+
+    positive: bool  # whether the slopes are held at 0 or above
+    covariances: np.ndarray  # of each column with the target
+    variance: float  # of the target
+    variances: np.ndarray  # of the columns that vary
+
+    @abstractmethod
+    def downhill(self, slopes: np.ndarray) -> np.ndarray:
+        """Each column's covariance with the residuals."""
+
+    @abstractmethod
+    def gradient_rounding(self, slopes: np.ndarray) -> np.ndarray:
+        """The most that rounding may have put into each of those."""
+
+    @abstractmethod
+    def exact_path(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
+        """A row of slopes for each alpha, as accurate as a single fit."""
+
+    def alpha_max(self, l1_ratio: float) -> float:
+        """The least alpha at which every slope is 0. `l1_ratio` is above 0."""
+        largest = float((self.covariances if self.positive else np.abs(self.covariances)).max(initial=0))
+        alpha = largest / l1_ratio
+        return alpha if alpha * l1_ratio >= largest else float(np.nextafter(alpha, np.inf))
+
+    def alphas(self, l1_ratio: float, rows: int) -> np.ndarray:
+        """From where every slope is 0, or nearly, down to almost no penalty."""
+        count = len(self.variances)
+        if l1_ratio == 0:
+            variances = self.variances if count else np.ones(1)
+            return np.geomspace(1e3 * variances.max(), 1e-6 * variances.min(), PATH_LENGTH)
+        top = self.alpha_max(l1_ratio) or 1.0
+        if rows <= count or not count:
+            return np.geomspace(top, 1e-2 * top * l1_ratio, PATH_LENGTH)
+        # The end must be slight even for the column with the least variance, in both parts of the penalty.
+        least = float(self.variances.min())
+        bottom = 1e-4 * min((least * self.variance) ** 0.5, top, least / max(1 - l1_ratio, 1e-300))
+        return np.geomspace(top, bottom or top, PATH_LENGTH)
+
+    def gap(self, slopes: np.ndarray, alpha: float, l1_ratio: float, downhill: np.ndarray | None = None) -> float:
+        """A bound on how far the objective at these slopes is above its minimum."""
+        l1, l2 = float(alpha * l1_ratio), float(alpha * (1 - l1_ratio))
+        downhill = self.downhill(slopes) if downhill is None else downhill
+        if l1 == 0 and self.is_optimal(slopes, downhill, l1, l2):  # the lasso's dual would give only half the variance
+            return 0.0
+        # A slope of 0 adds nothing to it, unless its gradient is the largest.
+        pulls = np.where(slopes == 0, downhill if self.positive else np.abs(downhill), -np.inf)
+        counted = np.union1d(np.flatnonzero(slopes), [pulls.argmax()]) if len(slopes) else np.empty(0, int)
+        slopes, downhill, covariances = slopes[counted], downhill[counted], self.covariances[counted]
+        found = _duality_gap(slopes, downhill, covariances, self.variance, l1, l2, self.positive)
+        return max(float(found), 0.0)
+
+    def is_optimal(self, slopes: np.ndarray, downhill: np.ndarray, l1: float, l2: float) -> bool:
+        """Whether the Karush-Kuhn-Tucker conditions hold to rounding."""
+        at_zero = np.maximum((downhill if self.positive else np.abs(downhill)) - l1, 0)
+        elsewhere = np.abs(downhill - l2 * slopes - l1 * np.sign(slopes))
+        return bool((np.where(slopes == 0, at_zero, elsewhere) <= self.gradient_rounding(slopes)).all())
+
+
+class PenalisedCost(Cost):
     """RSS/(2n) as a function of the scaled slopes b alone, with the intercept at its best: b'Hb/2 − c'b + v/2.
 
     H is the covariance matrix of the scaled columns, c their covariances with the target, and v its variance.
@@ -74,28 +144,9 @@ class PenalisedCost:
             gram = gram - gram[:, :1] * means
         covariances = rounded(gram)[np.ix_(self.varying, self.varying)] / moments.weight
         self.hessian = covariances / self.scales / self.scales[:, None]
+        self.variances = self.hessian.diagonal()
         self.covariances = rounded(cross)[self.varying] / moments.weight / self.scales
         self.variance = max(float(squares) / moments.weight, 0.0)
-
-    def alpha_max(self, l1_ratio: float) -> float:
-        """The least alpha at which every slope is 0. `l1_ratio` is above 0."""
-        largest = float((self.covariances if self.positive else np.abs(self.covariances)).max(initial=0))
-        alpha = largest / l1_ratio
-        return alpha if alpha * l1_ratio >= largest else float(np.nextafter(alpha, np.inf))
-
-    def alphas(self, l1_ratio: float, rows: int) -> np.ndarray:
-        """From where every slope is 0, or nearly, down to almost no penalty."""
-        count = len(self.varying)
-        if l1_ratio == 0:
-            variances = self.hessian.diagonal() if count else np.ones(1)
-            return np.geomspace(1e3 * variances.max(), 1e-6 * variances.min(), PATH_LENGTH)
-        top = self.alpha_max(l1_ratio) or 1.0
-        if rows <= count or not count:
-            return np.geomspace(top, 1e-2 * top * l1_ratio, PATH_LENGTH)
-        # The end must be slight even for the column with the least variance, in both parts of the penalty.
-        least = float(self.hessian.diagonal().min())
-        bottom = 1e-4 * min((least * self.variance) ** 0.5, top, least / max(1 - l1_ratio, 1e-300))
-        return np.geomspace(top, bottom or top, PATH_LENGTH)
 
     def path(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
         """A row of slopes for each alpha, each found from the one before. They are close enough to choose among."""
@@ -103,11 +154,12 @@ class PenalisedCost:
             values, vectors = np.linalg.eigh(self.hessian)
             return (self.covariances @ vectors / (np.maximum(values, 0) + alphas[:, None])) @ vectors.T
         path = np.zeros((1 + len(alphas), len(self.varying)))  # the first row is where it starts
-        done = 0
+        done = len(exact := self._by_active_set(alphas, l1_ratio))
+        path[1 : 1 + done] = exact
         while done < len(alphas):
-            done += self._descend(path[done:], alphas[done:], l1_ratio, _PATH_GAP)
+            done += self._descend(path[done:], alphas[done:], l1_ratio, PATH_GAP)
             if done < len(alphas):  # coordinate descent alone is too slow at this one
-                path[done + 1], _ = self.minimise(alphas[done], l1_ratio, start=path[done + 1], gap=_PATH_GAP)
+                path[done + 1], _ = self.minimise(alphas[done], l1_ratio, start=path[done + 1], gap=PATH_GAP)
                 done += 1
         return path[1:]
 
@@ -115,7 +167,9 @@ class PenalisedCost:
         """As `path`, with each row as accurate as a single fit."""
         alphas = np.ascontiguousarray(alphas, float)
         path = np.zeros((1 + len(alphas), len(self.varying)))
-        done = self._descend(path, alphas, l1_ratio, _FINAL_GAP)
+        done = len(exact := self._by_active_set(alphas, l1_ratio))
+        path[1 : 1 + done] = exact
+        done += self._descend(path[done:], alphas[done:], l1_ratio, FINAL_GAP)
         # Once coordinate descent alone is too slow it stays so, and a few sweeps find the signs that change.
         for index in range(done, len(alphas)):
             path[index + 1], _ = self.minimise(alphas[index], l1_ratio, start=path[index], sweeps=_WARM_SWEEPS)
@@ -127,7 +181,7 @@ class PenalisedCost:
         l1_ratio: float,
         *,
         start: np.ndarray | None = None,
-        gap: float = _FINAL_GAP,
+        gap: float = FINAL_GAP,
         sweeps: int = _SWEEPS,
     ) -> tuple[np.ndarray, float]:
         """The slopes and their duality gap. Coordinate descent finds the signs, and a linear solve finishes.
@@ -136,26 +190,26 @@ class PenalisedCost:
         """
         l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
         slopes = np.zeros(len(self.varying)) if start is None else start
+        if start is None and l1:
+            alphas = approach(self.alpha_max(l1_ratio), alpha)
+            if len(exact := self._by_active_set(alphas, l1_ratio)) == len(alphas):
+                slopes, sweeps = exact[-1], 1
         for _ in range(_ROUNDS):
             start_and_end = np.array([slopes, slopes])
             self._descend(start_and_end, np.array([alpha]), l1_ratio, gap, sweeps)
             slopes = self._solve_on_signs(start_and_end[1], l1, l2)
             found = self.gap(slopes, alpha, l1_ratio)
             # With little penalty the dual is nearly degenerate, and the optimality conditions must speak instead.
-            if found <= gap * self.variance or self._is_optimal(slopes, l1, l2):
+            if found <= gap * self.variance or self.is_optimal(slopes, self.downhill(slopes), l1, l2):
                 return slopes, found
             sweeps = min(2 * sweeps, _SWEEPS)
-        raise ConvergenceError(
-            f"The penalised fit at alpha {alpha:g} did not converge. Use a larger alpha, or standardise."
-        )
+        raise not_converged(alpha)
 
-    def gap(self, slopes: np.ndarray, alpha: float, l1_ratio: float) -> float:
-        """A bound on how far the objective at these slopes is above its minimum."""
-        l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
-        if l1 == 0 and self._is_optimal(slopes, l1, l2):  # the lasso's dual would give only half the residual variance
-            return 0.0
-        downhill = self.covariances - self.hessian @ slopes
-        return max(_duality_gap(slopes, downhill, self.covariances, self.variance, l1, l2, self.positive), 0.0)
+    def downhill(self, slopes: np.ndarray) -> np.ndarray:
+        return self.covariances - self.hessian @ slopes
+
+    def gradient_rounding(self, slopes: np.ndarray) -> np.ndarray:
+        return 1e-13 * (np.abs(self.hessian) @ np.abs(slopes) + np.sqrt(self.variances * self.variance))
 
     def centred(self, slopes: np.ndarray) -> np.ndarray:
         """A row of centred coefficients, intercept included, for each row of scaled slopes."""
@@ -166,13 +220,13 @@ class PenalisedCost:
             centred[..., 0] = (cross[0] - centred @ gram[0]) / gram[0, 0]
         return centred
 
-    def _is_optimal(self, slopes: np.ndarray, l1: float, l2: float) -> bool:
-        """Whether the Karush-Kuhn-Tucker conditions hold to rounding."""
-        downhill = self.covariances - self.hessian @ slopes
-        at_zero = np.maximum((downhill if self.positive else np.abs(downhill)) - l1, 0)
-        elsewhere = np.abs(downhill - l2 * slopes - l1 * np.sign(slopes))
-        noise = 1e-13 * (np.abs(self.hessian) @ np.abs(slopes) + np.sqrt(self.hessian.diagonal() * self.variance))
-        return bool((np.where(slopes == 0, at_zero, elsewhere) <= noise).all())
+    def _by_active_set(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
+        """The exact slopes for the first so many alphas: for none, if with so few columns descent is quicker."""
+        count = len(self.varying)
+        if count <= _MOST_FOR_DESCENT:
+            return np.empty((0, count))
+        hessian = np.ascontiguousarray(self.hessian)
+        return ActiveSet.empty(count).follow(hessian, self.covariances, self.variance, alphas, l1_ratio, self.positive)
 
     def _descend(self, path: np.ndarray, alphas: np.ndarray, l1_ratio: float, gap: float, sweeps: int = _SWEEPS) -> int:
         steps = 20 * len(alphas) * len(self.varying) ** 2  # about 20 sweeps an alpha; it decides whether to compile
@@ -225,7 +279,7 @@ def _duality_gap(
 
 
 @helper
-def _soft_threshold(value: float, l1: float, positive: bool) -> float:
+def soft_threshold(value: float, l1: float, positive: bool) -> float:
     if value > l1:
         return value - l1
     if value < -l1 and not positive:
@@ -260,7 +314,7 @@ def _coordinate_descent(
             slopes[j] = path[index, j]
         for _ in range(sweeps):
             for j in range(count):
-                best = _soft_threshold(downhill[j] + hessian[j, j] * slopes[j], l1, positive) / (hessian[j, j] + l2)
+                best = soft_threshold(downhill[j] + hessian[j, j] * slopes[j], l1, positive) / (hessian[j, j] + l2)
                 if best != slopes[j]:
                     change = best - slopes[j]
                     slopes[j] = best

@@ -22,6 +22,7 @@ from ..moments import KeyedSums, Moments
 from ..rows.selection import RowSelection
 from ..rows.tally import Tally
 from ..rows.weights import Weights
+from ..solvers.columns import ColumnMoments
 from ..solvers.iteration import Trace
 from ..solvers.precision import SummedRows, solve_accurately
 from ..solvers.solution import Solution
@@ -151,19 +152,21 @@ def _moments_fields(moments: Moments) -> Contents:
         "tail": moments.sparse_products._asdict(),
         "bulk": moments.gross_squares,
         "roundoff": moments.roundoff,
-    }
+    } | ({"by_column": True} if isinstance(moments, ColumnMoments) else {})
 
 
 def _moments(saved: Contents, layout: Layout) -> Moments:
     keys = array(saved["tail"]["keys"], None).astype(np.int64)
-    moments = Moments(
+    has_products = not saved.get("by_column")
+    moments = (Moments if has_products else ColumnMoments)(
         shift=array(saved["shift"], layout.dense),
-        dense_products=numbers(saved["head"], layout.dense, None),
+        dense_products=numbers(saved["head"], layout.dense if has_products else 1, None),
         sparse_products=KeyedSums(keys, numbers(saved["tail"]["sums"], len(keys))),
         gross_squares=array(saved["bulk"], layout.dense),
         roundoff=float(saved["roundoff"]),
     )
-    if moments.sparse_width not in (0, layout.sparse) or not moments.weight > 0:
+    is_complete = has_products or len(keys) == moments.sparse_width
+    if moments.sparse_width not in (0, layout.sparse) or not is_complete or not moments.weight > 0:
         raise ValueError("its moments do not suit its design")
     return moments
 

@@ -1,0 +1,221 @@
+"""Ridge, lasso and elastic net on the rows themselves, where the moments would be larger or slower.
+
+Ridge takes its dual form. The others are solved exactly on a *working set* of the columns, which screening picks and
+which grows until no column outside it breaks the optimality conditions. Sparse rows are iterated on.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from ..errors import ConvergenceError
+from ..threads.products import times_transpose
+from . import normal_cg
+from .active_set import ROUNDING, ActiveSet, approach
+from .columns import ScaledColumns
+from .dual_ridge import DualRidge
+from .penalised import FINAL_GAP, PATH_GAP, Cost, not_converged
+
+_MOST_WORKING = 4096  # columns; beyond this the factor costs more than iterating does
+_MOST_DUAL_ROWS = 10_000
+_ALPHAS_A_CHECK = 8  # solved on the working set before all the columns are checked
+_LEAST_ADDED = 32  # the most columns that the working set gains at once is this, or as many as are active
+_ROUNDS = 2000  # of coordinate descent
+
+
+class RowsCost(Cost):
+    """RSS/(2n) for one target, as a function of the scaled slopes."""
+
+    def __init__(
+        self, columns: ScaledColumns, target: int = 0, *, positive: bool = False, whole: RowsCost | None = None
+    ) -> None:
+        """`whole` is the cost of all the rows, if these are most of them."""
+        self.columns, self.positive, self._target, self._whole = columns, positive, target, whole
+        self._values = columns.targets[target]
+        self.covariances, self.variance = columns.covariances(self._values), float(columns.target_variances[target])
+        self.variances = columns.spreads[columns.varies] ** 2
+
+    def minimise(self, alpha: float, l1_ratio: float, start: np.ndarray | None = None) -> np.ndarray:
+        """The slopes. A `start` must be nearly those."""
+        if l1_ratio == 0 and not self.positive:
+            return ridge_slopes(self.columns, alpha)[self._target]
+        if self.columns.rows.is_sparse:
+            return self._by_descent(np.array([alpha]), l1_ratio, FINAL_GAP, start)[0]
+        if start is not None and self.gap(start, alpha, l1_ratio) <= FINAL_GAP * self.variance:
+            return start
+        alphas = approach(self.alpha_max(l1_ratio), alpha) if l1_ratio else np.array([alpha])
+        return self.path(alphas, l1_ratio, FINAL_GAP, alphas_a_check=1)[-1]
+
+    def path(
+        self, alphas: np.ndarray, l1_ratio: float, gap: float = PATH_GAP, alphas_a_check: int = _ALPHAS_A_CHECK
+    ) -> np.ndarray:
+        """A row of slopes for each alpha, from the largest down. `gap` is what an iteration must reach."""
+        alphas, columns = np.asarray(alphas, float), self.columns
+        if l1_ratio == 0 and not self.positive:
+            if _suits_dual(columns):
+                return DualRidge(columns).path(alphas, self._target)
+            path = np.zeros((len(alphas), len(self.covariances)))
+            for index, alpha in enumerate(alphas.tolist()):  # the last row is still 0 when the first starts from it
+                path[index] = normal_cg.solve(columns, self._target, alpha, start=path[index - 1], tolerance=gap).slopes
+            return path
+        if columns.rows.is_sparse:
+            return self._by_descent(alphas, l1_ratio, gap)
+        if self._hessian is not None:
+            state = ActiveSet.empty(len(self.covariances))
+            path = state.follow(self._hessian, self.covariances, self.variance, alphas, l1_ratio, self.positive)
+        else:
+            path = self._by_working_set(alphas, l1_ratio, alphas_a_check)
+        if len(path) == len(alphas):
+            return path
+        return np.vstack([path, self._by_descent(alphas[len(path) :], l1_ratio, gap, path[-1] if len(path) else None)])
+
+    def exact_path(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
+        return self.path(alphas, l1_ratio, FINAL_GAP)
+
+    def useful_length(self, path: np.ndarray) -> int:
+        """Where glmnet would end the path: once R² passes 0.999, or grows by less than 1e-5 of itself."""
+        explained = self.variance - self.mean_squared_errors(path, self.columns.shares)
+        is_spent = (explained[1:] > 0.999 * self.variance) | (np.diff(explained) < 1e-5 * explained[1:])
+        is_spent[:3] = False
+        return int(is_spent.argmax()) + 2 if is_spent.any() else len(path)
+
+    def mean_squared_errors(self, path: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For each row of slopes, on the rows with these weights."""
+        columns, rows, used = self.columns, np.flatnonzero(weights), np.flatnonzero(path.any(axis=0))
+        raw = path[:, used] * columns.multipliers[used]
+        residuals = self._values[rows, None] - (columns.rows.matrix[rows][:, used] @ raw.T - raw @ columns.means[used])
+        return weights[rows] @ residuals**2 / weights.sum()
+
+    def downhill(self, slopes: np.ndarray) -> np.ndarray:
+        return self.columns.covariances(self._values - self.columns.fitted(slopes))
+
+    def gradient_rounding(self, slopes: np.ndarray) -> np.ndarray:
+        spreads = self.columns.spreads
+        return 4 * ROUNDING * spreads * (self.variance**0.5 + np.abs(slopes) @ spreads)
+
+    @cached_property
+    def _hessian(self) -> np.ndarray | None:
+        """Of every column, if there are fewer of them than rows: a path then ends with nearly all of them active."""
+        columns, whole = self.columns, self._whole
+        rows, count = columns.rows.matrix.shape
+        if count > min(rows, _MOST_WORKING):
+            return None
+        if whole is not None and whole._hessian is not None:
+            # The other rows' products are taken from those of them all, unless too little would be left.
+            base, share = whole.columns, columns.weight / whole.columns.weight
+            ratios = np.divide(columns.multipliers, base.multipliers, where=base.varies, out=np.zeros(count))
+            is_subset = np.allclose(columns.shares * share, base.shares * columns.is_used, rtol=1e-12, atol=0)
+            if is_subset and share > 0.5 and (1e-2 * ratios * base.spreads <= columns.spreads).all():
+                others = (columns.rows.matrix[~columns.is_used] - base.means) * base.roots[~columns.is_used, None]
+                others = np.vstack([others, (columns.means - base.means) * share**0.5]) * base.multipliers
+                hessian = others.T @ others
+                np.subtract(whole._hessian, hessian, out=hessian)
+                hessian *= ratios / share
+                hessian *= ratios[:, None]
+                return hessian
+        return times_transpose(columns.weighted())
+
+    def _by_working_set(self, alphas: np.ndarray, l1_ratio: float, alphas_a_check: int) -> np.ndarray:
+        """It stops short if the set grows too large, or rounding keeps a minimum from being found."""
+        columns, working = self.columns, _WorkingSet(self.columns)
+        path, done = np.zeros((len(alphas), len(self.covariances))), 0
+        weighted_values = self._values[columns.is_used] * columns.roots
+        # By column, how near it is expected to come to entering: its gradient, as a share of l1.
+        nearness = self._pulls(self.covariances) / max(alphas[:alphas_a_check][-1] * l1_ratio, 1e-150)
+        while done < len(alphas):
+            nearness[working.positions] = 0.0
+            added = np.flatnonzero(nearness > 0.85)
+            most = max(_LEAST_ADDED, int(working.state.size[0]))
+            if len(added) > most:
+                added = np.sort(added[np.argpartition(-nearness[added], most)[:most]])
+            if len(working.positions) + len(added) > _MOST_WORKING:
+                break
+            working.add(added)
+            some, positions = alphas[done : done + alphas_a_check], working.positions
+            covariances = self.covariances[positions]
+            found = working.state.follow(working.hessian, covariances, self.variance, some, l1_ratio, self.positive)
+            if len(found) < len(some):
+                break
+
+            residuals = np.zeros((len(some), len(self._values)))
+            residuals[:, columns.is_used] = (weighted_values - found @ working.values[: len(positions)]) / columns.roots
+            pulls, l1s = self._pulls(columns.covariances(residuals)), some[:, None] * l1_ratio
+            pulls[:, positions] = 0.0
+            gross = self.variance**0.5 + np.abs(found[-1]) @ columns.spreads[positions]
+            is_optimal = (pulls - 4 * ROUNDING * gross * columns.spreads <= l1s).all(axis=1)
+            good = len(some) if is_optimal.all() else int(is_optimal.argmin())
+            path[done : done + good, positions] = found[:good]
+            done += good
+            nearness = pulls[-1] / max(l1s[-1, 0], 1e-150)
+            if good < len(some):
+                nearness = np.maximum(nearness, pulls[good] / max(l1s[good, 0], 1e-150))
+        return path[:done]
+
+    def _by_descent(
+        self, alphas: np.ndarray, l1_ratio: float, gap: float, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        from .column_descent import ColumnDescent
+
+        columns, descent = self.columns, ColumnDescent(self.columns, self._target, self.positive)
+        path, slopes = [], np.zeros(len(self.covariances)) if start is None else start
+        residuals = self._values - columns.fitted(slopes)
+        downhill = columns.covariances(residuals)
+        for alpha in alphas.tolist():
+            l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
+            for _ in range(_ROUNDS):
+                if self.gap(slopes, alpha, l1_ratio, downhill) <= gap * self.variance:
+                    break
+                if self.is_optimal(slopes, downhill, l1, l2):
+                    break
+                chosen = np.flatnonzero((slopes != 0) | (self._pulls(downhill) > l1))
+                slopes = descent.improve(slopes, residuals, chosen, l1, l2)
+                residuals = self._values - columns.fitted(slopes)
+                downhill = columns.covariances(residuals)
+            else:
+                raise not_converged(alpha)
+            path.append(slopes)
+        return np.array(path)
+
+    def _pulls(self, downhill: np.ndarray) -> np.ndarray:
+        """How hard each slope is pulled from 0."""
+        return downhill if self.positive else np.abs(downhill)
+
+
+class _WorkingSet:
+    """Some of the columns, with their covariances and the active set among them. The arrays have room for more."""
+
+    def __init__(self, columns: ScaledColumns) -> None:
+        self._columns, self.positions = columns, np.empty(0, int)
+        self.values, self.hessian = np.empty((0, len(columns.roots))), np.empty((0, 0))
+        self.state = ActiveSet.empty(0)
+
+    def add(self, positions: np.ndarray) -> None:
+        old, new = len(self.positions), len(self.positions) + len(positions)
+        if new > len(self.hessian):
+            room = min(max(2 * new, min(4 * self.values.shape[1], 1000)), _MOST_WORKING) + 8
+            values, hessian = np.empty((room, self.values.shape[1])), np.empty((room, room))
+            values[:old], hessian[:old, :old] = self.values[:old], self.hessian[:old, :old]
+            self.values, self.hessian, self.state = values, hessian, self.state.with_room(room)
+        self.positions = np.concatenate([self.positions, positions])
+        self.values[old:new] = self._columns.weighted(positions)
+        self.hessian[old:new, :new] = self.values[old:new] @ self.values[:new].T
+        self.hessian[:old, old:new] = self.hessian[old:new, :old].T
+
+
+def ridge_slopes(columns: ScaledColumns, alpha: float) -> np.ndarray:
+    """A row for each target."""
+    if _suits_dual(columns):
+        return DualRidge(columns).slopes(alpha)
+    found = [normal_cg.solve(columns, target, alpha) for target in range(len(columns.targets))]
+    if max(each.misses.max() for each in found) > normal_cg.UNDETERMINED:
+        raise ConvergenceError(
+            f"Some columns are nearly dependent, and an alpha of {alpha:g} is too small to tell their slopes apart. "
+            "Use a larger alpha."
+        )
+    return np.array([each.slopes for each in found])
+
+
+def _suits_dual(columns: ScaledColumns) -> bool:
+    return not columns.rows.is_sparse and len(columns.roots) <= _MOST_DUAL_ROWS
