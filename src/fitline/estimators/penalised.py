@@ -24,6 +24,7 @@ from ..rows.observations import Observations
 from ..rows.summed import summed
 from ..solvers.aliases import solve_choosing_aliases
 from ..solvers.columns import ScaledColumns
+from ..solvers.normal_cg import UNDETERMINED, accuracy
 from ..solvers.penalised import PenalisedCost, moments_for_covariances, ridge_problem
 from ..solvers.penalised_rows import RowsCost, ridge_slopes
 from ..solvers.precision import PROMISE, SummedRows, solve_accurately
@@ -66,7 +67,7 @@ class Penalty(Estimator):
         columns = len(rows.layout.columns) - rows.layout.intercept
         if columns > COLUMNS:
             return True
-        if columns <= FEW_COLUMNS or (self.alpha == 0 and not self.positive):
+        if columns <= FEW_COLUMNS or self.alpha == 0:
             return False
         # Ten folds' moments are larger than rows that are a few times as many as the columns.
         is_lasso_path = self.alpha is None and self.l1_ratio > 0 and rows.layout.dense > FEW_COLUMNS
@@ -113,7 +114,17 @@ class Penalty(Estimator):
                 f"{np.count_nonzero(slopes):,} of {len(slopes):,} slopes are not 0. "
                 f"The duality gap is {details['gap']:.0e}."
             )
+        if "error" in details:
+            notes.append(f"It was solved by conjugate gradients. On the same columns, {accuracy(details['error'])}.")
         return notes
+
+    def warnings(self, estimate: Estimate) -> list[str]:
+        if estimate.fit.details.get("error", 0) <= UNDETERMINED:
+            return []
+        return [
+            "Some columns are dependent or nearly so, and this alpha is too small to settle their slopes to 6 digits. "
+            "Use a larger alpha, or rely only on the predictions."
+        ]
 
     def r_squared(self, estimate: Estimate) -> float:
         return goodness.r_squared(estimate)
@@ -157,23 +168,30 @@ class Penalty(Estimator):
     def _fit_columns_at(
         self, alpha: float, columns: ScaledColumns, rows: Observations, start: np.ndarray | None = None
     ) -> JointFit:
-        details: list[dict[str, Any]] = [{"alpha": alpha, "gap": None} for _ in columns.targets]
+        """Up to the limit for moments, those are the last resort: they are slower, but have extended precision."""
+        has_resort = len(columns.means) <= COLUMNS
         try:
-            if self.l1_ratio or self.positive:
-                slopes = np.zeros((len(details), len(columns.means)))
-                for target, of_target in enumerate(details):
-                    cost = RowsCost(columns, target, positive=self.positive)
-                    slopes[target] = cost.minimise(alpha, self.l1_ratio, start)
-                    of_target["gap"] = cost.gap(slopes[target], alpha, self.l1_ratio)
-            else:
-                slopes = ridge_slopes(columns, alpha)
+            slopes, details = self._minima(alpha, columns, start)
+            if not has_resort or details[0].get("error", 0) <= PROMISE:
+                return JointFit(columns.rows.moments, columns.solutions(slopes), details)
         except ConvergenceError:
-            if len(columns.means) > COLUMNS:
+            if not has_resort:
                 raise
-            fit = self._fit_at(alpha, summed(rows))  # the moments are slower, but can be had in extended precision
-            solutions = fit.solutions._replace(factor=None, variances=None, sensitivity=None)
-            return fit._replace(moments=columns.rows.moments, solutions=solutions)
-        return JointFit(columns.rows.moments, columns.solutions(slopes), details)
+        fit = self._fit_at(alpha, summed(rows))
+        return fit._replace(moments=columns.rows.moments, solutions=fit.solutions._replace(factor=None, variances=None))
+
+    def _minima(
+        self, alpha: float, columns: ScaledColumns, start: np.ndarray | None
+    ) -> tuple[np.ndarray, list[dict[str, Any]]]:
+        """The slopes and the details, for each target."""
+        targets = range(len(columns.targets))
+        if not (self.l1_ratio or self.positive):
+            slopes, error = ridge_slopes(columns, alpha)
+            return slopes, [{"alpha": alpha, "gap": None} | ({} if error is None else {"error": error})] * len(targets)
+        costs = [RowsCost(columns, target, positive=self.positive) for target in targets]
+        slopes = np.array([cost.minimise(alpha, self.l1_ratio, start) for cost in costs])
+        gaps = [cost.gap(each, alpha, self.l1_ratio) for cost, each in zip(costs, slopes)]
+        return slopes, [{"alpha": alpha, "gap": gap} for gap in gaps]
 
     def _choose_on_rows(self, observations: Observations, folds: Folds) -> Fit:
         rows = held(observations, folds)
@@ -191,7 +209,7 @@ class Penalty(Estimator):
 
         weights = np.bincount(rows.folds, rows.weights)[tested, None]
         is_tall = self.l1_ratio and len(rows.weights) > len(columns.means)
-        for length in (whole.useful_length(slopes) if is_tall else len(alphas), len(alphas)):
+        for length in (whole.useful_length(slopes, alphas, self.l1_ratio) if is_tall else len(alphas), len(alphas)):
             rmse, rmse_error = _pooled(np.array(list(ordered_map(partial(score, length), tested))) * weights, weights)
             best = int(rmse.argmin())
             if length == len(alphas) or best < length - _BEYOND_BEST:

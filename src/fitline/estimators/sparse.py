@@ -54,12 +54,11 @@ class SparseLeastSquares(Estimator):
 
     def notes(self, estimate: Estimate) -> list[str]:
         details = estimate.fit.details
-        others = "other " if len(details["undetermined"]) else ""
-        notes = [
-            f"Converged in {counted(details['iterations'], 'iteration')}, to a gradient of {details['gradient']:.0e} "
-            f"of its first size. On the same columns, the {others}standardised slopes of a known solution were found to "
-            f"{details['error']:.0e} of their typical size."
-        ]
+        steps, undetermined = counted(details["iterations"], "iteration"), len(details["undetermined"])
+        notes = [f"Converged in {steps}, to a gradient of {details['gradient']:.0e} of its first size."]
+        if undetermined + len(details["constant"]) < estimate.design.layout.sparse:
+            found = normal_cg.accuracy(details["error"], "other slopes" if undetermined else "slopes")
+            notes[0] += f" On the same columns, {found}."
         if len(positions := details["constant"]):
             kind = "empty or constant" if estimate.design.layout.intercept else "empty"
             notes.append(

@@ -60,8 +60,8 @@ def held(observations: Observations, folds: Folds | None = None) -> HeldRows:
             rows = None
         observations.record(reduce(Tally.merge, (piece.tally for piece in pieces)))
         rows = rows or _joined(pieces, layout)
-    # A constant column has no squares about its mean, and that is no fault.
-    sizes = rows.moments.gross_squares + rows.moments.weight * rows.moments.shift**2
+        # A constant column has no squares about its mean, and that is no fault.
+        sizes = rows.moments.gross_squares + rows.moments.weight * rows.moments.shift**2
     sparse_sizes = rows.moments.squares()[layout.dense :]
     every_size = np.concatenate([sizes, sparse_sizes[sparse_sizes != 0]])
     if not SMALLEST_VALUE**2 < every_size.min() <= every_size.max() < LARGEST_VALUE**2:

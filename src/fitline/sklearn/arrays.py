@@ -9,10 +9,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import _check_sample_weight, check_consistent_length, validate_data
 
 from ..errors import DataError
-from ..estimators.least_squares import LeastSquares
+from ..estimators.penalised import Ridge
 from ..estimators.protocol import Estimator
+from ..limits import COLUMNS, FEW_COLUMNS
+from ..rows.holding import held
 from ..rows.observations import Observations
 from ..rows.tally import Tally
+from ..solvers.columns import HeldRows
 from ..sources import Source
 from ..specification import Specification, specify_arrays
 
@@ -50,6 +53,12 @@ class Arrays(NamedTuple):
         """That of the coefficients. The arithmetic is never in less than float64."""
         return np.float32 if self.X.dtype == np.float32 else np.float64
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether a penalised fit works on the rows, and not on the moments."""
+        rows, columns = self.X.shape
+        return columns > COLUMNS or columns >= max(rows, FEW_COLUMNS + 1)
+
     def dense_X(self) -> np.ndarray:
         return self.X if isinstance(self.X, np.ndarray) else self.X.toarray()
 
@@ -60,8 +69,15 @@ class Arrays(NamedTuple):
         )
 
     def observations(self, *, intercept: bool) -> Observations:
-        specification, source = self.specified(LeastSquares(), intercept=intercept)
+        """For a penalised fit, which takes any number of columns."""
+        specification, source = self.specified(Ridge(), intercept=intercept)
         return specification.observations(source)
+
+
+def held_complete(observations: Observations) -> HeldRows:
+    rows = held(observations)
+    require_complete(observations.tally)
+    return rows
 
 
 def require_complete(tally: Tally) -> None:

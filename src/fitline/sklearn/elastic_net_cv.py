@@ -16,13 +16,16 @@ from ..errors import DataError, OptionError
 from ..limits import require_between
 from ..moments import Moments
 from ..responses import JointEstimate
-from ..solvers.penalised import PenalisedCost, moments_for_covariances
+from ..rows.observations import Observations
+from ..solvers.columns import ScaledColumns
+from ..solvers.penalised import Cost, PenalisedCost, moments_for_covariances
+from ..solvers.penalised_rows import RowsCost
 from ..threads import ordered_map, with_serial_blas
-from .arrays import Arrays
+from .arrays import Arrays, held_complete
 from .base import TargetsFit, estimator_for
 from .elastic_net import FittedAsElasticNet
 from .paths import alpha_grid, enet_path, lasso_path
-from .splits import Split, Splits
+from .splits import Split, Splits, WeightedSplit, weighted_splits
 
 
 class _ChosenByCrossValidation(FittedAsElasticNet):
@@ -40,21 +43,13 @@ class _ChosenByCrossValidation(FittedAsElasticNet):
         if _routing_enabled():
             for_splitter = process_routing(self, "fit", sample_weight=arrays.weights, **params).splitter.split
         pairs = check_cv(self.cv).split(arrays.X, arrays.y, **for_splitter)
-        splits = Splits(arrays.observations(intercept=self.fit_intercept), pairs)
-        whole, layout = moments_for_covariances(splits.whole), splits.whole.layout
-
-        def cost_of(moments: Moments) -> PenalisedCost:
-            return PenalisedCost(moments, layout, standardize=False, positive=self.positive)
-
-        whole_cost = cost_of(whole)
-        grids = np.array([alpha_grid(whole_cost, self.alphas, l1_ratio=each, eps=self.eps) for each in l1_ratios])
-
-        def held_out_errors(split: Split) -> np.ndarray:
-            cost = cost_of(moments_for_covariances(split.training.summed()))
-            slopes = np.vstack([cost.exact_path(grid, l1_ratio) for grid, l1_ratio in zip(grids, l1_ratios)])
-            return split.held_out.mean_squared_errors(cost.problem.shift, cost.centred(slopes)).reshape(grids.shape)
-
-        errors = np.stack(list(ordered_map(held_out_errors, splits)), axis=-1)  # (l1_ratios, alphas, splits)
+        observations = arrays.observations(intercept=self.fit_intercept)
+        if arrays.is_wide:
+            grids, errors = self._errors_on_rows(observations, pairs, l1_ratios)
+        else:
+            splits = Splits(observations, pairs)
+            whole = moments_for_covariances(splits.whole)
+            grids, errors = self._errors_on_moments(whole, splits, l1_ratios)
         best_ratio, best_alpha = divmod(int(errors.mean(axis=-1).argmin()), grids.shape[1])
         self.mse_path_ = errors.squeeze()
         self.alphas_ = grids if len(grids) > 1 and not np.ndim(self.alphas) else grids[0]
@@ -63,11 +58,45 @@ class _ChosenByCrossValidation(FittedAsElasticNet):
             self.l1_ratio_ = l1_ratio
 
         estimator = estimator_for(self.alpha_, l1_ratio=l1_ratio, positive=self.positive)
-        if not self.alpha_:  # least squares, which may need an SVD
+        if arrays.is_wide or not self.alpha_:  # an alpha of 0 is least squares, which may need an SVD
             return self._adopt(self._fit_targets(arrays, estimator), arrays)
         specification, _ = arrays.specified(estimator, intercept=self.fit_intercept)
         estimate = specification.fit(replace(splits.whole.observations, known_moments=whole))
         return self._adopt([TargetsFit.of(JointEstimate((0,), estimate.design, estimate), [0])], arrays)
+
+    def _errors_on_moments(
+        self, whole: Moments, splits: Splits, l1_ratios: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The grids, of shape (l1_ratios, alphas), and the held-out errors, with one more axis for the splits."""
+
+        def cost_of(moments: Moments) -> PenalisedCost:
+            return PenalisedCost(moments, splits.whole.layout, standardize=False, positive=self.positive)
+
+        grids = self._grids(cost_of(whole), l1_ratios)
+
+        def held_out_errors(split: Split) -> np.ndarray:
+            cost = cost_of(moments_for_covariances(split.training.summed()))
+            slopes = np.vstack(list(map(cost.exact_path, grids, l1_ratios)))
+            return split.held_out.mean_squared_errors(cost.problem.shift, cost.centred(slopes)).reshape(grids.shape)
+
+        return grids, np.stack(list(ordered_map(held_out_errors, splits)), axis=-1)
+
+    def _errors_on_rows(
+        self, observations: Observations, pairs: Any, l1_ratios: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `_errors_on_moments`."""
+        rows = held_complete(observations)
+        grids = self._grids(RowsCost(ScaledColumns(rows, standardize=False), positive=self.positive), l1_ratios)
+
+        def held_out_errors(split: WeightedSplit) -> np.ndarray:
+            cost = RowsCost(ScaledColumns(rows, split.training, standardize=False), positive=self.positive)
+            paths = map(cost.exact_path, grids, l1_ratios)
+            return np.array([cost.mean_squared_errors(path, split.held_out) for path in paths])
+
+        return grids, np.stack(list(ordered_map(held_out_errors, weighted_splits(observations, pairs))), axis=-1)
+
+    def _grids(self, cost: Cost, l1_ratios: np.ndarray) -> np.ndarray:
+        return np.array([alpha_grid(cost, self.alphas, l1_ratio=each, eps=self.eps) for each in l1_ratios])
 
     def _l1_ratios(self) -> np.ndarray:
         l1_ratios = np.ravel(getattr(self, "l1_ratio", 1.0))

@@ -21,7 +21,7 @@ from ..rows.selection import RowSelection
 from ..rows.weights import Weights
 from ..solvers.penalised import PenalisedCost
 from ..threads import with_serial_blas
-from ..updating import update
+from ..updating import require_updatable, update
 from .arrays import Arrays
 from .base import FittedByFitline, TargetsFit, estimator_for
 
@@ -74,6 +74,7 @@ class LinearRegression(FittedByFitline, linear_model.LinearRegression):
             estimates = [replace(estimate, selection=_WEIGHTED) for estimate in estimates]
         fits = []
         for position, estimate in enumerate(estimates):
+            require_updatable(estimate)
             updated = update(estimate, fitted_rows(estimate, (arrays.X, arrays.targets[:, position], weights)))
             fits.append(TargetsFit.of(JointEstimate((position,), updated.design, updated), positions))
         return self._adopt(fits, arrays)
@@ -95,6 +96,8 @@ class LinearRegression(FittedByFitline, linear_model.LinearRegression):
         _, _, joint, from_svd = self._fits[0]
         if joint is None:
             return np.asarray(from_svd, self.coef_.dtype)
+        if not joint.first.has_all_moments:
+            raise AttributeError("X was too wide for its rank and its singular values to be found.")
         moments, layout = joint.first.moments, joint.first.design.layout
         squares = np.linalg.eigvalsh(PenalisedCost(moments, layout, standardize=False).hessian * moments.weight)[::-1]
         values = np.pad(np.sqrt(np.maximum(squares, 0)), (0, self.n_features_in_ - len(squares)))

@@ -15,26 +15,35 @@ from scipy.linalg import null_space
 from ..block import Block
 from ..errors import DataError
 from ..extended import rounded
+from ..limits import COLUMNS
 from ..moments.products import times
 from ..rows.summed import SummedObservations, summed
 from ..solvers.least_norm import centred_rows
 from ..solvers.penalised import penalised_columns, ridge_problem
 from ..solvers.precision import PROMISE, solve_accurately
 from ..solvers.solution import residual_weights
-from .arrays import Arrays, require_complete
+from .arrays import Arrays, held_complete, require_complete
 
+_LEAST_EIGENVALUE = 1e-5  # as a share of the largest; below it XX' has too few digits, and X is decomposed
 _RUN = 2048  # rows whose coordinates stay in the cache
 
 
 def leave_one_out(arrays: Arrays, least_alpha: float, *, intercept: bool) -> FromMoments | FromSingularVectors:
     """What gives the `errors` at alphas of `least_alpha` or more."""
-    rows = summed(arrays.observations(intercept=intercept))
-    require_complete(rows.observations.tally)
-    if rows.n <= intercept:
+    observations, is_wide = arrays.observations(intercept=intercept), arrays.is_wide
+    if is_wide:
+        held_complete(observations)
+    else:
+        rows = summed(observations)
+        require_complete(observations.tally)
+    count = observations.tally.n
+    if count <= intercept:
         raise DataError("Leave-one-out cannot fit an intercept to 1 sample. Give more rows.")
-    if rows.n > len(rows.layout.columns):
+    if is_wide and count > COLUMNS:
+        raise DataError(f"Leave-one-out takes at most {COLUMNS:,} rows or as many columns. Give cv a number of folds.")
+    if not is_wide and count > len(observations.layout.columns):
         return FromMoments(rows, least_alpha)
-    return FromSingularVectors(arrays, intercept=intercept)
+    return FromSingularVectors(arrays, least_alpha, intercept=intercept)
 
 
 class FromMoments:
@@ -86,7 +95,7 @@ class FromSingularVectors:
     With the centred and weighted X = USV', one minus the hat matrix is U α / (S² + α) U'.
     """
 
-    def __init__(self, arrays: Arrays, *, intercept: bool) -> None:
+    def __init__(self, arrays: Arrays, least_alpha: float, *, intercept: bool) -> None:
         columns = arrays.X.shape[1]
         weights = np.ones(len(arrays.y)) if arrays.weights is None else arrays.weights
         self._is_used = weights > 0
@@ -95,18 +104,22 @@ class FromSingularVectors:
         weighted = centred[self._is_used] * self._roots
         # The intercept is not penalised, so the residuals have no part along its column.
         space = null_space(self._roots.T) if intercept else np.eye(len(weighted))
-        left, self._singular_values, right = np.linalg.svd(space.T @ weighted[:, :columns], full_matrices=False)
-        self._left = space @ left
+        projected = space.T @ weighted[:, :columns]
+        squares, left = np.linalg.eigh(projected @ projected.T)
+        if squares[0] + least_alpha <= _LEAST_EIGENVALUE * squares[-1]:
+            left, singular_values, _ = np.linalg.svd(projected, full_matrices=False)
+            squares = singular_values**2
+        self._squares, self._left = squares, space @ left
         self._effects = self._left.T @ weighted[:, columns:]  # (directions, targets)
         # A row of weight 0 is left out already, so its error is its residual.
-        self._unused_coordinates = centred[~self._is_used, :columns] @ right.T * self._singular_values
+        self._unused_coordinates = centred[~self._is_used, :columns] @ projected.T @ left
         self._unused_targets = centred[~self._is_used, columns:]
 
     def errors(self, alphas: np.ndarray) -> np.ndarray:
         """(alphas, rows, targets)"""
         errors = np.empty((len(alphas), len(self._is_used), self._effects.shape[1]))
         for at_alpha, alpha in zip(errors, alphas):
-            reciprocals = 1 / (self._singular_values[:, None] ** 2 + alpha)
+            reciprocals = 1 / (self._squares[:, None] + alpha)
             dual = reciprocals * self._effects
             at_alpha[self._is_used] = self._left @ dual / (self._left**2 @ reciprocals) / self._roots
             at_alpha[~self._is_used] = self._unused_targets - self._unused_coordinates @ dual

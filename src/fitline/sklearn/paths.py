@@ -15,15 +15,17 @@ from sklearn.utils._param_validation import validate_params
 from ..errors import OptionError
 from ..limits import require_choice, require_whole
 from ..rows.summed import summed
-from ..solvers.penalised import PenalisedCost
+from ..solvers.columns import ScaledColumns
+from ..solvers.penalised import Cost, PenalisedCost
+from ..solvers.penalised_rows import RowsCost
 from ..threads import with_serial_blas
-from .arrays import RULES_FOR_X, RULES_FOR_Y, Arrays, require_complete
+from .arrays import RULES_FOR_X, RULES_FOR_Y, Arrays, held_complete, require_complete
 
 _SOLVER_OPTIONS = {"tol", "max_iter", "random_state", "selection", "do_screening"}
 _LEAST_ALPHA = 1e-15  # the whole grid, where no slope would ever leave 0
 
 
-def alpha_grid(cost: PenalisedCost, alphas: Any, *, l1_ratio: float, eps: float) -> np.ndarray:
+def alpha_grid(cost: Cost, alphas: Any, *, l1_ratio: float, eps: float) -> np.ndarray:
     """The given alphas from the largest down; or that many, from where every slope is 0 down to `eps` times that."""
     if not isinstance(alphas, Integral):
         return np.sort(checked_alphas(alphas, zero_allowed=True))[::-1]
@@ -119,13 +121,19 @@ def enet_path(
     arrays = Arrays(check_array(X, input_name="X", **RULES_FOR_X), check_array(y, input_name="y", **RULES_FOR_Y))
     check_consistent_length(arrays.X, arrays.y)
 
-    rows = summed(arrays.observations(intercept=False))
-    require_complete(rows.observations.tally)
-    cost = PenalisedCost(rows.moments, rows.layout, standardize=False, positive=positive)
+    observations = arrays.observations(intercept=False)
+    cost: RowsCost | PenalisedCost
+    if arrays.is_wide:
+        cost = RowsCost(ScaledColumns(held_complete(observations), standardize=False), positive=positive)
+    else:
+        moments = summed(observations).moments
+        require_complete(observations.tally)
+        cost = PenalisedCost(moments, observations.layout, standardize=False, positive=positive)
     grid = alpha_grid(cost, alphas, l1_ratio=l1_ratio, eps=eps)
     path = cost.exact_path(grid, l1_ratio)
     gaps = np.array([cost.gap(slopes, alpha, l1_ratio) for slopes, alpha in zip(path, grid.tolist())])
-    results = grid, cost.centred(path).T.astype(arrays.result_type), gaps
+    slopes = cost.centred(path) if isinstance(cost, PenalisedCost) else path
+    results = grid, slopes.T.astype(arrays.result_type), gaps
     return (*results, [1] * len(grid)) if return_n_iter else results
 
 

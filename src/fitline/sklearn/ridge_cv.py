@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy.sparse import issparse
@@ -17,17 +17,20 @@ from sklearn.utils.metadata_routing import _raise_for_params, _routing_enabled, 
 from sklearn.utils.validation import _check_method_params
 
 from ..errors import OptionError
+from ..solvers.columns import ScaledColumns
 from ..solvers.least_norm import least_norm
-from ..solvers.precision import SummedRows
+from ..solvers.penalised_rows import ridge_paths
 from ..threads import with_serial_blas
-from .arrays import Arrays
+from .arrays import Arrays, held_complete
 from .base import TargetsFit, estimator_for
 from .leave_one_out import leave_one_out
 from .paths import checked_alphas
 from .ridge import FittedAsRidge, Ridge
-from .splits import Splits
+from .splits import Splits, weighted_splits
 
 _ALPHAS_A_PASS = 16  # each holds an error for every row and target
+# A split's held-out rows; and by alpha, a row for each target of the intercept, or 0, and the slopes.
+_SplitFits: TypeAlias = tuple[np.ndarray, list[np.ndarray]]
 
 
 class RidgeCV(FittedAsRidge, linear_model.RidgeCV):
@@ -77,8 +80,8 @@ class RidgeCV(FittedAsRidge, linear_model.RidgeCV):
         else:
             X, y = indexable(X, y)  # the splitter and the scorer see them as they were given
             pairs = check_cv(self.cv).split(X, y, **for_splitter)
-            splits = Splits(arrays.observations(intercept=self.fit_intercept), pairs)
-            scores = np.mean(self._split_scores(X, y, arrays, splits, alphas, scorer, for_scorer), axis=0)
+            fits = (self._fits_on_rows if arrays.is_wide else self._fits_on_moments)(arrays, pairs, alphas)
+            scores = np.mean(self._split_scores(X, y, arrays, fits, alphas, scorer, for_scorer), axis=0)
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)  # the first, in a tie
         self.best_score_ = np.fmax.reduce(scores)
         self.alpha_ = alphas[best] if best.size > 1 else alphas[best].item()
@@ -131,7 +134,7 @@ class RidgeCV(FittedAsRidge, linear_model.RidgeCV):
         X: Any,
         y: Any,
         arrays: Arrays,
-        splits: Splits,
+        fits: Iterator[_SplitFits],
         alphas: np.ndarray,
         scorer: Callable[..., float],
         for_scorer: dict[str, Any],
@@ -146,17 +149,34 @@ class RidgeCV(FittedAsRidge, linear_model.RidgeCV):
                 return np.nan
 
         scores = []
-        for split in splits:
-            training, positions = split.training.summed(), split.held_out.positions
+        for positions, by_alpha in fits:
             held_out = [_safe_indexing(X, positions), _safe_indexing(y, positions)]
             keywords = _check_method_params(X, for_scorer, positions)
-            scores.append([score(self._fitted_to(training, alpha, arrays), held_out, keywords) for alpha in alphas])
+            models = (self._model(coefficients, alpha, arrays) for coefficients, alpha in zip(by_alpha, alphas))
+            scores.append([score(model, held_out, keywords) for model in models])
         return scores
 
-    def _fitted_to(self, training: SummedRows, alpha: float, arrays: Arrays) -> Ridge:
-        """The `Ridge` that a scorer is given, from the moments of some of the arrays' rows."""
-        solutions = estimator_for(alpha / training.moments.weight).fit_moments(training).solutions
-        coefficients = least_norm(solutions.estimates, training.layout, solutions.for_target(0))
+    def _fits_on_moments(self, arrays: Arrays, pairs: Any, alphas: np.ndarray) -> Iterator[_SplitFits]:
+        for split in Splits(arrays.observations(intercept=self.fit_intercept), pairs):
+            training, by_alpha = split.training.summed(), []
+            for alpha in alphas:
+                solutions = estimator_for(alpha / training.moments.weight).fit_moments(training).solutions
+                by_alpha.append(least_norm(solutions.estimates, training.layout, solutions.for_target(0)))
+            yield split.held_out.positions, by_alpha
+
+    def _fits_on_rows(self, arrays: Arrays, pairs: Any, alphas: np.ndarray) -> Iterator[_SplitFits]:
+        observations = arrays.observations(intercept=self.fit_intercept)
+        rows = held_complete(observations)
+        for split in weighted_splits(observations, pairs):
+            columns = ScaledColumns(rows, split.training, standardize=False)
+            paths = ridge_paths(columns, alphas / columns.weight)
+            by_alpha = np.stack([columns.estimates(path, target) for target, path in enumerate(paths)], axis=1)
+            if not self.fit_intercept:
+                by_alpha = np.insert(by_alpha, 0, 0.0, axis=-1)
+            yield split.held_out_positions, list(by_alpha)
+
+    def _model(self, coefficients: np.ndarray, alpha: float, arrays: Arrays) -> Ridge:
+        """The `Ridge` that a scorer is given."""
         model = Ridge(alpha, fit_intercept=self.fit_intercept)
         model.n_features_in_ = self.n_features_in_
         if hasattr(self, "feature_names_in_"):

@@ -1,4 +1,4 @@
-"""The moments of the training and held-out rows, for any splits that one of scikit-learn's splitters makes."""
+"""The training and held-out rows of any splits that scikit-learn makes: as their moments, or as weights."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from ..solvers.problem import Problem
 from .arrays import require_complete
 
 _RUN = 4096  # rows whose residuals for every alpha are held at once
+_WEIGHTLESS = "A split of cv has no rows of any weight on one side. Use other splits, or other weights."
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Subset:
         """With the way back to the rows, for the ladder of precision. Each rung is summed at most once."""
         moments = self.known_moments or self._moments(0)
         if not moments.weight:
-            raise DataError("A split of cv has no rows of any weight on one side. Use other splits, or other weights.")
+            raise DataError(_WEIGHTLESS)
         return _SummedSubset(moments, self.observations.layout, n=len(self.positions), moments_at=cache(self._moments))
 
     def mean_squared_errors(self, shift: np.ndarray, centred: np.ndarray) -> np.ndarray:
@@ -95,9 +96,7 @@ class Splits:
     def __init__(self, observations: Observations, pairs: Iterable[tuple[Any, Any]]) -> None:
         """`pairs` has the training and the held-out rows of each split, as positions or as masks."""
         count = observations.source.in_memory().whole.size
-        self._pairs = [(_positions(training, count), _positions(held_out, count)) for training, held_out in pairs]
-        if not self._pairs:
-            raise DataError("cv gave no splits. If it is a generator, an earlier fit has used it up: give a list.")
+        self._pairs = _checked(pairs, count)
         self._by_fold = None
         if (fold_of := _fold_of_each_row(self._pairs, count)) is not None:
             folds = Folds(len(self._pairs), lambda batch: fold_of[batch.start : batch.start + batch.size])
@@ -112,6 +111,32 @@ class Splits:
                 training=Subset(observations, training, by_fold.training[index] if by_fold else None),
                 held_out=Subset(observations, held_out, by_fold.held_out[index] if by_fold else None),
             )
+
+
+class WeightedSplit(NamedTuple):
+    """A split as two weights for each row used: its own, times how often that side has the row."""
+
+    training: np.ndarray
+    held_out: np.ndarray
+    held_out_positions: np.ndarray  # among all the rows
+
+
+def weighted_splits(observations: Observations, pairs: Iterable[tuple[Any, Any]]) -> Iterator[WeightedSplit]:
+    """`pairs` is as for `Splits`."""
+    whole = observations.source.in_memory().whole
+    weights = whole.values.get("weights", np.ones(whole.size))
+    for pair in _checked(pairs, whole.size):
+        training, held_out = ((np.bincount(side, minlength=whole.size) * weights)[weights > 0] for side in pair)
+        if not (training.any() and held_out.any()):
+            raise DataError(_WEIGHTLESS)
+        yield WeightedSplit(training, held_out, held_out_positions=pair[1])
+
+
+def _checked(pairs: Iterable[tuple[Any, Any]], count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    found = [(_positions(training, count), _positions(held_out, count)) for training, held_out in pairs]
+    if not found:
+        raise DataError("cv gave no splits. If it is a generator, an earlier fit has used it up: give a list.")
+    return found
 
 
 def _positions(rows: Any, count: int) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 from ..jit import Loop, helper
 
 ROUNDING = 1e-14  # of a gradient, relative to what it would be if nothing in it cancelled
-_BATCH = 16  # columns admitted at once
+_BATCH = 32  # columns admitted at once
 _WEAK_PIVOT = 1e-9  # a column with less than this share of its variance left depends on the active ones
 _LEAST_PIVOT = 1e-13
 _ROUNDS = 200  # at one alpha, beyond one for each column
@@ -82,9 +82,9 @@ class ActiveSet(NamedTuple):
 
 
 def approach(alpha_max: float, alpha: float) -> np.ndarray:
-    """Alphas that fall by halves and end at this one. It is quicker to follow them than to start there."""
-    halvings = min(int(math.log2(alpha_max / alpha)), 40) if alpha_max > alpha > 0 else 0
-    return alpha * 2.0 ** np.arange(halvings, -1, -1)
+    """Alphas that fall fourfold and end at this one. It is quicker to follow them than to start there."""
+    steps = min(int(math.log(alpha_max / alpha, 4)), 20) if alpha_max > alpha > 0 else 0
+    return alpha * 4.0 ** np.arange(steps, -1, -1)
 
 
 @Loop
@@ -304,24 +304,33 @@ def _forward_step(factor: np.ndarray, first: int, values: np.ndarray) -> None:
 @helper
 def _back_solve(state: ActiveSet, first: int) -> None:
     """The move of the members from the `first` on."""
-    size, move = state.size[0], state.move
-    for place in range(size - 1, first - 1, -1):
-        row = state.factor[place]
-        move[place] = (state.effects[place] - _dot(row[place + 1 : size], move[place + 1 :])) / row[place]
+    factor, size, move, stop = state.factor, state.size[0], state.move, state.size[0]
+    while stop > first:  # four rows at a time, where there are that many
+        start, known = max(stop - 4, first), move[stop:size]
+        a, b = factor[start][stop:], factor[min(start + 1, stop - 1)][stop:]
+        c, d = factor[min(start + 2, stop - 1)][stop:], factor[stop - 1][stop:]
+        sum_a = sum_b = sum_c = sum_d = 0.0
+        for entry in range(len(known)):
+            sum_a += a[entry] * known[entry]
+            sum_b += b[entry] * known[entry]
+            sum_c += c[entry] * known[entry]
+            sum_d += d[entry] * known[entry]
+        sums = (sum_a, sum_b, sum_c, sum_d)
+        for place in range(stop - 1, start - 1, -1):
+            remainder = state.effects[place] - sums[place - start]
+            for later in range(place + 1, stop):
+                remainder -= factor[place, later] * move[later]
+            move[place] = remainder / factor[place, place]
+        stop = start
 
 
 @helper
 def _dot(left: np.ndarray, right: np.ndarray) -> float:
-    """Over the length of the left one. Four sums run at once."""
-    first = second = third = fourth = 0.0
-    for run in range(len(left) // 4):
-        first += left[4 * run] * right[4 * run]
-        second += left[4 * run + 1] * right[4 * run + 1]
-        third += left[4 * run + 2] * right[4 * run + 2]
-        fourth += left[4 * run + 3] * right[4 * run + 3]
-    for entry in range(len(left) - len(left) % 4, len(left)):
-        first += left[entry] * right[entry]
-    return (first + second) + (third + fourth)
+    """Over the length of the left one."""
+    total = 0.0
+    for entry in range(len(left)):
+        total += left[entry] * right[entry]
+    return total
 
 
 @helper

@@ -24,6 +24,10 @@ class ColumnMoments(Moments):
 
     __slots__ = ()
 
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.squares().sum()))
+
     def squares(self) -> np.ndarray:
         return np.concatenate([self.gross_squares, self.sparse_products.sums])
 
@@ -139,6 +143,8 @@ class ScaledColumns:
     def fitted(self, slopes: np.ndarray) -> np.ndarray:
         """For a row of slopes or several, the centred fitted value of every row, used or not."""
         raw = slopes * self.multipliers
+        if not self.rows.is_sparse and 20 * len(used := np.flatnonzero(np.atleast_2d(raw).any(axis=0))) < raw.shape[-1]:
+            return (self.rows.matrix[:, used] @ raw[..., used].T - raw @ self.means).T
         return (self.rows.matrix @ raw.T - raw @ self.means).T
 
     def covariances(self, residuals: np.ndarray) -> np.ndarray:

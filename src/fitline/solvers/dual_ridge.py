@@ -9,6 +9,7 @@ from ..threads import serial_blas
 from .columns import ScaledColumns
 
 _REFINEMENTS = 10
+_LEAST_EIGENVALUE = 1e-7  # as a share of the largest; below it, rounding in ZZ' would show in a path
 _ACCURACY = 1e-12  # the last refinement's change, relative to the largest slope, with each in units of its spread
 
 
@@ -50,15 +51,17 @@ class DualRidge:
             f"The ridge fit at alpha {alpha:g} cannot be found to 10 digits. Use a larger alpha, or standardise."
         )
 
-    def path(self, alphas: np.ndarray, target: int = 0) -> np.ndarray:
-        """A row of slopes for each alpha, close enough to choose among."""
-        values, vectors = np.linalg.eigh(self._kernel)
-        if values[0] + alphas.min() < 1e-10 * values[-1]:  # the kernel has lost what the small columns put in it
-            left, singular_values, right = np.linalg.svd(self._columns.weighted(), full_matrices=False)
-            effects = right @ self._weighted(self._columns.targets)[target]
-            return (effects * singular_values / (singular_values**2 + alphas[:, None])) @ left.T
-        effects = self._weighted(self._columns.targets)[target] @ vectors
-        return self._columns.covariances(self._by_row((effects / (values + alphas[:, None])) @ vectors.T))
+    def paths(self, alphas: np.ndarray) -> np.ndarray:
+        """(targets, alphas, columns), from one decomposition. An alpha of 0 gives the shortest slopes that fit best."""
+        columns, (values, vectors) = self._columns, np.linalg.eigh(self._kernel)
+        targets = self._weighted(columns.targets)[:, None]
+        if values[0] + alphas.min() <= _LEAST_EIGENVALUE * values[-1]:
+            left, singular_values, right = np.linalg.svd(columns.weighted(), full_matrices=False)
+            kept = singular_values > 1e-14 * singular_values[0]
+            gains = singular_values[kept] / (singular_values[kept] ** 2 + alphas[:, None])
+            return (targets @ right[kept].T * gains) @ left[:, kept].T
+        duals = (targets @ vectors / (values + alphas[:, None])) @ vectors.T
+        return np.array([columns.covariances(self._by_row(dual)) for dual in duals])
 
     def _weighted(self, values: np.ndarray) -> np.ndarray:
         return values[:, self._columns.is_used] * self._columns.roots

@@ -66,6 +66,11 @@ def solve(
     )
 
 
+def accuracy(error: float, slopes: str = "slopes") -> str:
+    """A miss in words."""
+    return f"the {slopes} of a known solution were found to {error:.0e} of their typical size, once standardised"
+
+
 def _iterate(
     product: partial[np.ndarray], found: np.ndarray, remainders: np.ndarray, goals: np.ndarray, most: int
 ) -> int:

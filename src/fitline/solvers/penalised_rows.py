@@ -1,7 +1,7 @@
 """Ridge, lasso and elastic net on the rows themselves, where the moments would be larger or slower.
 
 Ridge takes its dual form. The others are solved exactly on a *working set* of the columns, which screening picks and
-which grows until no column outside it breaks the optimality conditions. Sparse rows are iterated on.
+which grows until no column outside it breaks the optimality conditions. Many sparse rows are iterated on.
 """
 
 from __future__ import annotations
@@ -10,17 +10,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ..errors import ConvergenceError
 from ..threads.products import times_transpose
 from . import normal_cg
-from .active_set import ROUNDING, ActiveSet, approach
+from .active_set import ROUNDING, ActiveSet
 from .columns import ScaledColumns
 from .dual_ridge import DualRidge
 from .penalised import FINAL_GAP, PATH_GAP, Cost, not_converged
 
 _MOST_WORKING = 4096  # columns; beyond this the factor costs more than iterating does
 _MOST_DUAL_ROWS = 10_000
-_ALPHAS_A_CHECK = 8  # solved on the working set before all the columns are checked
+_ALPHAS_A_CHECK = 16  # solved on the working set before all the columns are checked
 _LEAST_ADDED = 32  # the most columns that the working set gains at once is this, or as many as are active
 _ROUNDS = 2000  # of coordinate descent
 
@@ -36,37 +35,28 @@ class RowsCost(Cost):
         self._values = columns.targets[target]
         self.covariances, self.variance = columns.covariances(self._values), float(columns.target_variances[target])
         self.variances = columns.spreads[columns.varies] ** 2
+        self._is_iterated = columns.rows.is_sparse and len(self._values) > _MOST_WORKING
 
     def minimise(self, alpha: float, l1_ratio: float, start: np.ndarray | None = None) -> np.ndarray:
-        """The slopes. A `start` must be nearly those."""
-        if l1_ratio == 0 and not self.positive:
-            return ridge_slopes(self.columns, alpha)[self._target]
-        if self.columns.rows.is_sparse:
-            return self._by_descent(np.array([alpha]), l1_ratio, FINAL_GAP, start)[0]
+        """The slopes of a lasso or an elastic net. A `start` must be nearly those."""
         if start is not None and self.gap(start, alpha, l1_ratio) <= FINAL_GAP * self.variance:
             return start
-        alphas = approach(self.alpha_max(l1_ratio), alpha) if l1_ratio else np.array([alpha])
-        return self.path(alphas, l1_ratio, FINAL_GAP, alphas_a_check=1)[-1]
+        if self._is_iterated:
+            return self._by_descent(np.array([alpha]), l1_ratio, FINAL_GAP, start)[0]
+        return self.path(np.array([alpha]), l1_ratio, FINAL_GAP)[0]
 
-    def path(
-        self, alphas: np.ndarray, l1_ratio: float, gap: float = PATH_GAP, alphas_a_check: int = _ALPHAS_A_CHECK
-    ) -> np.ndarray:
+    def path(self, alphas: np.ndarray, l1_ratio: float, gap: float = PATH_GAP) -> np.ndarray:
         """A row of slopes for each alpha, from the largest down. `gap` is what an iteration must reach."""
         alphas, columns = np.asarray(alphas, float), self.columns
         if l1_ratio == 0 and not self.positive:
-            if _suits_dual(columns):
-                return DualRidge(columns).path(alphas, self._target)
-            path = np.zeros((len(alphas), len(self.covariances)))
-            for index, alpha in enumerate(alphas.tolist()):  # the last row is still 0 when the first starts from it
-                path[index] = normal_cg.solve(columns, self._target, alpha, start=path[index - 1], tolerance=gap).slopes
-            return path
-        if columns.rows.is_sparse:
+            return ridge_paths(columns, alphas, gap)[self._target]
+        if self._is_iterated:
             return self._by_descent(alphas, l1_ratio, gap)
         if self._hessian is not None:
             state = ActiveSet.empty(len(self.covariances))
             path = state.follow(self._hessian, self.covariances, self.variance, alphas, l1_ratio, self.positive)
         else:
-            path = self._by_working_set(alphas, l1_ratio, alphas_a_check)
+            path = self._by_working_set(alphas, l1_ratio)
         if len(path) == len(alphas):
             return path
         return np.vstack([path, self._by_descent(alphas[len(path) :], l1_ratio, gap, path[-1] if len(path) else None)])
@@ -74,9 +64,10 @@ class RowsCost(Cost):
     def exact_path(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
         return self.path(alphas, l1_ratio, FINAL_GAP)
 
-    def useful_length(self, path: np.ndarray) -> int:
+    def useful_length(self, path: np.ndarray, alphas: np.ndarray, l1_ratio: float) -> int:
         """Where glmnet would end the path: once R² passes 0.999, or grows by less than 1e-5 of itself."""
-        explained = self.variance - self.mean_squared_errors(path, self.columns.shares)
+        penalties = l1_ratio * np.abs(path).sum(axis=1) + (1 - l1_ratio) * np.vecdot(path, path)
+        explained = path @ self.covariances + alphas * penalties  # which holds at each minimum
         is_spent = (explained[1:] > 0.999 * self.variance) | (np.diff(explained) < 1e-5 * explained[1:])
         is_spent[:3] = False
         return int(is_spent.argmax()) + 2 if is_spent.any() else len(path)
@@ -93,14 +84,14 @@ class RowsCost(Cost):
 
     def gradient_rounding(self, slopes: np.ndarray) -> np.ndarray:
         spreads = self.columns.spreads
-        return 4 * ROUNDING * spreads * (self.variance**0.5 + np.abs(slopes) @ spreads)
+        return 4 * ROUNDING * spreads * (self.variance**0.5 + np.linalg.norm(slopes * spreads))
 
     @cached_property
     def _hessian(self) -> np.ndarray | None:
         """Of every column, if there are fewer of them than rows: a path then ends with nearly all of them active."""
         columns, whole = self.columns, self._whole
         rows, count = columns.rows.matrix.shape
-        if count > min(rows, _MOST_WORKING):
+        if count > min(rows, _MOST_WORKING) or columns.rows.is_sparse:
             return None
         if whole is not None and whole._hessian is not None:
             # The other rows' products are taken from those of them all, unless too little would be left.
@@ -117,13 +108,13 @@ class RowsCost(Cost):
                 return hessian
         return times_transpose(columns.weighted())
 
-    def _by_working_set(self, alphas: np.ndarray, l1_ratio: float, alphas_a_check: int) -> np.ndarray:
+    def _by_working_set(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
         """It stops short if the set grows too large, or rounding keeps a minimum from being found."""
         columns, working = self.columns, _WorkingSet(self.columns)
         path, done = np.zeros((len(alphas), len(self.covariances))), 0
         weighted_values = self._values[columns.is_used] * columns.roots
         # By column, how near it is expected to come to entering: its gradient, as a share of l1.
-        nearness = self._pulls(self.covariances) / max(alphas[:alphas_a_check][-1] * l1_ratio, 1e-150)
+        nearness = self._pulls(self.covariances) / max(alphas[:_ALPHAS_A_CHECK][-1] * l1_ratio, 1e-150)
         while done < len(alphas):
             nearness[working.positions] = 0.0
             added = np.flatnonzero(nearness > 0.85)
@@ -133,7 +124,7 @@ class RowsCost(Cost):
             if len(working.positions) + len(added) > _MOST_WORKING:
                 break
             working.add(added)
-            some, positions = alphas[done : done + alphas_a_check], working.positions
+            some, positions = alphas[done : done + _ALPHAS_A_CHECK], working.positions
             covariances = self.covariances[positions]
             found = working.state.follow(working.hessian, covariances, self.variance, some, l1_ratio, self.positive)
             if len(found) < len(some):
@@ -204,17 +195,23 @@ class _WorkingSet:
         self.hessian[:old, old:new] = self.hessian[old:new, :old].T
 
 
-def ridge_slopes(columns: ScaledColumns, alpha: float) -> np.ndarray:
-    """A row for each target."""
+def ridge_slopes(columns: ScaledColumns, alpha: float) -> tuple[np.ndarray, float | None]:
+    """A row for each target; and if they were iterated for, the worst error in a known solution."""
     if _suits_dual(columns):
-        return DualRidge(columns).slopes(alpha)
+        return DualRidge(columns).slopes(alpha), None
     found = [normal_cg.solve(columns, target, alpha) for target in range(len(columns.targets))]
-    if max(each.misses.max() for each in found) > normal_cg.UNDETERMINED:
-        raise ConvergenceError(
-            f"Some columns are nearly dependent, and an alpha of {alpha:g} is too small to tell their slopes apart. "
-            "Use a larger alpha."
-        )
-    return np.array([each.slopes for each in found])
+    return np.array([each.slopes for each in found]), max(float(each.misses.max()) for each in found)
+
+
+def ridge_paths(columns: ScaledColumns, alphas: np.ndarray, tolerance: float = normal_cg.TOLERANCE) -> np.ndarray:
+    """(targets, alphas, columns). `tolerance` is for an iteration."""
+    if _suits_dual(columns):
+        return DualRidge(columns).paths(alphas)
+    paths = np.zeros((len(columns.targets), len(alphas), len(columns.means)))
+    for target, path in enumerate(paths):
+        for index, alpha in enumerate(alphas.tolist()):  # the last row is still 0 when the first starts from it
+            path[index] = normal_cg.solve(columns, target, alpha, start=path[index - 1], tolerance=tolerance).slopes
+    return paths
 
 
 def _suits_dual(columns: ScaledColumns) -> bool:
