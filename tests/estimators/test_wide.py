@@ -122,13 +122,15 @@ def test_a_grid_that_stops_early_chooses_the_same_alpha(noise, on_moments):
     assert_same(found.path["rmse"], expected.path["rmse"][: len(found.path)], digits=8)
 
 
-@pytest.mark.parametrize("penalty", PENALTIES, ids=repr)
-def test_iterating_on_sparse_rows_gives_the_same(penalty, monkeypatch):
+@pytest.mark.parametrize("most_rows", [10, 4096], ids=["iterated", "factorised"])
+@pytest.mark.parametrize("penalty", [*PENALTIES, Ridge(), Lasso()], ids=repr)
+def test_sparse_rows_give_the_same(penalty, most_rows, monkeypatch):
     X, y = wide()
     X[:, 4:] *= np.random.default_rng(2).random((40, 516)) < 0.2
     X[:, 1] += 1e7
     expected = fitline.fit_arrays(X, y, penalty=penalty, weights=1 + np.arange(40))
     monkeypatch.setattr(holding, "_MOST_EXPANDED", 0)
+    monkeypatch.setattr(penalised_rows, "_MOST_WORKING", most_rows)
     monkeypatch.setattr(Penalty, "_fit_at", None)  # so that it cannot fall back on the moments
     found = fitline.fit_arrays(sparse.csr_array(X), y, penalty=penalty, weights=1 + np.arange(40))
     assert_same(estimates(found)[1:], estimates(expected)[1:], digits=8)
@@ -155,8 +157,26 @@ def test_a_wide_model_from_a_file_is_saved_small_and_plots(penalty, tmp_path):
     np.testing.assert_array_equal(loaded.predict(frame), model.predict(frame))
     assert str(loaded) == str(model)
     assert loaded.plot(frame).to_dict()
-    with pytest.raises(fitline.OptionError, match="cannot be updated. Fit all the rows together"):
+    with pytest.raises(fitline.OptionError, match="so this model cannot be updated"):
         loaded.update(frame)
+
+
+def test_a_long_file_of_many_columns_keeps_its_moments(tmp_path):
+    X, y = wide(600, 501)
+    pd.DataFrame(X.round(2)).add_prefix("x").assign(y=y).to_csv(tmp_path / "long.csv", index=False)
+    model = fitline.fit("y ~ .", tmp_path / "long.csv", penalty=Ridge(1))
+    assert_same(model, fitline.fit_arrays(X.round(2), y, penalty=Ridge(1)))
+    assert model.update(tmp_path / "long.csv").n == 1200
+
+
+@pytest.mark.parametrize("shape", [(60, 900), (620, 510)])
+def test_the_bits_do_not_depend_on_the_threads(shape, monkeypatch):
+    X, y = wide(*shape)
+    shared = fitline.fit_arrays(X, y, penalty=Lasso())
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    alone = fitline.fit_arrays(X, y, penalty=Lasso())
+    np.testing.assert_array_equal(alone.path["rmse"], shared.path["rmse"])
+    assert alone.coef == shared.coef
 
 
 def test_a_model_of_few_columns_still_updates_however_few_its_rows():

@@ -23,12 +23,29 @@ from .tally import Tally
 _MOST_EXPANDED = 2**24  # values; sparse columns are made dense if they take no more
 
 
+class _TooMany(Exception):
+    """It ends a count early."""
+
+
 def has_at_most(observations: Observations, rows: int) -> bool:
-    """Whether no more than so many rows are used. They are counted only if the source's size leaves a doubt."""
-    source = observations.source
+    """Whether no more than so many rows are used. They are counted only as far as there is a doubt."""
+    source, counts = observations.source, []
     if isinstance(source, MemorySource) and source.whole.size <= rows:
         return True
     if isinstance(source, MemorySource) and source.whole.size > 10 * rows and not observations.selection.where:
+        return False
+    if observations.known_tally or source.renumbers or not source.paths:  # only a local file's pass is cut short
+        return observations.tally.rows <= rows
+
+    def count(chunk: Chunk) -> Tally:
+        counts.append(chunk.tally.rows)
+        if sum(counts) > 10 * rows:  # by a margin, since a pass that starts again counts some rows twice
+            raise _TooMany
+        return chunk.tally
+
+    try:
+        observations.record(observations.reduce(count, Tally.merge))
+    except _TooMany:
         return False
     return observations.tally.rows <= rows
 

@@ -17,7 +17,12 @@ class DualRidge:
     def __init__(self, columns: ScaledColumns) -> None:
         self._columns, roots = columns, columns.roots
         is_unscaled = columns.is_used.all() and (columns.multipliers == 1).all()
-        if is_unscaled and (columns.means**2 <= 1e-26 * columns.mean_squares).all():  # so there is no need for a copy
+        if columns.rows.is_sparse:  # the means come out of the products, since they would fill the columns
+            scaled = columns.rows.matrix[columns.is_used].multiply(columns.multipliers).tocsr()
+            means = columns.means * columns.multipliers
+            overlaps = scaled @ means - means @ means / 2
+            self._kernel = ((scaled @ scaled.T).toarray() - overlaps - overlaps[:, None]) * roots * roots[:, None]
+        elif is_unscaled and (columns.means**2 <= 1e-26 * columns.mean_squares).all():  # so there is no need for a copy
             self._kernel = columns.rows.matrix @ columns.rows.matrix.T * roots * roots[:, None]
         else:
             weighted = columns.weighted()
@@ -55,11 +60,12 @@ class DualRidge:
         """(targets, alphas, columns), from one decomposition. An alpha of 0 gives the shortest slopes that fit best."""
         columns, (values, vectors) = self._columns, np.linalg.eigh(self._kernel)
         targets = self._weighted(columns.targets)[:, None]
-        if values[0] + alphas.min() <= _LEAST_EIGENVALUE * values[-1]:
+        if values[0] + alphas.min() <= _LEAST_EIGENVALUE * values[-1] and not columns.rows.is_sparse:
             left, singular_values, right = np.linalg.svd(columns.weighted(), full_matrices=False)
             kept = singular_values > 1e-14 * singular_values[0]
             gains = singular_values[kept] / (singular_values[kept] ** 2 + alphas[:, None])
             return (targets @ right[kept].T * gains) @ left[:, kept].T
+        values = np.where(values > 1e-14 * values[-1], values, np.inf)  # the columns have no part in such a direction
         duals = (targets @ vectors / (values + alphas[:, None])) @ vectors.T
         return np.array([columns.covariances(self._by_row(dual)) for dual in duals])
 

@@ -215,4 +215,4 @@ def ridge_paths(columns: ScaledColumns, alphas: np.ndarray, tolerance: float = n
 
 
 def _suits_dual(columns: ScaledColumns) -> bool:
-    return not columns.rows.is_sparse and len(columns.roots) <= _MOST_DUAL_ROWS
+    return len(columns.roots) <= (_MOST_WORKING if columns.rows.is_sparse else _MOST_DUAL_ROWS)
