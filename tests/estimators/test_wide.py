@@ -242,6 +242,15 @@ def test_scikit_learns_choices_of_alpha(cv, intercept):
         assert_same(found.coef_, expected.coef_)
 
 
+@pytest.mark.parametrize("cv", [3, [(np.arange(900) % 600, np.arange(600, 700))]], ids=["folds", "repeated rows"])
+def test_scikit_learns_choice_with_a_few_more_rows_than_columns(cv):
+    (X, y), options = wide(700, 501), {"cv": cv, "alphas": 4, "eps": 0.01}
+    found = fitline.sklearn.LassoCV(**options).fit(X, y)
+    expected = linear_model.LassoCV(**options, tol=1e-13, max_iter=10**6).fit(X, y)
+    assert_same(found.mse_path_, expected.mse_path_, digits=8)
+    assert_same(found.coef_, expected.coef_, digits=8)
+
+
 def test_scikit_learns_path():
     X, y = wide()
     found = fitline.sklearn.lasso_path(X, y, alphas=5, eps=0.01)

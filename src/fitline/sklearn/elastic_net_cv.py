@@ -13,6 +13,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.metadata_routing import _raise_for_params, _routing_enabled, process_routing
 
 from ..errors import DataError, OptionError
+from ..estimators.penalised import Lasso
 from ..limits import require_between
 from ..moments import Moments
 from ..responses import JointEstimate
@@ -44,7 +45,8 @@ class _ChosenByCrossValidation(FittedAsElasticNet):
             for_splitter = process_routing(self, "fit", sample_weight=arrays.weights, **params).splitter.split
         pairs = check_cv(self.cv).split(arrays.X, arrays.y, **for_splitter)
         observations = arrays.observations(intercept=self.fit_intercept)
-        if arrays.is_wide:
+        on_rows = Lasso().prefers_rows(observations)
+        if on_rows:
             grids, errors = self._errors_on_rows(observations, pairs, l1_ratios)
         else:
             splits = Splits(observations, pairs)
@@ -58,7 +60,7 @@ class _ChosenByCrossValidation(FittedAsElasticNet):
             self.l1_ratio_ = l1_ratio
 
         estimator = estimator_for(self.alpha_, l1_ratio=l1_ratio, positive=self.positive)
-        if arrays.is_wide or not self.alpha_:  # an alpha of 0 is least squares, which may need an SVD
+        if on_rows or not self.alpha_:  # an alpha of 0 is least squares, which may need an SVD
             return self._adopt(self._fit_targets(arrays, estimator), arrays)
         specification, _ = arrays.specified(estimator, intercept=self.fit_intercept)
         estimate = specification.fit(replace(splits.whole.observations, known_moments=whole))
@@ -86,10 +88,11 @@ class _ChosenByCrossValidation(FittedAsElasticNet):
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `_errors_on_moments`."""
         rows = held_complete(observations)
-        grids = self._grids(RowsCost(ScaledColumns(rows, standardize=False), positive=self.positive), l1_ratios)
+        whole = RowsCost(ScaledColumns(rows, standardize=False), positive=self.positive)
+        grids = self._grids(whole, l1_ratios)
 
         def held_out_errors(split: WeightedSplit) -> np.ndarray:
-            cost = RowsCost(ScaledColumns(rows, split.training, standardize=False), positive=self.positive)
+            cost = RowsCost(ScaledColumns(rows, split.training, standardize=False), positive=self.positive, whole=whole)
             paths = map(cost.exact_path, grids, l1_ratios)
             return np.array([cost.mean_squared_errors(path, split.held_out) for path in paths])
 
