@@ -23,7 +23,8 @@ def few_that_matter(rows, columns):
 def wide():
     for rows, columns in ((200, 5000), (2000, 1500)):
         X, y = few_that_matter(rows, columns)
-        peers = {"LassoCV": lambda X=X, y=y: linear_model.LassoCV(cv=10).fit(X, y).coef_}
+        peers = {"LassoCV with 10 folds": lambda X=X, y=y: linear_model.LassoCV(cv=10).fit(X, y).coef_}
+        peers["LassoCV with 5 folds"] = lambda X=X, y=y: linear_model.LassoCV().fit(X, y).coef_
         if in_r := HAS_R and R("library(glmnet)", X=X, y=y):
             peers["cv.glmnet"] = partial(in_r, "coef(cv.glmnet(X, y), s = 'lambda.min')[-1]")
         yield Case(

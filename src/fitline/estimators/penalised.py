@@ -15,7 +15,7 @@ from ..errors import ConvergenceError, DataError, OptionError
 from ..estimate import Estimate, Fit, FitStatistics, JointFit
 from ..extended import extend, like
 from ..inference import goodness
-from ..limits import COLUMNS, FEW_COLUMNS, STOCHASTIC_COLUMNS, require_between
+from ..limits import COLUMNS, FEW_COLUMNS, WIDE_COLUMNS, require_between
 from ..moments import Moments
 from ..rows.folds import Folds, FoldSums, seeded_folds, sum_by_fold
 from ..rows.forward import forward_folds
@@ -47,7 +47,7 @@ class Penalty(Estimator):
     positive: ClassVar[bool] = False  # whether the slopes are held at 0 or above
 
     keyword = "penalty"
-    most_columns = STOCHASTIC_COLUMNS
+    most_columns = WIDE_COLUMNS
     drops_terms = True
     why_not_from_moments = "An alpha chosen by cross-validation needs every row's fold"
 

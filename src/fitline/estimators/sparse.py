@@ -10,7 +10,7 @@ from ..display import counted, listing, printable
 from ..errors import DataError
 from ..estimate import Estimate, Fit, FitStatistics
 from ..inference import goodness
-from ..limits import COLUMNS, STOCHASTIC_COLUMNS
+from ..limits import COLUMNS, WIDE_COLUMNS
 from ..rows.holding import held
 from ..rows.observations import Observations
 from ..solvers import normal_cg
@@ -24,7 +24,7 @@ class SparseLeastSquares(Estimator):
     """It takes the place of `LeastSquares` for such a matrix."""
 
     method = "least squares, with conjugate gradients"
-    most_columns = STOCHASTIC_COLUMNS
+    most_columns = WIDE_COLUMNS
     why_not_from_moments = f"A sparse fit of over {COLUMNS:,} columns keeps no products of them"
 
     def fit(self, rows: Observations) -> Fit:

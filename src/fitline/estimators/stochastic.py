@@ -9,7 +9,7 @@ from ..advice import spelt
 from ..block import Block
 from ..errors import OptionError
 from ..estimate import Fit
-from ..limits import STOCHASTIC_COLUMNS
+from ..limits import WIDE_COLUMNS
 from ..rows.observations import Observations
 from ..solvers.epochs import RowPasses
 from ..solvers.stochastic import descend_stochastically
@@ -42,7 +42,7 @@ class StochasticGradientDescent(ByDescent):
     tolerance: float = 1e-7
 
     method = "stochastic gradient descent"
-    most_columns = STOCHASTIC_COLUMNS
+    most_columns = WIDE_COLUMNS
 
     def __post_init__(self) -> None:
         super().__post_init__()

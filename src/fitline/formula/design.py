@@ -12,7 +12,7 @@ import numpy as np
 from ..advice import option, spelt
 from ..block import Block, Layout
 from ..errors import DataError
-from ..limits import COLUMNS, STOCHASTIC_COLUMNS
+from ..limits import COLUMNS, WIDE_COLUMNS
 from ..sources import Batch, File, Request, Source
 from ..sources.timeline import NO_TIMELINE, Timeline
 from .syntax import bare_categories
@@ -287,7 +287,7 @@ def require_width(columns: int, most: int, cause: str = "", category: str | None
         remedy = f'Absorb its effects, which takes any number of levels: put it after a "|", as in y ~ x | {factor}'
     elif most == COLUMNS:
         solver = spelt(python="solver=StochasticGradientDescent()", command="--solver sgd")
-        remedy += f", or a penalty, or {solver}, which takes {STOCHASTIC_COLUMNS:,}"
+        remedy += f", or a penalty, or {solver}, which takes {WIDE_COLUMNS:,}"
     raise DataError(f"The design has {columns:,} columns{cause}, and the limit is {most:,}. {remedy}.")
 
 

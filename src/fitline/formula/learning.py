@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..limits import COLUMNS, STOCHASTIC_COLUMNS
+from ..limits import COLUMNS, WIDE_COLUMNS
 from ..sources import Batch, Reading, Source
 from .design import Design, require_width
 from .expressions import Evaluator
@@ -195,7 +195,7 @@ def draft_for_fewer_rows(design: Design) -> Draft | Design:
     named = design.whole if isinstance(design, PanelDesign) else design
     if not isinstance(named, NamedDesign) or not (named.levels or named.constants):
         return design
-    return Draft(named.formula, named.readings, STOCHASTIC_COLUMNS, all_levels=named.levels)
+    return Draft(named.formula, named.readings, WIDE_COLUMNS, all_levels=named.levels)
 
 
 def _require_few_levels(text: str, count: int, most: int) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..block import Block
 from ..errors import DataError, FitlineError
-from ..limits import STOCHASTIC_COLUMNS
+from ..limits import WIDE_COLUMNS
 from ..sources import Batch, File, Reading, Request, Source, Times, open_table
 from ..sources.columns import BOOLEAN, DATE, NUMBER
 from ..sources.lagging import as_stored
@@ -50,7 +50,7 @@ class NamedDesign(Design):
         readings: Mapping[str, Reading],
         levels: Mapping[str, Sequence[str]],
         constants: Mapping[str, Constants],
-        most_columns: int = STOCHASTIC_COLUMNS,
+        most_columns: int = WIDE_COLUMNS,
         level_weights: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
         """`levels` and `constants` are by an expression's text, and a category's first level is its baseline.

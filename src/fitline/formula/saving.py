@@ -36,7 +36,7 @@ def design_to_dict(design: Design) -> dict[str, Any]:
 
 def design_from_dict(fields: dict[str, Any]) -> Design:
     if "formula" not in fields:
-        limits.require_whole("columns", fields["columns"], 0, limits.STOCHASTIC_COLUMNS)
+        limits.require_whole("columns", fields["columns"], 0, limits.WIDE_COLUMNS)
         names = tuple(map(str, fields["names"])) if fields["names"] else None
         types = tuple(fields["types"]) if fields["types"] else None
         if any(each and len(each) != fields["columns"] for each in (names, types)):

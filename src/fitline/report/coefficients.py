@@ -19,7 +19,7 @@ def coefficient_chart(estimate: Estimate, table: Table, meanings: Meanings) -> A
     candidates = np.array([each for term in meanings.readable + meanings.entangled for each in term.positions], int)
     dropped = (estimates == 0) & bool(estimate.statistics.alpha)
     drawable = strongest_first(estimate, candidates[np.isfinite(estimates[candidates]) & ~dropped[candidates]])
-    if not len(drawable) or not estimate.has_all_moments:
+    if not len(drawable) or not estimate.has_column_moments:
         return None
     shown = drawable[:_MOST_SHOWN]
     is_level = np.isin(shown, [position for term in design.layout.categories for position in term.positions])
