@@ -32,8 +32,8 @@ def near_minimum(columns: np.ndarray, y: np.ndarray, weights: np.ndarray, q: flo
         return np.zeros(len(columns))
     weights = weights / np.median(weights[:: len(y) // 256 + 1])
     path = _Path(columns * weights, np.clip(y / typical, -_FAR, _FAR) * weights, q)
-    # The rows nearest the line lie about 1/rows apart, so at this gap they are the right ones.
-    enough = 0.03 * len(columns) / len(y)
+    # The rows nearest the line lie about 1/rows apart, so at this gap they are nearly the right ones.
+    enough = len(columns) / len(y)
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
             if path.gap < enough or not path.advance():

@@ -108,8 +108,9 @@ class Stage:
         return Reduced(self._held(sample.take(inside), residuals[inside]), pools)
 
     def strays(self, trials: Sequence[Trial], held: np.ndarray, basis: np.ndarray, room: int, chunk: Chunk) -> Strays:
-        """Under the last trial. The earlier ones are replayed, to find each row's pool. `held` is in order."""
+        """Under the last trial. The earlier ones are replayed, to find each row's pool. `held` and `basis` are in order."""
         sample = self._sample(chunk, with_lengths=False)
+        of_basis = self._exact_residuals(sample, trials[-1].centred, basis)
         own = self.residuals(sample.block, self.centred)
         pools = (own + sample.jitter > 0).astype(np.int64)
         for trial in trials:
@@ -124,12 +125,12 @@ class Stage:
         keys, key_of_row = np.unique(keys[is_pooled], return_inverse=True)
         sums = np.array([np.bincount(key_of_row, each, len(keys)) for each in (None, *found.table)], float).T
 
-        places = sample.positions.searchsorted(basis)
-        places = places[places < len(sample.positions)]
-        places = np.unique(places[np.isin(sample.positions[places], basis)])
-        exact = self.residuals(sample.block.take(places), extend(trials[-1].centred)) if len(places) else np.empty(0)
-        of_basis = KeyedSums(sample.positions[places], exact)
         return Strays(room, found if len(found.positions) <= room else None, KeyedSums(keys, sums), of_basis)
+
+    def _exact_residuals(self, sample: _Sample, centred: Numbers, positions: np.ndarray) -> KeyedSums:
+        places = sample.positions.searchsorted(positions)
+        places = places[sample.positions.take(places, mode="clip") == positions] if sample.block.size else places[:0]
+        return KeyedSums(sample.positions[places], self.residuals(sample.block.take(places), extend(centred)))
 
     @property
     def keys_in_pool(self) -> int:

@@ -105,7 +105,7 @@ class _Search:
             trial = Trial(self.moved(stage.centred, vertex.coefficients), duals, vertex.tolerance)
             is_held = vertex.basis < len(positions)
             basis = positions[vertex.basis[is_held]]
-            of_chunk = partial(stage.strays, [*trials, trial], np.sort(positions), basis, room)
+            of_chunk = partial(stage.strays, [*trials, trial], np.sort(positions), np.sort(basis), room)
             strays = self._projection.reduce(self._rows, of_chunk, Strays.merge)
             keys, sums = strays.sums
             if not len(keys):
