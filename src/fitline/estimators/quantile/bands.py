@@ -108,7 +108,7 @@ class Stage:
         return Reduced(self._held(sample.take(inside), residuals[inside]), pools)
 
     def strays(self, trials: Sequence[Trial], held: np.ndarray, basis: np.ndarray, room: int, chunk: Chunk) -> Strays:
-        """Under the last trial. The earlier ones are replayed, to find each row's pool. `held` and `basis` are in order."""
+        """Under the last trial. Replaying the others finds each row's pool. The positions are sorted."""
         sample = self._sample(chunk, with_lengths=False)
         of_basis = self._exact_residuals(sample, trials[-1].centred, basis)
         own = self.residuals(sample.block, self.centred)
