@@ -9,9 +9,11 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from helpers import close, command, panel, same_fit
+from helpers import close, close_with_gaps, command, panel, same_fit
 
 import fitline
+from fitline.sources import Batch
+from fitline.sources.cluster import DaskFramePart
 
 
 @pytest.fixture(scope="module")
@@ -128,3 +130,44 @@ def test_panels(client, parts, formula):
     frame, pieces = parts
     options = {"unit": "firm", "se": fitline.Cluster("firm")}
     same_fit(*(fitline.fit(formula, data, **options) for data in (spread(pieces), frame)))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + h", {"where": "z < 8"}),
+        ("y ~ x + z", {"se": "hc3"}),
+        ("y ~ x", {"se": fitline.NeweyWest(2)}),
+        ("y ~ x", {"se": fitline.Cluster("firm", "year")}),
+        ("y ~ x + I(2*x)", {"se": fitline.Cluster("firm")}),
+        ("y ~ x + near", {"weights": "w"}),
+        ("y ~ x + scale(z)", {"penalty": fitline.Ridge(1.0)}),
+        ("y ~ x", {"loss": fitline.Quantile(0.5)}),
+    ],
+)
+def test_groups_are_fitted_on_the_workers(client, parts, formula, options, monkeypatch):
+    frame, pieces = parts
+    expected = fitline.fit_groups(formula, frame, "g", **options)
+    expected_values = expected.predict(frame, unseen="missing")
+
+    def refuse(*_, **__):
+        raise AssertionError("Rows reached the client.")
+
+    # The workers are other processes. Here, a batch can then be neither made nor received.
+    monkeypatch.setattr(Batch, "__init__", refuse)
+    monkeypatch.setattr(Batch, "__setstate__", refuse, raising=False)
+    monkeypatch.setattr(DaskFramePart, "pieces", refuse)
+    found = fitline.fit_groups(formula, spread(pieces), "g", **options)
+    close_with_gaps(found.predict(spread(pieces), unseen="missing"), expected_values, 1e-7)
+    for column in ("estimate", "n") if "penalty" in options else ("estimate", "std_error", "n"):
+        close_with_gaps(found[column], expected[column], 1e-8)
+    assert found["status"].tolist() == expected["status"].tolist()
+
+
+def test_groups_in_files_and_those_too_large_to_gather(client, parts, tmp_path, monkeypatch):
+    for index, piece in enumerate(parts[1]):
+        piece.to_csv(tmp_path / f"{index}.csv", index=False)
+    expected = fitline.fit_groups("y ~ x", parts[0], "g", se="hc1")
+    monkeypatch.setattr("fitline.subsets.groups._GATHERED_VALUES", 3 * 210)
+    found = fitline.fit_groups("y ~ x", fitline.OnCluster(str(tmp_path / "*.csv")), "g", se="hc1")
+    close(found["std_error"], expected["std_error"])

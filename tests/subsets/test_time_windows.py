@@ -69,7 +69,7 @@ def test_weights_do_not_drift_along_a_wandering_series(window, halflife, monkeyp
     frame.loc[100_000, "z"] = 1e4
     frame["y"] += 0.01 * frame.x
     fresh = []
-    monkeypatch.setattr("fitline.subsets.window_refits.Refits._fresh_fit", lambda *_: fresh.append(1))
+    monkeypatch.setattr("fitline.subsets.window_refits.Refits.fresh_fit", lambda *_: fresh.append(1))
     table = fitline.fit_rolling("y ~ x + z", frame, window, halflife=halflife).to_pandas().drop(columns="n")
     assert len(fresh) < 200  # the running sums vouch for nearly all
     for row in (2500, 52_429, 52_431, 99_999, 100_000, 100_001, 100_300, 199_999):

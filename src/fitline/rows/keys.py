@@ -67,6 +67,19 @@ def own_levels(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return found.labels.astype(np.int64), found.codes
 
 
+def stable_order(codes: np.ndarray) -> np.ndarray:
+    """The order that sorts whole numbers from 0 up, and keeps equal ones as they stand."""
+    size, largest = len(codes), int(codes.max(initial=0))
+    if not (codes[1:] < codes[:-1]).any():
+        return np.arange(size)
+    if largest < 2**16:  # NumPy then takes a radix sort
+        return np.argsort(codes.astype(np.uint8 if largest < 2**8 else np.uint16), kind="stable")
+    if (largest + 1) << (bits := size.bit_length()) > 2**63:
+        return np.argsort(codes, kind="stable")
+    # With its position in its low bits each is distinct, so the quickest sort will do.
+    return np.sort(codes.astype(np.int64, copy=False) << bits | np.arange(size)) & (2**bits - 1)
+
+
 def positions_in(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Where each wanted number stands among the known ones, which are in order; or -1."""
     if not len(known):

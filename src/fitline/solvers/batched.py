@@ -33,6 +33,9 @@ class Fits(NamedTuple):
     total_squares: np.ndarray  # of the response: about its mean, or about 0 without an intercept
     estimate_error: np.ndarray  # the worst among the estimates
     overall_error: np.ndarray  # the worst among the estimates and their standard errors
+    swept: (
+        np.ndarray
+    )  # (fits, height - 1, height): [-V, b] for the shifted columns, with 0 for a term left out; or empty
 
 
 class _Problems(NamedTuple):
@@ -44,6 +47,7 @@ class _Problems(NamedTuple):
     intercept: bool
     roundoffs: np.ndarray
     column_rounding: np.ndarray
+    left_out: np.ndarray  # with no columns if none is
 
 
 class _Work(NamedTuple):
@@ -73,12 +77,14 @@ def solve_many(
     intercept: bool,
     roundoffs: np.ndarray,
     column_rounding: np.ndarray,
+    left_out: np.ndarray | None = None,
+    keeps_swept: bool = False,
     steps: float | None = None,
 ) -> Fits:
     """Solve the normal equations of each fit.
 
-    A term is left out only if it is exactly constant, or there are no rows left for it. Any other dependence shows as a
-    large error.
+    A term is left out only if it is marked, is exactly constant, or has no rows left for it. Any other dependence shows
+    as a large error.
 
     Args:
         products: (fits, triangle(height)). The upper triangle, row after row, of the weighted sums of products of the
@@ -88,6 +94,8 @@ def solve_many(
         intercept: Whether the column of ones is a term.
         roundoffs: (fits,). The relative error of the sums in `products`.
         column_rounding: (height,). The relative error of each column's own values, in units of `ROUNDOFF`.
+        left_out: (fits, terms). Marks the terms that are known to be aliased.
+        keeps_swept: Whether to give `Fits.swept`.
         steps: For `Loop`, the size of the whole job, if this call is only a part of it.
     """
     count, height = shifts.shape
@@ -98,6 +106,7 @@ def solve_many(
         intercept=intercept,
         roundoffs=roundoffs,
         column_rounding=column_rounding,
+        left_out=np.empty((count, 0), bool) if left_out is None else np.ascontiguousarray(left_out),
     )
     work = _Work(
         matrix=aligned_zeros(height, height, LANES),
@@ -117,6 +126,7 @@ def solve_many(
         total_squares=np.empty(count),
         estimate_error=np.zeros(count),
         overall_error=np.empty(count),
+        swept=np.empty((count if keeps_swept else 0, height - 1, height)),
     )
     with np.errstate(all="ignore"):
         _solve(steps or count * height**3, problems, work, fits)
@@ -144,6 +154,8 @@ def _solve(problems: _Problems, work: _Work, fits: Fits) -> None:
         _find_amplification(work, lanes)
         _find_roundoff(problems, work, first, lanes)
         _record_solutions(problems, work, fits, first, lanes)
+        if len(fits.swept):
+            _record_swept(work, fits, first, lanes)
         for lane in range(lanes):
             _record_errors(problems, work, fits, first + lane, lane)
 
@@ -160,6 +172,11 @@ def _load(problems: _Problems, work: _Work, first: int, lanes: int) -> None:
             entry += 1
         for lane in range(lanes):
             work.gross_squares[i, lane] = matrix[i, i, lane]
+    terms = problems.left_out.shape[1]
+    for term in range(terms):  # one that is marked passes for a constant
+        for lane in range(lanes):
+            if problems.left_out[first + lane, term]:
+                work.gross_squares[len(matrix) - 1 - terms + term, lane] = 0.0
 
 
 @helper
@@ -277,6 +294,16 @@ def _record_solutions(problems: _Problems, work: _Work, fits: Fits, first: int, 
             elif j > 0:
                 fits.estimates[fit, j] = matrix[j, response, lane]
                 fits.variances[fit, j] = -matrix[j, j, lane]
+
+
+@helper
+def _record_swept(work: _Work, fits: Fits, first: int, lanes: int) -> None:
+    response = len(work.matrix) - 1
+    for lane in range(lanes):
+        for i in range(response):
+            for j in range(response + 1):
+                is_kept = work.kept[i, lane] != 0 and (j == response or work.kept[j, lane] != 0)
+                fits.swept[first + lane, i, j] = work.matrix[min(i, j), max(i, j), lane] if is_kept else 0.0
 
 
 @helper

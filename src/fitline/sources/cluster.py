@@ -1,7 +1,7 @@
 """Dask: each worker reads and sums its own partitions, and only the results travel, merged in a fixed tree."""
 
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -36,6 +36,7 @@ def partition_places(index: int, rows: Sequence[int]) -> list[str]:
 class DaskFramePart(Part):
     def __init__(self, frame: Any) -> None:
         self._frame, self.names = frame, list(map(str, frame.columns))
+        self.count: int = frame.npartitions
 
     def partitions(self, positions: Sequence[int], most_rows: int | None = None) -> list[Any]:
         """A task for each, which gives its raw columns."""
@@ -81,13 +82,41 @@ class ClusterSource(StreamSource):
                 self._starts = dict(enumerate(self._offsets))
         return self
 
+    @property
+    def partitions(self) -> int:  # type: ignore[override]
+        return self.parts[0].count if isinstance(self.parts[0], DaskFramePart) else len(self.parts)
+
+    def regroup(
+        self, split: Callable[[Batch, Sequence[int]], list[Any]], shares: Sequence[Callable[[list[Any]], Result]]
+    ) -> Iterable[Result]:
+        """A shuffle among the workers, in one pass."""
+        count = len(shares)
+
+        def shuffled() -> tuple[Result, ...]:
+            by_batch = self._tasks(lambda batch: [split(batch, range(count))], operator.add, 2**30)
+            take, finish = (dask.delayed(each, pure=False) for each in (_pieces_of_share, _finish_share))
+            # As `partial`s, which Dask does not search for collections, or take apart.
+            tasks = [
+                finish(partial(function), *(take(partition, index) for partition in by_batch))
+                for index, function in enumerate(shares)
+            ]
+            return dask.compute(*tasks)
+
+        return self.retrying(shuffled)
+
     def _reduce(
         self, function: Callable[[Batch], Any], merge: Callable[[Any, Any], Any], rows: int, watched: bool = False
     ) -> Any:
+        return reduce_tasks(self._tasks(function, merge, rows, watched), merge)
+
+    def _tasks(
+        self, function: Callable[[Batch], Any], merge: Callable[[Any, Any], Any], rows: int, watched: bool = False
+    ) -> list[Any]:
+        """One for each partition, which reduces it."""
         partitions, work = self._partitions(), partial(_on_worker, self.converter, function, merge, rows, watched)
         task = dask.delayed(work, name="fitline-sum", pure=False)
         offsets = self._offsets or [0] * len(partitions)
-        return reduce_tasks([task(part, *where) for part, where in zip(partitions, enumerate(offsets))], merge)
+        return [task(part, *where) for part, where in zip(partitions, enumerate(offsets))]
 
     def _first_rows(self) -> RawColumns | None:
         if not isinstance(self.parts[0], DaskFramePart):
@@ -105,6 +134,15 @@ class ClusterSource(StreamSource):
         if isinstance(self.parts[0], DaskFramePart):
             return self.parts[0].partitions(self._positions[0])
         return [dask.delayed(part, traverse=False, pure=False) for part in self.parts]
+
+
+def _pieces_of_share(by_batch: list[list[Any]], share: int) -> list[Any]:
+    return [pieces[share] for pieces in by_batch]
+
+
+def _finish_share(function: Callable[[list[Any]], Result], *by_partition: list[Any]) -> Result:
+    with serial_blas():
+        return function([piece for pieces in by_partition for piece in pieces])
 
 
 def _on_worker(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from .file import NO_OPTIONS, File
 from .timeline import NO_TIMELINE, Timeline
 
 Result = TypeVar("Result")
+Piece = TypeVar("Piece")
 
 # In memory, a job of this many values is run by the compiled kernels. Smaller ones never load Numba.
 COMPILED_VALUES = 500_000
@@ -41,6 +43,7 @@ class Source:
     label = "the data"
     paths: Sequence[str] = ()
     renumbers = False  # whether each partition counts its rows from 0, until `numbered` is called
+    partitions = 1  # how many places its rows may be worked on in
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """At least one batch. `rows` is a hint at their size."""
@@ -66,6 +69,16 @@ class Source:
 
     def collect(self, function: Callable[[Batch], Result], rows: int) -> list[Result]:
         return self.reduce(lambda batch: [function(batch)], lambda first, second: first + second, rows)
+
+    def regroup(
+        self, split: Callable[[Batch, Sequence[int]], list[Piece]], shares: Sequence[Callable[[list[Piece]], Result]]
+    ) -> Iterable[Result]:
+        """Bring each share of the rows together, wherever suits, and call that share's function on its pieces in order.
+
+        `split` gives a batch's piece of each of the shares that it is asked for. Here each share takes a pass.
+        """
+        for index, function in enumerate(shares):
+            yield function(self.reduce(lambda batch, index=index: split(batch, [index]), operator.add, 2**30))  # type: ignore[misc]
 
     def in_memory(self) -> MemorySource:
         whole = concatenate(self.collect(lambda batch: batch, 2**30), self.places)
@@ -100,6 +113,11 @@ class MemorySource(Source):
 
     def places(self, rows: Sequence[int]) -> list[str]:
         return self.whole.locate(rows)
+
+    def regroup(
+        self, split: Callable[[Batch, Sequence[int]], list[Piece]], shares: Sequence[Callable[[list[Piece]], Result]]
+    ) -> Iterable[Result]:
+        return (function(split(self.whole, [index])) for index, function in enumerate(shares))
 
     def in_memory(self) -> MemorySource:
         return self

@@ -69,7 +69,7 @@ class GroupPredictor:
             labels=fits.grouping.names,
             timeline=fits.selection.timeline._replace(has_clock=False),
         )
-        if fits.own:  # each such group costs a call for each batch
+        if fits.own and source.partitions == 1:  # each such group costs a call for each batch
             return np.concatenate([self._on_batch(batch) for batch in _large_batches(source)])
         return np.concatenate(reduce_batches(source, lambda batch: [self._on_batch(batch)], operator.add, _BATCH_ROWS))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..inference.covariance.sandwich import lacking_errors
 from ..rows.observations import Observations
 from ..solvers.batched import Fits
 from ..table import unused_name
+from .group_errors import GroupErrors
 from .group_prediction import GroupFits
 from .group_table import GroupTable
 from .grouping import Grouping
@@ -53,7 +55,8 @@ class GroupResults:
         )
 
     @classmethod
-    def of_batch(cls, design: Design, sums: SubsetSums, fits: Fits) -> GroupResults:
+    def of_batch(cls, design: Design, sums: SubsetSums, fits: Fits, left_out: np.ndarray | None = None) -> GroupResults:
+        """`left_out` is what the solver was given."""
         df = sums.counts - fits.rank
         with np.errstate(all="ignore"):
             residual_variances = fits.rss / np.where(df > 0, df, np.nan)
@@ -67,10 +70,32 @@ class GroupResults:
             df=df,
             r_squared=r_squared,
             error_variances=residual_variances,
-            lines=Lines.of_batch(design, sums, fits),
+            lines=Lines.of_batch(design, sums, fits, left_out),
         )
 
+    def put(self, groups: np.ndarray, found: GroupResults) -> None:
+        """Replace what it has of some groups, which are numbered from 0 in `found`."""
+        for name in ("estimates", "std_errors", "n", "df", "r_squared", "error_variances"):
+            getattr(self, name)[groups] = getattr(found, name)
+        self.lines.put(groups, found.lines)
+        numbers = groups.tolist()
+        self.own |= {numbers[group]: estimate for group, estimate in found.own.items()}
+        self.remarks |= {numbers[group]: remark for group, remark in found.remarks.items()}
+
+    def record_errors(self, robust: GroupErrors) -> None:
+        is_lacking = np.isnan(robust.std_errors) & ~np.isnan(self.std_errors)
+        self.std_errors, self.df, names = robust.std_errors, robust.df, np.array(self.design.names, object)
+        for group in np.flatnonzero(is_lacking.any(axis=1)).tolist():
+            self.remarks[group] = _no_robust_error(names[is_lacking[group]])
+
+    def record_baselines(self, groups: np.ndarray, baselines: dict[str, np.ndarray]) -> None:
+        """By category, the baseline of each of the groups, or None where it has the design's."""
+        for group, *levels in zip(groups.tolist(), *baselines.values()) if baselines else ():
+            if own := [(name, level) for name, level in zip(baselines, levels) if level is not None]:
+                self.remarks[group] = _own_baselines(own)
+
     def record(self, group: int, estimate: Estimate) -> None:
+        self.remarks.pop(group, None)
         names, errors, covariance = self.design.names, std_errors(estimate), estimate.covariance
         self.estimates[group] = by_name(names, estimate, estimate.solution.estimates)
         self.std_errors[group] = np.nan if errors is None else by_name(names, estimate, errors)
@@ -87,16 +112,18 @@ class GroupResults:
         elif warnings := estimate.estimator.warnings(estimate):
             self.remarks[group] = " ".join(warnings)
         elif own := estimate.design.baselines().items() - self.design.baselines().items():
-            self.remarks[group] = "has its own baseline: " + listing(f"{name} = {level}" for name, level in sorted(own))
+            self.remarks[group] = _own_baselines(own)
         elif estimate.solution.error:
             self.remarks[group] = f"vouched to only {digits_within(estimate.solution.error)} digits"
         elif near := next(near_identities(estimate), None):
             self.remarks[group] = f"nearly dependent: {near[0]}"
         elif estimate.sandwich and estimate.df_resid > 0 and (lacking := lacking_errors(estimate)):
-            self.remarks[group] = f"no robust error for {listing(lacking)}: it rests on one cluster or one row"
+            self.remarks[group] = _no_robust_error(lacking)
 
     def record_refusal(self, group: int, reason: str) -> None:
         self.estimates[group] = self.std_errors[group] = self.r_squared[group] = np.nan
+        self.df[group] = self.error_variances[group] = np.nan
+        self.n[group] = 0
         self.lines.remove(group)
         self.remarks[group] = reason
 
@@ -156,3 +183,11 @@ class GroupResults:
         with_rows = (starts + "constant, absent or dependent on other terms here")[pattern_of_group.ravel()]
         without_rows = (starts + "there are too few rows")[pattern_of_group.ravel()]
         return np.where(self.n[groups] < len(names), without_rows, with_rows)
+
+
+def _own_baselines(levels: Iterable[tuple[str, str]]) -> str:
+    return "has its own baseline: " + listing(f"{name} = {level}" for name, level in sorted(levels))
+
+
+def _no_robust_error(terms: Iterable[str]) -> str:
+    return f"no robust error for {listing(terms)}: it rests on one cluster or one row"

@@ -12,7 +12,7 @@ from ..estimate import Estimate
 from ..extended import Numbers, rounded
 from ..formula import Design
 from ..inference.linear_predictor import LinearPredictor
-from ..solvers.batched import Fits
+from ..solvers.batched import Fits, triangle
 from .sums import MOST_COLUMNS, SubsetSums, slots_of, stacked
 
 _RUN_VALUES = 2**16  # a copy of this many values stays in the cache
@@ -30,9 +30,9 @@ class Lines:
     slopes: np.ndarray  # (groups, columns of [1 X]): b, with 0 for an aliased term; NaN for a group with no line here
     aliased: np.ndarray  # the same shape
     means: np.ndarray  # of z, in the same shape; those of dummies make a group's average level
-    # An aliased term was constant, unless its group had too few rows for it. These are of those groups:
-    short: np.ndarray  # their numbers, in order
-    short_products: np.ndarray  # and their `SubsetSums.products`
+    # Most aliased terms were constant. These are of the groups that have one that follows from other terms:
+    dependent: np.ndarray  # their numbers, in order
+    dependent_products: np.ndarray  # and their `SubsetSums.products`
 
     @classmethod
     def blank(cls, design: Design, groups: int) -> Lines:
@@ -43,12 +43,12 @@ class Lines:
             slopes=np.full((groups, height - 1), np.nan),
             aliased=np.zeros((groups, height - 1), bool),
             means=np.zeros((groups, height - 1)),
-            short=np.empty(0, int),
-            short_products=np.empty((0, 0)),
+            dependent=np.empty(0, int),
+            dependent_products=np.empty((0, triangle(height))),
         )
 
     @classmethod
-    def of_batch(cls, design: Design, sums: SubsetSums, fits: Fits) -> Lines:
+    def of_batch(cls, design: Design, sums: SubsetSums, fits: Fits, left_out: np.ndarray | None) -> Lines:
         intercept = design.layout.intercept
         slopes = np.zeros((len(sums.counts), sums.height - 1))
         slopes[:, 1:] = fits.estimates[:, intercept:]
@@ -59,15 +59,16 @@ class Lines:
             if intercept:  # the line goes through them
                 slopes[:, 0] = means[:, -1] - np.vecdot(means[:, :-1], slopes)
         slopes[sums.counts == 0] = np.nan
-        short = np.flatnonzero((fits.rank == sums.counts) & (fits.rank > intercept) & (fits.rank < len(design.names)))
+        is_short = (fits.rank == sums.counts) & (fits.rank > intercept) & (fits.rank < len(design.names))
+        dependent = np.flatnonzero(is_short if left_out is None else is_short | left_out.any(axis=1))
         return cls(
             design=design,
             shifts=sums.shifts,
             slopes=slopes,
             aliased=aliased,
             means=means[:, :-1],
-            short=short,
-            short_products=sums.products[short],
+            dependent=dependent,
+            dependent_products=sums.products[dependent],
         )
 
     @property
@@ -79,6 +80,16 @@ class Lines:
     def can_average_levels(self) -> bool:
         """Only where no category is crossed with anything are its dummies' means all that it takes."""
         return len(self._dummies) == len(self.design.layout.crossed)
+
+    def put(self, groups: np.ndarray, found: Lines) -> None:
+        """Replace the lines of some groups, which are numbered from 0 in `found`."""
+        for name in ("shifts", "slopes", "aliased", "means"):
+            getattr(self, name)[groups] = getattr(found, name)
+        if len(found.dependent) or len(self.dependent):
+            stays = ~np.isin(self.dependent, groups)
+            numbers = np.concatenate([self.dependent[stays], groups[found.dependent]])
+            products, order = np.vstack([self.dependent_products[stays], found.dependent_products]), np.argsort(numbers)
+            self.dependent, self.dependent_products = numbers[order], products[order]
 
     def remove(self, group: int) -> None:
         self.slopes[group], self.aliased[group] = np.nan, False
@@ -143,28 +154,31 @@ class Lines:
         return [slice(positions.start + skipped, positions.stop + skipped) for positions in terms]
 
     def _average_new_levels(self, shifted: np.ndarray, matrix: Numbers, groups: np.ndarray) -> None:
-        """A level new to every group comes as shares of the others. One new to its own group breaks a constant."""
+        """A level new to every group comes as shares of the others. One new to its own group has no share in that."""
         for columns in self._dummies:
-            is_shared_out = rounded(matrix)[columns].T % 1 != 0
-            is_lacked = (shifted[:, columns] != 0) & self.aliased[groups, columns]
-            rows = np.flatnonzero((is_shared_out | is_lacked).any(axis=1))
+            dummies = rounded(matrix)[columns].T
+            shares = self.means[groups, columns] + self.shifts[groups, columns]
+            own_share = np.where(dummies.any(axis=1), np.vecdot(dummies, shares), 1 - shares.sum(axis=1))
+            is_lacked = (own_share < 1e-13) & self.aliased[groups, columns].any(axis=1)
+            rows = np.flatnonzero((dummies % 1 != 0).any(axis=1) | is_lacked)
             shifted[rows, columns] = self.means[groups[rows], columns]
 
     def _keep_identities(self, shifted: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Whether each row's aliased columns follow from its others as they did in its group's fitted rows."""
         tolerances = self.design.layout.identity_tolerances[slots_of(self.design.layout)[:-1]]
         allowed, misses = tolerances * (np.abs(shifted) + 2 * np.abs(self.shifts[groups, :-1])), shifted.copy()
-        if len(rows := np.flatnonzero(np.isin(groups, self.short))):
-            identities, sizes = self._identities(groups[rows])
+        if len(rows := np.flatnonzero(np.isin(groups, self.dependent))):
+            occurring, places = np.unique(groups[rows], return_inverse=True)
+            identities, sizes = (each[places] for each in self._identities(occurring))
             misses[rows] -= np.einsum("ri,rij->rj", shifted[rows], identities)
             allowed[rows] += 1e-9 * sizes + np.einsum("ri,rij->rj", allowed[rows] + 1e-9 * sizes, np.abs(identities))
         return ~((np.abs(misses) > allowed) & self.aliased[groups]).any(axis=1)
 
     def _identities(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For groups with too few rows: each column's regression on the terms fitted, and its typical size."""
+        """For `dependent` groups: each column's regression on the terms fitted, and its typical size."""
         height = self.shifts.shape[1]
         gram, (i, j) = np.empty((len(groups), height, height)), np.triu_indices(height)
-        gram[:, i, j] = gram[:, j, i] = self.short_products[self.short.searchsorted(groups)]
+        gram[:, i, j] = gram[:, j, i] = self.dependent_products[self.dependent.searchsorted(groups)]
         gram, is_term = gram[:, :-1, :-1], ~self.aliased[groups]
         is_term[:, 0] = self.design.layout.intercept
         among_terms = np.where(is_term[:, :, None] & is_term[:, None, :], gram, np.eye(height - 1))

@@ -1,4 +1,4 @@
-"""The compiled loops that add rows to the sums of groups and of windows.
+"""The compiled loops that add rows to the sums of windows.
 
 Each takes `lost`, shaped like the products that it adds to, to gather what the additions round away. If `lost` has no
 columns the sums are not compensated.
@@ -33,19 +33,6 @@ def scratch(height: int) -> Scratch:
     pairs = [(i, j) for i in range(height) for j in range(i, height)]
     # Unsigned, so that indexing needs no test for a negative position.
     return Scratch(row=np.empty((2, height)), factors=np.array(list(zip(*pairs)), np.uint32))
-
-
-@Loop
-def add_to_groups(
-    rows: SubsetRows, codes: np.ndarray, intercept: bool, room: Scratch, sums: SubsetSums, lost: np.ndarray
-) -> None:
-    """Add each row to the subset that its code names."""
-    for row in range(len(codes)):
-        if rows.weights[row] > 0:
-            group = codes[row]
-            if intercept and sums.counts[group] == 0:
-                _set_shift(rows, row, sums, group)
-            _add_row(rows, row, rows.weights[row], room, sums, lost, group)
 
 
 @Loop
@@ -88,7 +75,7 @@ def sum_moving(
                 row += 1
             if fading is not None:  # the forward sums have moved on from the anchor's time and values
                 _scale(sums, window, math.exp(fading.rate * (fading.ticks[anchor] - fading.now[0])))
-                _move_shift(sums, window, running.shifts[0], room.row[1])
+                move_shift(sums, window, running.shifts[0], room.row[1])
             _add_running(running, lost, sums, window)
         first = last + 1
 
@@ -128,7 +115,7 @@ def _restart(
     for at in range(lost.shape[1]):
         lost[0, at] = 0.0
     if intercept:
-        _set_shift(rows, row, running, 0)
+        set_shift(rows, row, running, 0)
     if fading is not None:
         fading.now[0], fading.centred_weight[0] = fading.ticks[row], 0.0
 
@@ -149,8 +136,9 @@ def _weight(
     when that factor passes e are the sums shrunk. Whenever their weight has doubled they are also put about their
     means, which keeps their squares within three times the centred ones however far the series wanders.
     """
+    weight = rows.weights[row] if len(rows.weights) else 1.0
     if fading is None:
-        return rows.weights[row]
+        return weight
     exponent = fading.rate * (fading.ticks[row] - fading.now[0])
     if exponent > 1:
         factor = math.exp(-exponent)
@@ -158,7 +146,7 @@ def _weight(
         _scale(running, 0, factor)
         fading.centred_weight[0] *= factor
         fading.now[0], exponent = fading.ticks[row], 0.0
-    weight, earlier = rows.weights[row] * math.exp(exponent), running.products[0, 0]
+    weight, earlier = weight * math.exp(exponent), running.products[0, 0]
     if intercept and earlier + weight > 2 * fading.centred_weight[0]:
         fading.centred_weight[0] = earlier + weight
         _recover(running, lost)
@@ -168,7 +156,7 @@ def _weight(
             value = rows.values[column, row]
             excess = running.products[0, column] + earlier * (running.shifts[0, column] - value)
             means[column] = value + excess / (earlier + weight)
-        _move_shift(running, 0, means, room.row[1])
+        move_shift(running, 0, means, room.row[1])
     return weight
 
 
@@ -182,7 +170,7 @@ def _scale(sums: SubsetSums, subset: int, factor: float) -> None:
 
 
 @helper
-def _move_shift(sums: SubsetSums, subset: int, shift: np.ndarray, steps: np.ndarray) -> None:
+def move_shift(sums: SubsetSums, subset: int, shift: np.ndarray, steps: np.ndarray) -> None:
     """Put the sums about another point. Each column z becomes z + step, and `steps` is room for those."""
     products, height = sums.products[subset], len(shift)
     for column in range(height):
@@ -206,7 +194,7 @@ def _recover(running: SubsetSums, lost: np.ndarray) -> None:
 
 
 @helper
-def _set_shift(rows: SubsetRows, row: int, sums: SubsetSums, subset: int) -> None:
+def set_shift(rows: SubsetRows, row: int, sums: SubsetSums, subset: int) -> None:
     """A row of the subset itself is near enough to its means, and makes a constant column exactly 0."""
     for column in range(1, len(rows.values)):
         sums.shifts[subset, column] = rows.values[column, row]
@@ -218,7 +206,7 @@ def _add_row(
 ) -> None:
     products, factors = sums.products, room.factors
     shifted, weighted = room.row[0], room.row[1]
-    sums.counts[subset] += rows.counts[row]
+    sums.counts[subset] += rows.counts[row] if len(rows.counts) else 1.0
     for column in range(len(rows.values)):
         low = rows.lows[column, row] if len(rows.lows) else 0.0
         value = rows.values[column, row] - sums.shifts[subset, column] + low

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..block import Block, Layout
 from ..estimate import Estimate
-from ..extended import Extended, Numbers, rounded, running_roundoff
+from ..extended import Extended, Numbers, rounded
 from ..formula import Design
 from ..rows.recipe import Recipe
 from ..solvers.batched import Fits, solve_many, triangle
@@ -20,28 +20,28 @@ from ..specification import Specification
 MOST_COLUMNS = 64
 # A sum of more terms than this is compensated.
 SHORT_SUM = 256
-_NO_LOWS = np.empty((0, 0))
+_NO_LOWS, _ALL_ONE = np.empty((0, 0)), np.empty(0)
 
 
 class SubsetRows(NamedTuple):
-    """A batch as `loops.py` takes it."""
+    """A batch as the compiled loops take it."""
 
     values: np.ndarray  # a row for each of [1 X y], and a column for each row of data
     lows: np.ndarray  # what rounding took from those values, or empty
-    weights: np.ndarray  # 0 for a row that is not used
-    counts: np.ndarray  # the observations that each row stands for
+    weights: np.ndarray  # 0 for a row that is not used; or empty if all are 1
+    counts: np.ndarray  # the observations that each used row stands for; or empty if all are 1
 
     @classmethod
     def of(cls, recipe: Recipe, block: Block) -> SubsetRows:
         matrix = stacked(recipe.design, block)
-        weights = np.array(block.row_weights())
+        weights = _ALL_ONE if block.weights is None else np.array(block.weights, float)
         if block.keep is not None:
-            weights[~block.keep] = 0
+            weights = np.where(block.keep, block.row_weights(), 0.0)
         return cls(
-            values=rounded(matrix),
+            values=np.ascontiguousarray(rounded(matrix)),
             lows=matrix.low if isinstance(matrix, Extended) else _NO_LOWS,
             weights=weights,
-            counts=(weights > 0).astype(float) if recipe.selection.has_precision_weights else weights,
+            counts=weights if recipe.selection.has_frequencies else _ALL_ONE,
         )
 
 
@@ -67,16 +67,29 @@ class SubsetSums(NamedTuple):
         """The `lost` that the loops take."""
         return np.zeros(self.products.shape if compensated else (len(self.products), 0))
 
-    def solve(self, design: Design, uncompensated: int | np.ndarray, steps: float | None = None) -> Fits:
-        """Each subset's fit. `uncompensated` is how many terms were added that way, and `steps` is `solve_many`'s."""
+    def take(self, subsets: slice | np.ndarray) -> SubsetSums:
+        return SubsetSums(*(each[subsets] for each in self))
+
+    def solve(
+        self,
+        design: Design,
+        roundoffs: float | np.ndarray,
+        *,
+        left_out: np.ndarray | None = None,
+        keeps_swept: bool = False,
+        steps: float | None = None,
+    ) -> Fits:
+        """Each subset's fit. The arguments are `solve_many`'s."""
         was_rounded = np.isin(slots_of(design.layout), () if design.has_dates else design.layout.inexact)
         return solve_many(
             products=self.products,
             shifts=self.shifts,
             counts=self.counts,
             intercept=design.layout.intercept,
-            roundoffs=running_roundoff(np.zeros(len(self.counts)) + uncompensated),
+            roundoffs=np.zeros(len(self.counts)) + roundoffs,
             column_rounding=np.where(was_rounded, 1.0, 1e-7),
+            left_out=left_out,
+            keeps_swept=keeps_swept,
             steps=steps,
         )
 

@@ -48,7 +48,7 @@ class Refits:
         for begin, stop in zip(self.windows.begins[chosen].tolist(), self.windows.stops[chosen].tolist()):
             if not (can_merge and begin == last_begin and stop - begin > _LONG_WINDOW):
                 so_far, last_begin, summed_to, now = None, begin, begin, begin
-                estimate = self._fresh_fit(begin, stop)
+                estimate = self.fresh_fit(begin, stop)
                 self.warnings += estimate.estimator.warnings(estimate) if estimate else []
                 yield by_name(names, estimate, estimate.solution.estimates) if estimate else np.full(len(names), np.nan)
                 continue
@@ -70,13 +70,13 @@ class Refits:
             notes.append(f"{count} had a warning, of which the last is this. {self.warnings[-1]}")
         if len(chosen):
             begin, stop = int(self.windows.begins[chosen[-1]]), int(self.windows.stops[chosen[-1]])
-            estimate = self._fresh_fit(begin, stop)
+            estimate = self.fresh_fit(begin, stop)
             if estimate and (near := next(near_identities(estimate), None)):
                 window = f"the window that ends at {self.used.whole.places([stop - 1])[0]}"
                 notes.append(f"These terms are nearly dependent in {window}, and perhaps in others: {near[0]}.")
         return notes
 
-    def _fresh_fit(self, begin: int, stop: int) -> Estimate | None:
+    def fresh_fit(self, begin: int, stop: int) -> Estimate | None:
         specification, selection = self.specification, self.specification.selection
         rows, readings = self.used.whole.slice(begin, stop), self.used.readings
         try:

@@ -17,6 +17,7 @@ from ..display import counted
 from ..errors import OptionError
 from ..jit import Loop
 from ..limits import require_whole
+from ..rows.keys import stable_order
 from ..sources import Categories
 from .spans import Span, halflife_span, window_span
 from .time_column import TimeColumn
@@ -85,6 +86,10 @@ class Windows(NamedTuple):
     decay: Decay | None
     notes: list[str]
 
+    def only(self, chosen: np.ndarray) -> Windows:
+        """Some of the windows, which are in order."""
+        return self._replace(begins=self.begins[chosen], stops=self.stops[chosen], owners=self.owners[chosen])
+
     def lack(self, marked: np.ndarray) -> np.ndarray:
         """Whether each window has none of the marked ones of the rows used, or none that has not faded away."""
         latest = np.maximum.accumulate(np.where(marked, np.arange(len(marked)), -1))[self.stops - 1]
@@ -122,7 +127,7 @@ class Series:
         is_fitted = n >= (rule.rows or terms)
         used, kept = self._order, slice(None) if keep is None else np.flatnonzero(self._ordered(keep))
         if keep is not None:
-            before = _counts_before(self._ordered(keep))
+            before = counts_before(self._ordered(keep))
             used, begins, stops = self._table_rows(kept), before[begins], before[stops]
             n = stops - begins
         is_fitted &= n >= (rule.min_rows or terms or 1)
@@ -191,11 +196,8 @@ class Series:
         """Rows with equal keys stay in their order."""
         if keys is None or not ((keys := self._ordered(keys))[1:] < keys[:-1]).any():
             return
-        if keys.max() - (least := keys.min()) >= 2**16:
-            keys, least = Categories.of(keys).codes, 0
-        if keys.max() - least < 2**16:  # NumPy then takes a radix sort
-            keys = (keys - least).astype(np.uint16)
-        self._order = self._table_rows(np.argsort(keys, kind="stable"))
+        keys = keys - least if keys.max() - (least := keys.min()) < 2**16 else Categories.of(keys).codes
+        self._order = self._table_rows(stable_order(keys))
 
     def _ticks_for(self, span: Span) -> np.ndarray:
         assert self._time
@@ -214,7 +216,7 @@ def as_slice(positions: np.ndarray) -> slice | np.ndarray:
     return slice(positions[0], positions[-1] + 1) if is_run and (positions[1:] > positions[:-1]).all() else positions
 
 
-def _counts_before(marked: np.ndarray) -> np.ndarray:
+def counts_before(marked: np.ndarray) -> np.ndarray:
     counts = np.zeros(len(marked) + 1, np.int64)
     np.cumsum(marked, out=counts[1:])
     return counts

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..extended import running_roundoff
 from ..rows.recipe import Recipe
 from ..sources import Batch
 from ..threads import ordered_map
@@ -29,8 +30,18 @@ class _Running(NamedTuple):
         return cls(sums, sums.room_for_losses(compensated), now=np.zeros(1, np.int64), centred_weight=np.zeros(1))
 
 
-def solve_together(recipe: Recipe, used: Batch, windows: Windows, expands: bool, estimates: np.ndarray) -> np.ndarray:
-    """Fill in the owners' columns of `estimates`, and return the windows that still need a fit of their own."""
+def solve_together(
+    recipe: Recipe,
+    used: Batch,
+    windows: Windows,
+    expands: bool,
+    estimates: np.ndarray,
+    left_out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Fill in the owners' columns of `estimates`, and return the windows that still need a fit of their own.
+
+    `left_out` marks the terms that are known to be aliased in each.
+    """
     layout, decay = recipe.layout, windows.decay
     so_far = _Running.empty(recipe, compensated=True)  # an expanding window's, carried from one run to the next
     steps = used.size * so_far.sums.height**3
@@ -55,7 +66,8 @@ def solve_together(recipe: Recipe, used: Batch, windows: Windows, expands: bool,
         return run, sums, 0 if compensated else longest
 
     def solve(run: slice, sums: SubsetSums, uncompensated: int) -> np.ndarray:
-        fits = sums.solve(recipe.design, uncompensated, steps=steps)
+        marked = None if left_out is None else left_out[run]
+        fits = sums.solve(recipe.design, running_roundoff(uncompensated), left_out=marked, steps=steps)
         estimates[:, as_slice(windows.owners[run])] = fits.estimates.T
         return run.start + np.flatnonzero(needs_own_fit(fits, fits.estimate_error, sums.counts, layout))
 

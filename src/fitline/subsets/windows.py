@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..display import counted
+from ..estimate import Estimate
 from ..memory import require_memory
 from ..rows.selection import RowSelection
 from ..rows.tally import require_rows, warnings_on_rows
 from ..sources import MemorySource, Source
 from ..specification import Specification
 from ..table import Table, unused_name
+from .aliases import AliasSearch, own_baselines
 from .grouping import Grouping
 from .sums import suits_batches
 from .time_column import TimeColumn
@@ -74,6 +76,8 @@ def _estimates(refits: Refits, expands: bool) -> tuple[np.ndarray, list[str]]:
     estimates[:, np.flatnonzero(has_none)] = np.nan
     if suits_batches(refits.specification, recipe.design) and len(windows.owners):
         remaining = solve_together(recipe, used, windows, expands, estimates)
+        if len(remaining) > 1:
+            remaining = _without_aliased_terms(refits, remaining, expands, estimates)
     else:
         recipe.chunk(used)  # finds faults in the data, which are no one window's to bear
         remaining = np.arange(len(windows.owners))
@@ -83,3 +87,21 @@ def _estimates(refits: Refits, expands: bool) -> tuple[np.ndarray, list[str]]:
         estimates[np.ix_(positions, windows.owners[windows.lack(is_baseline)])] = np.nan
     estimates[:, windows.sharers] = estimates[:, windows.shared]
     return estimates, refits.notes(remaining)
+
+
+def _without_aliased_terms(refits: Refits, doubtful: np.ndarray, expands: bool, estimates: np.ndarray) -> np.ndarray:
+    """Fill in the estimates of the windows that were doubtful only for having such terms, and return the others."""
+    recipe, used, windows = refits.recipe, refits.used.whole, refits.windows.only(doubtful)
+
+    def solve(chosen: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+        is_doubtful = np.zeros(len(chosen), bool)
+        is_doubtful[solve_together(recipe, used, windows.only(chosen), expands, estimates, left_out)] = True
+        return is_doubtful
+
+    def own_fit(window: int) -> Estimate | None:
+        return refits.fresh_fit(int(windows.begins[window]), int(windows.stops[window]))
+
+    start = int(windows.begins[0])
+    rows, begins, stops = used.slice(start, int(windows.stops[-1])), windows.begins - start, windows.stops - start
+    left_out, _ = own_baselines(recipe.design, rows, begins, stops, learns_order=False)
+    return doubtful[AliasSearch(recipe.design, rows, begins, stops, own_fit, solve).settle(left_out)]
