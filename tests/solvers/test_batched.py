@@ -130,7 +130,9 @@ def test_squares_near_the_limits_of_float64_are_flagged(scale):
 def test_interpreted_and_compiled_give_the_same_bits(monkeypatch, intercept):
     datasets = [dataset(seed, rows=1 + seed % 12, gap=[None, 1e-5, 0][seed % 5 % 3]) for seed in range(LANES + 9)]
     datasets[10][0][:, 1] = 0
-    loop = jit.Loop(batched._solve._function)  # a fresh one, since another test may have compiled the module's
+    loop = type(batched._solve)(
+        batched._solve._function
+    )  # a fresh one, since another test may have compiled the module's
     monkeypatch.setattr(batched, "_solve", loop)
 
     monkeypatch.setattr(jit, "_PATIENCE", math.inf)

@@ -5,11 +5,15 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import close_with_gaps, panel
+from exact import exact_fit
+from helpers import close, close_with_gaps, panel
 from numpy.testing import assert_array_equal
+from scipy.special import stdtr
+from subset_truths import exact_design
 
 import fitline
 from fitline import jit
+from fitline.inference.distributions import t_p_value
 from fitline.specification import Specification
 from fitline.subsets import group_errors, group_sums, groups
 
@@ -183,6 +187,27 @@ def test_interpreted_and_compiled_give_the_same_bits(se, monkeypatch):
         assert (group_sums._sum_runs._compiled is None) == (patience > 0)
     for column in ("estimate", "std_error"):
         assert_array_equal(tables[0][column], tables[1][column])
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + close", "tight ~ 0 + x + z", "tight ~ x + level + z"])
+def test_small_groups_that_lose_digits_are_solved_from_their_rows(rows, formula, own_fits):
+    rows = rows.assign(close=rows.x + 1e-3 * rows.z, tight=3 * rows.x + 1e-3 * rows.y)
+    table = fitline.fit_groups(formula, rows, "s", weights="w").to_pandas().set_index(["s", "term"])
+    assert not own_fits
+    for key, own_rows in rows.dropna().groupby("s"):
+        design = exact_design(formula, own_rows)
+        response = own_rows[formula.split()[0]].to_numpy()
+        estimates, errors = exact_fit(design.values(), response, own_rows.w.to_numpy(), intercept=False)
+        found = table.loc[key].loc[list(design)]
+        assert (np.abs(found.estimate - estimates) <= 1e-10 * np.maximum(np.abs(estimates), errors)).all()
+        close(found.std_error, errors, 1e-10)
+
+
+def test_many_p_values_are_those_of_scipy():
+    rng = np.random.default_rng(0)
+    t, df = rng.normal(size=(20_000, 3)) * [1, 4, 300], np.floor(2000 ** rng.random((20_000, 1)))
+    t[:4, 0], df[4:8, 0] = [0, np.inf, np.nan, 1e200], [0, np.nan, 2.5, np.inf]
+    np.testing.assert_allclose(t_p_value(t, df), 2 * stdtr(df, -np.abs(t)), rtol=2e-12, atol=1e-300)
 
 
 def test_windows_refuse_robust_errors_before_reading():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -78,6 +79,14 @@ def stable_order(codes: np.ndarray) -> np.ndarray:
         return np.argsort(codes, kind="stable")
     # With its position in its low bits each is distinct, so the quickest sort will do.
     return np.sort(codes.astype(np.int64, copy=False) << bits | np.arange(size)) & (2**bits - 1)
+
+
+def shuffled(column: Any, order: np.ndarray) -> Any:
+    """`column[order]`, for an order that takes much of it from all over."""
+    if not isinstance(column, np.ndarray) or not len(order):
+        return column[order]
+    column.max()  # reads it into the cache in order, which is several times as quick as at random
+    return column.take(order, axis=0, mode="clip")
 
 
 def positions_in(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -13,10 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..extended import ROUNDOFF
-from ..jit import Loop, aligned_zeros, helper
+from ..jit import aligned_zeros, helper
+from ..jit.vectors import LANES as VECTOR
+from ..jit.vectors import VectorLoop, multiply, subtract_multiples
 from .solution import estimate_error, standard_error_error
 
 LANES = 64
+_WIDE = 32  # past this height, so many lanes would outgrow the cache
 # Outside this range a sum of squares, or its reciprocal, is too near to underflow or overflow to be trusted.
 _TINY, _HUGE = 1e-240, 1e240
 # From here on float64 cannot hold every whole number, so even a column that was only read may have been rounded.
@@ -59,6 +62,8 @@ class _Work(NamedTuple):
     kept: np.ndarray  # 1.0 for a term in the fit and otherwise 0.0: a factor, so that loops across lanes do not branch
     pivot_column: np.ndarray
     pivot_inverse: np.ndarray  # (LANES,); 0 where the pivot is skipped
+    scaled: np.ndarray  # (LANES,): an entry of the pivot column, times that
+    shifts: np.ndarray
     intercept_row: np.ndarray  # row 0 of `matrix`, for the intercept at the predictors' own origin
     amplification: np.ndarray  # |V s|² for each coefficient, and then |b s|²
     roundoff: np.ndarray  # (LANES,): the relative error of the products, from their summing and from their values
@@ -108,19 +113,22 @@ def solve_many(
         column_rounding=column_rounding,
         left_out=np.empty((count, 0), bool) if left_out is None else np.ascontiguousarray(left_out),
     )
+    lanes = LANES if height <= _WIDE else 2 * VECTOR
     work = _Work(
-        matrix=aligned_zeros(height, height, LANES),
-        gross_squares=aligned_zeros(height, LANES),
-        kept=aligned_zeros(height, LANES),
-        pivot_column=aligned_zeros(height, LANES),
-        pivot_inverse=aligned_zeros(LANES),
-        intercept_row=aligned_zeros(height, LANES),
-        amplification=aligned_zeros(height, LANES),
-        roundoff=aligned_zeros(LANES),
+        matrix=aligned_zeros(height, height, lanes),
+        gross_squares=aligned_zeros(height, lanes),
+        kept=aligned_zeros(height, lanes),
+        pivot_column=aligned_zeros(height, lanes),
+        pivot_inverse=aligned_zeros(lanes),
+        scaled=aligned_zeros(lanes),
+        shifts=aligned_zeros(height, lanes),
+        intercept_row=aligned_zeros(height, lanes),
+        amplification=aligned_zeros(height, lanes),
+        roundoff=aligned_zeros(lanes),
     )
     fits = Fits(
-        estimates=np.empty((count, height - 1)),
-        variances=np.empty((count, height - 1)),
+        estimates=np.empty((count, height - 1), order="F"),
+        variances=np.empty((count, height - 1), order="F"),
         rank=np.zeros(count, np.int64),
         rss=np.empty(count),
         total_squares=np.empty(count),
@@ -135,12 +143,12 @@ def solve_many(
     return fits._replace(estimates=fits.estimates[:, 1:], variances=fits.variances[:, 1:])
 
 
-@Loop
+@VectorLoop
 def _solve(problems: _Problems, work: _Work, fits: Fits) -> None:
     """Fill in `fits`, whose ranks and errors start at 0. In every step, lane `lane` holds fit `first + lane`."""
     response = len(work.matrix) - 1
-    for first in range(0, len(problems.counts), LANES):
-        lanes = min(LANES, len(problems.counts) - first)
+    for first in range(0, len(problems.counts), len(work.scaled)):
+        lanes = min(len(work.scaled), len(problems.counts) - first)
         _load(problems, work, first, lanes)
         for pivot in range(response):
             if pivot > 0 or problems.intercept:
@@ -150,14 +158,13 @@ def _solve(problems: _Problems, work: _Work, fits: Fits) -> None:
                 for lane in range(lanes):
                     fits.total_squares[first + lane] = work.matrix[response, response, lane]
         if problems.intercept:
-            _unshift_intercept(problems, work, first, lanes)
+            _unshift_intercept(work, lanes)
         _find_amplification(work, lanes)
         _find_roundoff(problems, work, first, lanes)
         _record_solutions(problems, work, fits, first, lanes)
         if len(fits.swept):
             _record_swept(work, fits, first, lanes)
-        for lane in range(lanes):
-            _record_errors(problems, work, fits, first + lane, lane)
+        _record_errors(problems, work, fits, first, lanes)
 
 
 @helper
@@ -172,6 +179,9 @@ def _load(problems: _Problems, work: _Work, first: int, lanes: int) -> None:
             entry += 1
         for lane in range(lanes):
             work.gross_squares[i, lane] = matrix[i, i, lane]
+        source, target = problems.shifts[first:, i], work.shifts[i]
+        for lane in range(lanes):
+            target[lane] = source[lane]
     terms = problems.left_out.shape[1]
     for term in range(terms):  # one that is marked passes for a constant
         for lane in range(lanes):
@@ -182,18 +192,17 @@ def _load(problems: _Problems, work: _Work, first: int, lanes: int) -> None:
 @helper
 def _admit_term(problems: _Problems, work: _Work, fits: Fits, first: int, lanes: int, pivot: int) -> None:
     """Decide in which fits the term is kept, and find the reciprocal of its pivot in those."""
+    kept, inverse, gross = work.kept[pivot], work.pivot_inverse, work.gross_squares[pivot]
+    counts, ranks, errors = problems.counts[first:], fits.rank[first:], fits.estimate_error[first:]
+    unexplained = work.matrix[pivot, pivot]  # of the column's squares, by the terms before it
     for lane in range(lanes):
-        fit = first + lane
-        work.kept[pivot, lane] = 0.0
-        work.pivot_inverse[lane] = 0.0
-        if work.gross_squares[pivot, lane] != 0 and fits.rank[fit] < problems.counts[fit]:
-            work.kept[pivot, lane] = 1.0
-            fits.rank[fit] += 1
-            unexplained = work.matrix[pivot, pivot, lane]  # of the column's squares, by the terms before it
-            if unexplained > _TINY:
-                work.pivot_inverse[lane] = 1 / unexplained
-            if not _TINY < unexplained < _HUGE:
-                fits.estimate_error[fit] = math.inf
+        is_kept = (gross[lane] != 0) & (ranks[lane] < counts[lane])
+        kept[lane] = 1.0 if is_kept else 0.0
+        ranks[lane] += is_kept
+    for lane in range(lanes):
+        is_kept, value, error = kept[lane] != 0, unexplained[lane], errors[lane]
+        inverse[lane] = 1 / value if is_kept & (value > _TINY) else 0.0
+        errors[lane] = error if (not is_kept) | ((value > _TINY) & (value < _HUGE)) else math.inf
 
 
 @helper
@@ -207,31 +216,27 @@ def _sweep(work: _Work, pivot: int, lanes: int) -> None:
         source, target = matrix[min(i, pivot), max(i, pivot)], column[i]
         for lane in range(lanes):
             target[lane] = source[lane]
+    vectors, scaled = (lanes + VECTOR - 1) // VECTOR, work.scaled
     for i in range(len(matrix)):
-        for j in range(i, len(matrix)):
-            target = matrix[i, j]
-            if i != pivot and j != pivot:
-                left, right = column[i], column[j]
-                for lane in range(lanes):
-                    target[lane] -= left[lane] * inverse[lane] * right[lane]
-            elif i != j:
-                for lane in range(lanes):
-                    target[lane] *= inverse[lane]
-            else:
-                for lane in range(lanes):
-                    target[lane] = -inverse[lane]
+        if i != pivot:  # the pivot's own entry in this row is then replaced
+            multiply(column[i], inverse, vectors, scaled)
+            subtract_multiples(matrix[i, i:], scaled, column[i:], vectors)
+            multiply(column[i], inverse, vectors, matrix[min(i, pivot), max(i, pivot)])
+    target = matrix[pivot, pivot]
+    for lane in range(lanes):
+        target[lane] = -inverse[lane]
 
 
 @helper
-def _unshift_intercept(problems: _Problems, work: _Work, first: int, lanes: int) -> None:
+def _unshift_intercept(work: _Work, lanes: int) -> None:
     """The intercept at the origin is b[0] - sum(shift[i] b[i]), so its row is that combination of the rows."""
-    matrix, row, kept, shifts = work.matrix, work.intercept_row, work.kept, problems.shifts
+    matrix, row, kept, shifts = work.matrix, work.intercept_row, work.kept, work.shifts
     response = len(matrix) - 1
     for j in range(len(matrix)):
         for lane in range(lanes):
             row[j, lane] = matrix[0, j, lane]
         for i in range(1, response):
-            source, shift = matrix[min(i, j), max(i, j)], shifts[first:, i]
+            source, shift = matrix[min(i, j), max(i, j)], shifts[i]
             for lane in range(lanes):
                 row[j, lane] -= shift[lane] * source[lane] * kept[i, lane]
 
@@ -257,43 +262,39 @@ def _find_roundoff(problems: _Problems, work: _Work, first: int, lanes: int) -> 
 
     A value is rounded relative to its size, which is about that of the shift.
     """
-    gross_squares = work.gross_squares
+    worst, weights, of_sums = work.roundoff, work.gross_squares[0], problems.roundoffs[first:]
     for lane in range(lanes):
-        fit = first + lane
-        weight = gross_squares[0, lane]
-        worst_square = 0.0
-        for j in range(1, len(gross_squares)):
-            if gross_squares[j, lane] > 0:
-                shift = problems.shifts[fit, j]
-                rounding = 1.0 if abs(shift) >= _LARGEST_EXACT else problems.column_rounding[j]
-                worst_square = max(worst_square, (rounding * shift) ** 2 * weight / gross_squares[j, lane])
-        work.roundoff[lane] = problems.roundoffs[fit] + ROUNDOFF * math.sqrt(worst_square)
+        worst[lane] = 0.0
+    for j in range(1, len(work.shifts)):
+        shifts, gross, own_rounding = work.shifts[j], work.gross_squares[j], problems.column_rounding[j]
+        for lane in range(lanes):
+            error = shifts[lane] * (1.0 if abs(shifts[lane]) >= _LARGEST_EXACT else own_rounding)
+            square, earlier = error * error * weights[lane] / gross[lane], worst[lane]
+            worst[lane] = square if (gross[lane] > 0) & (square > earlier) else earlier
+    for lane in range(lanes):
+        worst[lane] = of_sums[lane] + ROUNDOFF * math.sqrt(worst[lane])
 
 
 @helper
 def _record_solutions(problems: _Problems, work: _Work, fits: Fits, first: int, lanes: int) -> None:
-    matrix, row, kept, shifts = work.matrix, work.intercept_row, work.kept, problems.shifts
+    matrix, row, kept, shifts = work.matrix, work.intercept_row, work.kept, work.shifts
     response = len(matrix) - 1
+    counts, ranks, rss, swept_rss = problems.counts[first:], fits.rank[first:], fits.rss[first:], matrix[-1, -1]
     for lane in range(lanes):
-        fit = first + lane
-        has_residuals = problems.counts[fit] > fits.rank[fit]
-        fits.rss[fit] = max(matrix[response, response, lane], 0.0) if has_residuals else 0.0
-        fits.estimates[fit, 0] = row[response, lane] + shifts[fit, response]
-        fits.variances[fit, 0] = -row[0, lane]
-    # The intercept's variance is c'Vc with c = (1, -shift), and its row is already -c'V.
-    for j in range(1, response + 1):
-        for lane in range(lanes):
-            fits.variances[first + lane, 0] += shifts[first + lane, j] * row[j, lane] * kept[j, lane]
-
+        rss[lane] = 0.0 if (counts[lane] <= ranks[lane]) | (swept_rss[lane] < 0) else swept_rss[lane]
     for j in range(response):
+        estimates, variances = fits.estimates[first:, j], fits.variances[first:, j]
         for lane in range(lanes):
-            fit = first + lane
-            if not kept[j, lane]:
-                fits.estimates[fit, j] = math.nan
-                fits.variances[fit, j] = math.nan
-            elif j > 0:
-                fits.estimates[fit, j] = matrix[j, response, lane]
-                fits.variances[fit, j] = -matrix[j, j, lane]
+            estimates[lane] = matrix[j, response, lane] if j else row[response, lane] + shifts[response, lane]
+            variances[lane] = -matrix[j, j, lane] if j else -row[0, lane]
+        if j == 0:  # the intercept's variance is c'Vc with c = (1, -shift), and its row is already -c'V
+            for i in range(1, response):
+                for lane in range(lanes):
+                    variances[lane] += shifts[i, lane] * row[i, lane] * kept[i, lane]
+        for lane in range(lanes):
+            factor = 1.0 if kept[j, lane] else math.nan
+            estimates[lane] *= factor
+            variances[lane] *= factor
 
 
 @helper
@@ -307,32 +308,36 @@ def _record_swept(work: _Work, fits: Fits, first: int, lanes: int) -> None:
 
 
 @helper
-def _record_errors(problems: _Problems, work: _Work, fits: Fits, fit: int, lane: int) -> None:
+def _record_errors(problems: _Problems, work: _Work, fits: Fits, first: int, lanes: int) -> None:
+    """The loops across lanes choose among values, and do not branch."""
     response = len(work.matrix) - 1
-    df = problems.counts[fit] - fits.rank[fit]
-    rss = fits.rss[fit]
-    residual_variance = rss / max(df, 1)
-    # |(b, -1) s|²: what the residual sum would be if nothing cancelled.
-    gross_rss = work.amplification[response, lane] + work.gross_squares[response, lane]
-    roundoff = work.roundoff[lane]
-
-    worst_estimate = fits.estimate_error[fit]
-    worst_standard_error = 0.0
+    counts, ranks, rss, roundoff = problems.counts[first:], fits.rank[first:], fits.rss[first:], work.roundoff
+    worst_estimate, worst = fits.estimate_error[first:], fits.overall_error[first:]
+    gross_rss, residual_variances = work.amplification[response], work.scaled
+    for lane in range(lanes):
+        # |(b, -1) s|²: what the residual sum would be if nothing cancelled.
+        gross_rss[lane] += work.gross_squares[response, lane]
+        residual_variances[lane] = rss[lane] / max(counts[lane] - ranks[lane], 1.0)
+        worst[lane] = 0.0
     for j in range(response):
-        if not work.kept[j, lane]:
-            continue
-        estimate = fits.estimates[fit, j]
-        variance = fits.variances[fit, j]
-        amplification = work.amplification[j, lane]
-        if variance > 0 and gross_rss < _HUGE:
-            error = estimate_error(roundoff, amplification, gross_rss, variance, estimate, residual_variance)
+        estimates, variances = fits.estimates[first:, j], fits.variances[first:, j]
+        amplifications, kept = work.amplification[j], work.kept[j]
+        for lane in range(lanes):
+            unit, amplification, gross, variance = (
+                roundoff[lane],
+                amplifications[lane],
+                gross_rss[lane],
+                variances[lane],
+            )
+            error = estimate_error(unit, amplification, gross, variance, estimates[lane], residual_variances[lane])
             # Near a dependence, V itself is noise, and so is any estimate of an estimate's error.
-            least_error = 1e-6 * roundoff * amplification / variance
-            worst_estimate = max(worst_estimate, error, least_error)
-            if df > 0 and gross_rss > 0:
-                error = standard_error_error(roundoff, amplification, gross_rss, variance, rss)
-                worst_standard_error = max(worst_standard_error, error)
-        else:
-            worst_estimate = math.inf
-    fits.estimate_error[fit] = worst_estimate
-    fits.overall_error[fit] = max(worst_estimate, worst_standard_error)
+            least_error, earlier = 1e-6 * unit * amplification / variance, worst_estimate[lane]
+            error = error if error > least_error else least_error
+            error = error if (variance > 0) & (gross < _HUGE) else math.inf
+            worst_estimate[lane] = error if (kept[lane] != 0) & (error > earlier) else earlier
+        for lane in range(lanes):
+            gross, earlier = gross_rss[lane], worst[lane]
+            error = standard_error_error(roundoff[lane], amplifications[lane], gross, variances[lane], rss[lane])
+            worst[lane] = error if (counts[lane] > ranks[lane]) & (gross > 0) & (error > earlier) else earlier
+    for lane in range(lanes):
+        worst[lane] = max(worst[lane], worst_estimate[lane])

@@ -12,8 +12,10 @@ import numpy as np
 from ..block import Block
 from ..extended import ROUNDOFF, Numbers, running_roundoff
 from ..jit import Loop, aligned_zeros, helper
+from ..jit.vectors import LANES, VectorLoop, dot, multiply, subtract_padded
 from ..moments import Moments
 from ..moments.keyed import sorted_union
+from ..rows.keys import positions_in, shuffled
 from ..rows.observations import Observations, reduce_batches
 from ..rows.recipe import Chunk, Recipe
 from ..rows.tally import Tally
@@ -21,9 +23,8 @@ from ..sources import Batch
 from .grouping import Grouping
 from .loops import move_shift, set_shift
 from .sums import SubsetRows, SubsetSums, slots_of
-from .vectors import LANES, VectorLoop, dot, multiply, subtract_padded
 
-_TILE_ROWS = 256
+_TILE_ROWS, _SAMPLE_ROWS = 256, 16
 _RUN_VALUES = 2**17  # a copy of this many values stays in the cache
 # A batch has about this many rows for each group, within these limits on its values.
 _ROWS_A_GROUP, _LEAST_VALUES, _MOST_VALUES = 32, 2**18, 2**21
@@ -45,7 +46,7 @@ class GroupSums(NamedTuple):
 
     def among(self, groups: np.ndarray) -> GroupSums:
         """A copy, with zeros for those of these groups that it lacks."""
-        places = groups.searchsorted(self.groups)
+        places = positions_in(groups, self.groups)
 
         def spread(values: np.ndarray) -> np.ndarray:
             if len(groups) == len(values):
@@ -69,7 +70,7 @@ class _Tile(NamedTuple):
 def sum_groups(observations: Observations, grouping: Grouping) -> GroupSums:
     """With a place for every group."""
     height = len(slots_of(observations.layout))
-    rows = min(max(_ROWS_A_GROUP * grouping.count, _LEAST_VALUES // height), max(_MOST_VALUES // height, 2**16))
+    rows = min(max(_ROWS_A_GROUP * grouping.count, _LEAST_VALUES // min(height, 8)), max(_MOST_VALUES // height, 2**16))
     found = reduce_batches(observations.source, partial(_of_batch, observations.recipe, grouping), _merged, rows)
     return found.among(np.arange(grouping.count))
 
@@ -112,14 +113,11 @@ def _of_batch(recipe: Recipe, grouping: Grouping, batch: Batch) -> GroupSums:
 def _reordered(block: Block, order: np.ndarray) -> Block:
     """`Block.take`, for rows that lie all over the block."""
 
-    def taken(piece: Numbers) -> Numbers:
-        if not isinstance(piece, np.ndarray):
-            return piece[order]
-        piece.max()  # reads it into the cache in order, which is several times as quick as at random
-        return piece.take(order, axis=0, mode="clip")
+    def each(pieces: list[Numbers]) -> list[Numbers]:
+        return [shuffled(piece, order) for piece in pieces]
 
     others = replace(block, predictors=[], responses=[]).take(order)
-    return replace(others, predictors=list(map(taken, block.predictors)), responses=list(map(taken, block.responses)))
+    return replace(others, predictors=each(block.predictors), responses=each(block.responses))
 
 
 def runs_of_groups(bounds: np.ndarray, rows: int) -> list[slice]:
@@ -130,7 +128,7 @@ def runs_of_groups(bounds: np.ndarray, rows: int) -> list[slice]:
 
 def _merged(first: GroupSums, second: GroupSums) -> GroupSums:
     total = first.among(sorted_union(first.groups, second.groups))
-    places = total.groups.searchsorted(second.groups)
+    places = positions_in(total.groups, second.groups)
     total.sizes[places] += second.sizes
     room, steps = SubsetSums(*(np.zeros((1, *each.shape[1:])) for each in total.sums)), np.empty(total.sums.height)
     with np.errstate(all="ignore"):
@@ -157,6 +155,8 @@ def _sum_runs(rows: SubsetRows, stops: np.ndarray, intercept: bool, tile: _Tile,
         stop, products = stops[group], sums.products[group]
         if intercept and stop > begin:
             set_shift(rows, begin, sums, group)
+            if stop - begin >= 4 * _SAMPLE_ROWS:
+                _centre(rows, begin, sums.shifts[group])
         for start in range(begin, stop, _TILE_ROWS):
             vectors = _fill(tile, rows, start, min(_TILE_ROWS, stop - start), sums.shifts[group])
             _add_tile(tile, vectors, products, start == begin)
@@ -166,6 +166,16 @@ def _sum_runs(rows: SubsetRows, stops: np.ndarray, intercept: bool, tile: _Tile,
                 tile.lost[at] = 0.0
         sums.counts[group] = products[0] if len(rows.counts) else stop - begin  # frequencies are also the weights
         begin = stop
+
+
+@helper
+def _centre(rows: SubsetRows, begin: int, shift: np.ndarray) -> None:
+    """Move the shift to the mean of the first few rows, about which a long sum cancels less. A constant's stays."""
+    for column in range(1, len(shift)):
+        values, excess = rows.values[column, begin:], 0.0
+        for row in range(_SAMPLE_ROWS):
+            excess += values[row] - shift[column]
+        shift[column] += excess / _SAMPLE_ROWS
 
 
 @helper

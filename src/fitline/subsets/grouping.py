@@ -75,7 +75,7 @@ class Grouping:
         return {column.name: column.labels_at(its_ranks) for column, its_ranks in zip(self._columns, ranks)}
 
     def _ranks_of(self, groups: np.ndarray) -> tuple[np.ndarray, ...]:
-        return np.unravel_index(groups if self._occurring is None else self._occurring[groups], self._shape)
+        return (groups,) if self._occurring is None else np.unravel_index(self._occurring[groups], self._shape)
 
     def _cells(self, batch: Batch) -> np.ndarray:
         ranks = [column.ranks(batch) for column in self._columns]
@@ -90,16 +90,20 @@ class _SortedColumn:
         reading = source.readings[name]
         labels = _in_own_type(self._keys.labels, reading)
         if labels.dtype == object:
-            in_order = dict.fromkeys([*(reading.order or ()), *sort_labels(labels)])
-            place = {text: index for index, text in enumerate(in_order)}
-            order = np.argsort([place[text] for text in labels])
+            in_order = dict.fromkeys([*(reading.order or ()), *sort_labels(labels.tolist())])
+            place = dict(zip(labels.tolist(), range(len(labels))))
+            order = np.array([index for index in map(place.get, in_order) if index is not None], int)
         else:
             order = np.argsort(labels)
         self.labels = labels[order]
         self._rank_of_code = np.append(np.argsort(order), len(labels))
+        self._is_sorted = bool((order[1:] > order[:-1]).all())
 
     def ranks(self, batch: Batch) -> np.ndarray:
-        return self._rank_of_code.take(self._keys.codes(batch))
+        codes = self._keys.codes(batch)
+        if self._is_sorted and codes.dtype == np.int64 and codes.min(initial=0) >= 0:
+            return codes
+        return self._rank_of_code.take(codes)
 
     def ranks_of_new(self, batch: Batch) -> np.ndarray:
         """With -1 for a new label. Where only one side has its labels as numbers, the other's spelling is ignored."""

@@ -44,6 +44,13 @@ class SubsetRows(NamedTuple):
             counts=weights if recipe.selection.has_frequencies else _ALL_ONE,
         )
 
+    def scaled(self, shifts: np.ndarray) -> np.ndarray:
+        """Each row less its own shift, times the root of its weight: (rows, columns). One that is not used is 0."""
+        with np.errstate(all="ignore"):
+            shifted = self.values.T - shifts + (self.lows.T if len(self.lows) else 0.0)
+            roots = np.sqrt(self.weights)[:, None]
+            return np.where(roots > 0, shifted * roots, 0.0) if len(roots) else shifted
+
 
 class SubsetSums(NamedTuple):
     """The weighted sums of products of each subset's columns, about a shift of its own."""
@@ -80,18 +87,22 @@ class SubsetSums(NamedTuple):
         steps: float | None = None,
     ) -> Fits:
         """Each subset's fit. The arguments are `solve_many`'s."""
-        was_rounded = np.isin(slots_of(design.layout), () if design.has_dates else design.layout.inexact)
         return solve_many(
             products=self.products,
             shifts=self.shifts,
             counts=self.counts,
             intercept=design.layout.intercept,
             roundoffs=np.zeros(len(self.counts)) + roundoffs,
-            column_rounding=np.where(was_rounded, 1.0, 1e-7),
+            column_rounding=column_rounding(design),
             left_out=left_out,
             keeps_swept=keeps_swept,
             steps=steps,
         )
+
+
+def column_rounding(design: Design) -> np.ndarray:
+    """As `solve_many` takes it."""
+    return np.where(np.isin(slots_of(design.layout), () if design.has_dates else design.layout.inexact), 1.0, 1e-7)
 
 
 def suits_batches(specification: Specification, design: Design) -> bool:

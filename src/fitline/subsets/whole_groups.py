@@ -5,7 +5,7 @@ The source brings each share of the groups together, wherever suits, and only th
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,9 +14,11 @@ import numpy as np
 
 from ..errors import DataError, FitlineError
 from ..estimate import Estimate
-from ..rows.keys import stable_order
+from ..extended import power_of_two
+from ..rows.keys import shuffled, stable_order
 from ..rows.recipe import Recipe
 from ..solvers.batched import Fits
+from ..solvers.batched_qr import solve_from_rows
 from ..sources import Batch, MemorySource, Reading
 from ..sources.columns import Places, concatenate, data_rows
 from ..specification import Specification
@@ -26,9 +28,10 @@ from .group_errors import GroupErrors, group_errors
 from .group_results import GroupResults
 from .group_sums import runs_of_groups
 from .grouping import Grouping
-from .sums import SubsetSums, needs_own_fit
+from .sums import SubsetRows, SubsetSums, column_rounding, needs_own_fit
 
 _RUN_VALUES = 2**18  # of the groups whose errors are found together
+_MOST_QR_VALUES = 2**15  # a larger group takes no longer by its own fit
 
 
 class Piece(NamedTuple):
@@ -100,10 +103,13 @@ class _Gathered:
         design, errors = self.share.recipe.design, self.share.specification.errors
         left_out, baselines = np.zeros((len(sums.counts), len(design.names)), bool), {}
         fits, is_doubtful = self._solve(slice(None), left_out)
-        if len(doubtful := np.flatnonzero(is_doubtful)) > 1:
+        # An error of less than this shows that no term is aliased.
+        if len(doubtful := np.flatnonzero(is_doubtful & ~(fits.estimate_error < 1e-8))) > 1:
             left_out[doubtful], baselines = self._aliased_terms(doubtful)
             if left_out.any():
                 fits, is_doubtful = self._solve(slice(None), left_out)
+        if not errors:
+            self._solve_from_rows(sums, fits, is_doubtful)
         results = GroupResults.of_batch(design, sums, fits, left_out)
         if errors:
             robust = self._robust_errors(sums, fits)
@@ -119,6 +125,30 @@ class _Gathered:
         fits = sums.solve(share.recipe.design, share.roundoffs[groups], left_out=left_out, keeps_swept=keeps_swept)
         return fits, needs_own_fit(fits, fits.overall_error, sums.counts, share.recipe.layout)
 
+    def _solve_from_rows(self, sums: SubsetSums, fits: Fits, is_doubtful: np.ndarray) -> None:
+        """Mend the fits of the small groups in doubt that QR can vouch for, and mark them as no longer so."""
+        recipe, sizes = self.share.recipe, np.diff(self._bounds)
+        design, skipped = recipe.design, int(not recipe.layout.intercept)
+        small = np.flatnonzero(is_doubtful & (sizes * sums.height <= _MOST_QR_VALUES))
+        lengths = power_of_two(sizes[small]).astype(int)  # with spare rows of 0, so that groups have one shape
+        for length in np.unique(lengths).tolist():
+            alike = small[lengths == length]
+            for groups in np.array_split(alike, 1 + len(alike) * (length + sums.height) * sums.height // 2**20):
+                owners, places = np.nonzero(np.arange(length) < sizes[groups, None])
+                batch = self._whole.take(self._order[self._bounds[groups][owners] + places])
+                own = SubsetRows.of(recipe, recipe.chunk(batch, precise=design.has_dates).block)
+                rows, shifts = np.zeros((len(groups), length, sums.height)), sums.shifts[groups]
+                rows[owners, places] = own.scaled(shifts[owners])
+                left_out = np.ones((len(groups), sums.height - 1), bool)
+                left_out[:, skipped:] = np.isnan(fits.variances[groups])
+                found = solve_from_rows(rows, shifts, sums.counts[groups], left_out, column_rounding(design))
+                found = found._replace(estimates=found.estimates[:, skipped:], variances=found.variances[:, skipped:])
+                holds = ~needs_own_fit(found, found.overall_error, sums.counts[groups], recipe.layout)
+                holds &= found.rank == fits.rank[groups]
+                for name in ("estimates", "variances", "rss", "total_squares"):
+                    getattr(fits, name)[groups[holds]] = getattr(found, name)[holds]
+                is_doubtful[groups[holds]] = False
+
     def _aliased_terms(self, groups: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """For each of these groups, the terms to leave out; and its `own_baselines`."""
         recipe, is_wanted = self.share.recipe, np.zeros(len(self.share.groups), bool)
@@ -128,12 +158,7 @@ class _Gathered:
         order = self._order[(used if keep is None else used & keep).take(self._order)]
         bounds = self._codes.take(order).searchsorted(np.append(groups, len(is_wanted)))
         needed = recipe.design.request(response=False)
-        predictors = replace(
-            self._whole,
-            values={name: self._whole.values[name] for name in needed.values},
-            labels={name: self._whole.labels[name] for name in needed.labels},
-        )
-        rows, begins, stops = predictors.take(order), bounds[:-1], bounds[1:]
+        rows, begins, stops = self._taken(order, needed.values, needed.labels), bounds[:-1], bounds[1:]
 
         def own_fit(index: int) -> Estimate | None:
             try:
@@ -151,15 +176,25 @@ class _Gathered:
     def _robust_errors(self, sums: SubsetSums, fits: Fits) -> GroupErrors:
         errors, bounds, steps = self.share.specification.errors, self._bounds, self._whole.size * sums.height**2
         assert errors
+        labels = [*self.share.recipe.design.request(response=True).labels, *self.share.recipe.selection.label_columns]
+        in_order = self._taken(self._order, self._whole.values, [name for name in self._whole.labels if name in labels])
 
         def of_run(run: slice) -> GroupErrors:
-            rows = self._whole.take(self._order[bounds[run.start] : bounds[run.stop]])
+            rows = in_order.slice(bounds[run.start], bounds[run.stop])
             codes = np.arange(run.stop - run.start).repeat(np.diff(bounds[run.start : run.stop + 1]))
             own_fits = Fits(*(each[run] for each in fits))
             return group_errors(errors, self.share.recipe, rows, codes, sums.take(run), own_fits, steps)
 
         runs = runs_of_groups(bounds, _RUN_VALUES // sums.height)
         return GroupErrors(*map(np.concatenate, zip(*ordered_map(of_run, runs))))
+
+    def _taken(self, order: np.ndarray, values: Iterable[str], labels: Iterable[str]) -> Batch:
+        """`Batch.take` of some columns, for many of the rows."""
+        whole = replace(self._whole, labels={name: self._whole.labels[name] for name in labels})
+        if len(order) == whole.size and (order[1:] > order[:-1]).all():
+            return whole
+        taken = ordered_map(lambda name: (name, shuffled(whole.values[name], order)), values)
+        return replace(replace(whole, values={}).take(order), values=dict(taken))
 
     def _own_fit(self, specification: Specification, group: int) -> Estimate:
         rows = self._whole.take(self._order[self._bounds[group] : self._bounds[group + 1]])

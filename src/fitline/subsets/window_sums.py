@@ -14,6 +14,7 @@ from .sums import SHORT_SUM, SubsetRows, SubsetSums, needs_own_fit
 from .window_rows import Windows, as_slice
 
 _RUN_VALUES = 2**19
+_LEAST_RUN = 1024  # rows, since making a block of many columns has a cost of its own
 
 
 class _Running(NamedTuple):
@@ -71,7 +72,7 @@ def solve_together(
         estimates[:, as_slice(windows.owners[run])] = fits.estimates.T
         return run.start + np.flatnonzero(needs_own_fit(fits, fits.estimate_error, sums.counts, layout))
 
-    runs = _runs(windows, max(_RUN_VALUES // so_far.sums.products.size, 1), expands)
+    runs = _runs(windows, max(_RUN_VALUES // so_far.sums.products.size, _LEAST_RUN), expands)
     if expands:  # each run's sums need the one before, so only the solving is shared out
         return np.concatenate(list(ordered_map(lambda found: solve(*found), map(summed, runs))))
     return np.concatenate(list(ordered_map(lambda run: solve(*summed(run)), runs)))

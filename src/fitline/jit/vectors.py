@@ -1,4 +1,4 @@
-"""Three steps on short arrays in vector registers, with the same bits whether their loop is interpreted or compiled.
+"""A few steps on short arrays in vector registers, with the same bits whether their loop is interpreted or compiled.
 
 LLVM would need `fastmath` to reorder a sum by itself, and the loops that it vectorises are slow to start and to end.
 So each step is spelt out twice: in NumPy, and in instructions. All the arrays are contiguous and float64.
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..jit import Loop
+from . import Loop
 
 LANES = 8
 
@@ -31,6 +31,12 @@ def subtract_padded(values: np.ndarray, shift: float, length: int, target: np.nd
     """The first so many values less the shift, and then zeros up to a whole number of vectors."""
     target[:length] = values[:length] - shift
     target[length : length + -length % LANES] = 0.0
+
+
+def subtract_multiples(target: np.ndarray, factors: np.ndarray, rows: np.ndarray, vectors: int) -> None:
+    """From each row of a matrix, that row of another times the factors, in the first `vectors` × `LANES` columns."""
+    length = vectors * LANES
+    target[:, :length] -= factors[:length] * rows[:, :length]
 
 
 class VectorLoop(Loop):
@@ -88,6 +94,15 @@ def _define_instructions() -> None:
             shifted = builder.fsub(builder.call(load, arguments), broadcast(builder, shift))
             builder.store(builder.select(is_within, shifted, zeros), builder.gep(target, [loop.index]), align=8)
 
+    def emit_multiples(
+        builder: Any, target: Any, factors: Any, rows: Any, vectors: Any, count: Any, width: Any
+    ) -> None:
+        with cgutils.for_range(builder, count) as row, cgutils.for_range(builder, vectors) as loop:
+            start = builder.mul(row.index, width)
+            place = builder.gep(target, [builder.add(start, loop.index)])
+            taken = product(builder, factors, builder.gep(rows, [start]), loop.index)
+            builder.store(builder.fsub(builder.load(place, align=8), taken), place, align=8)
+
     def definition(emit: Callable[..., Any], result: Any, kinds: Any) -> Any:
         """An intrinsic's, in which each array is a pointer to vectors."""
 
@@ -106,7 +121,13 @@ def _define_instructions() -> None:
     dot_of = intrinsic(lambda _, a, b, c: definition(emit_dot, types.float64, (a, b, types.intp)))
     product_of = intrinsic(lambda _, a, b, c, d: definition(emit_multiply, types.void, (a, b, types.intp, d)))
     rest_of = intrinsic(lambda _, a, b, c, d: definition(emit_subtract, types.void, (a, types.float64, types.intp, d)))
+    less_multiples = intrinsic(
+        lambda _, a, b, c, d, e, f: definition(emit_multiples, types.void, (a, b, c, *[types.intp] * 3))
+    )
     options = {"jit_options": {"forceinline": True, "_nrt": False}}
     extending.overload(dot, **options)(lambda a, b, c: lambda a, b, c: dot_of(a, b, c))
     extending.overload(multiply, **options)(lambda a, b, c, d: lambda a, b, c, d: product_of(a, b, c, d))
     extending.overload(subtract_padded, **options)(lambda a, b, c, d: lambda a, b, c, d: rest_of(a, b, c, d))
+    extending.overload(subtract_multiples, **options)(
+        lambda a, b, c, d: lambda a, b, c, d: less_multiples(a, b, c, d, len(a), a.shape[1] // LANES)
+    )
