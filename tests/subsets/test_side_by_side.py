@@ -203,6 +203,17 @@ def test_small_groups_that_lose_digits_are_solved_from_their_rows(rows, formula,
         close(found.std_error, errors, 1e-10)
 
 
+@pytest.mark.parametrize("se", ["classical", "hc1"])
+def test_a_group_with_one_level_has_it_as_its_baseline_unless_another_is_named(rows, se):
+    rows = rows.assign(h=rows.h.mask(rows.s < 3, "q"))
+    assert fitline.fit_groups("y ~ x + h", rows, "s", se=se)["status"][0] == "has its own baseline: h = q"
+    for formula in ("y ~ x + C(h, ref='p')", "y ~ 0 + x + C(h, ref='p')"):
+        table = fitline.fit_groups(formula, rows, "s", se=se)
+        assert "no row used has the level" in table["status"][0]
+        assert np.isnan(table["estimate"][:12]).all()
+        assert table["status"][12] == "ok"
+
+
 def test_many_p_values_are_those_of_scipy():
     rng = np.random.default_rng(0)
     t, df = rng.normal(size=(20_000, 3)) * [1, 4, 300], np.floor(2000 ** rng.random((20_000, 1)))

@@ -124,7 +124,7 @@ def _define_instructions() -> None:
     less_multiples = intrinsic(
         lambda _, a, b, c, d, e, f: definition(emit_multiples, types.void, (a, b, c, *[types.intp] * 3))
     )
-    options = {"jit_options": {"forceinline": True, "_nrt": False}}
+    options: Any = {"jit_options": {"forceinline": True, "_nrt": False}}
     extending.overload(dot, **options)(lambda a, b, c: lambda a, b, c: dot_of(a, b, c))
     extending.overload(multiply, **options)(lambda a, b, c, d: lambda a, b, c, d: product_of(a, b, c, d))
     extending.overload(subtract_padded, **options)(lambda a, b, c, d: lambda a, b, c, d: rest_of(a, b, c, d))

@@ -3,6 +3,8 @@
 Among many small groups a few are ill-conditioned, or fit almost perfectly, by chance. QR loses half as many digits.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..extended import ROUNDOFF
@@ -26,7 +28,7 @@ def solve_from_rows(
     is_kept = np.column_stack([~left_out, np.ones(fits, bool)])
     # A column that is left out becomes 1 in a spare row, which nothing else has a part in.
     spare = np.eye(height) * ~is_kept[:, None, :]
-    upper = np.linalg.qr(np.concatenate([rows * is_kept[:, None, :], spare], axis=1), mode="r")
+    upper: Any = np.linalg.qr(np.concatenate([rows * is_kept[:, None, :], spare], axis=1), mode="r")
     with np.errstate(all="ignore"):
         pivots = np.diagonal(upper, axis1=1, axis2=2)[:, :-1] ** 2
         is_sound = ((pivots * _MOST_INFLATION > gross[:, :-1]) | left_out).all(axis=1) & (gross < 1e240).all(axis=1)

@@ -77,8 +77,11 @@ class Source:
 
         `split` gives a batch's piece of each of the shares that it is asked for. Here each share takes a pass.
         """
-        for index, function in enumerate(shares):
-            yield function(self.reduce(lambda batch, index=index: split(batch, [index]), operator.add, 2**30))  # type: ignore[misc]
+
+        def pieces_of(share: int) -> list[Piece]:
+            return self.reduce(lambda batch: split(batch, [share]), operator.add, 2**30)
+
+        return (function(pieces_of(share)) for share, function in enumerate(shares))
 
     def in_memory(self) -> MemorySource:
         whole = concatenate(self.collect(lambda batch: batch, 2**30), self.places)

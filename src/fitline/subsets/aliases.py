@@ -59,7 +59,7 @@ class AliasSearch:
             left_out[subsets] |= found
             if len(changed):
                 is_open[changed] = self.solve(changed, left_out[changed])
-            failures += np.count_nonzero(~is_open[changed]) <= 1 + self.rows.size // _ROWS_A_FIT
+            failures += int(np.count_nonzero(~is_open[changed])) <= 1 + self.rows.size // _ROWS_A_FIT
         return np.flatnonzero(is_open)
 
     def _like(self, example: int, subsets: np.ndarray, left_out: np.ndarray) -> np.ndarray:

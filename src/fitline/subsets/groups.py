@@ -21,7 +21,7 @@ from .group_results import GroupResults
 from .group_sums import sum_groups
 from .group_table import GroupTable
 from .grouping import Grouping
-from .sums import needs_own_fit, suits_batches
+from .sums import hides_lack_of_baseline, needs_own_fit, suits_batches
 from .whole_groups import Share, Splitter
 
 # How many values of the groups that need their own rows are held in one place at once.
@@ -51,7 +51,8 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
         if not specification.errors:
             fits = sums.solve(design, roundoffs)
             results = GroupResults.of_batch(design, sums, fits)
-            remaining &= needs_own_fit(fits, fits.overall_error, sums.counts, design.layout)
+            is_doubtful = needs_own_fit(fits, fits.overall_error, sums.counts, design.layout)
+            remaining &= is_doubtful | hides_lack_of_baseline(fits, sums, design.layout)
     else:
         sizes, tally = _count(observations, grouping)
         remaining = sizes > 0
@@ -59,7 +60,7 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
         require_rows(tally, source)
 
     most_rows = np.inf if isinstance(source, MemorySource) else _GATHERED_VALUES // len(source.readings)
-    for group in np.flatnonzero(remaining & (sizes > most_rows)):  # too large to gather, so it stays where it is
+    for group in np.flatnonzero(remaining & (sizes > most_rows)).tolist():  # too large to gather
         try:
             own = specification.observations(source, partial(_is_member, grouping, group))
             results.record(group, specification.fit(own))
@@ -72,7 +73,8 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
             share_of_group[groups] = len(shares)
             summed = (None, None) if sums is None or roundoffs is None else (sums.take(groups), roundoffs[groups])
             shares.append(Share(specification, recipe, source.readings, groups, *summed))
-        for share, found in zip(shares, source.regroup(Splitter(recipe, grouping, share_of_group), shares)):
+        split = Splitter(recipe, grouping, share_of_group).split
+        for share, found in zip(shares, source.regroup(split, [share.fit for share in shares])):
             results.put(share.groups, found)
     notes = warnings_on_rows(tally, source)
     return results.table(observations, grouping, sizes > 0, [*notes, FILLING_CAUTION] if tally.filled else notes)

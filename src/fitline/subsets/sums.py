@@ -118,6 +118,15 @@ def needs_own_fit(fits: Fits, errors: np.ndarray, counts: np.ndarray, layout: La
     return doubtful
 
 
+def hides_lack_of_baseline(fits: Fits, sums: SubsetSums, layout: Layout) -> np.ndarray:
+    """Which subsets may lack a baseline and yet have no dependence to show for it, but only a constant dummy."""
+    if not layout.sparse:
+        return np.zeros(len(sums.counts), bool)
+    is_telling = (layout.columns >= layout.dense) & (sums.shifts[:, 1 - layout.intercept : -1] != 0)
+    is_telling[:, list(layout.named_baselines)] = True
+    return (is_telling & np.isnan(fits.estimates)).any(axis=1)
+
+
 def by_name(names: tuple[str, ...], estimate: Estimate, values: np.ndarray) -> np.ndarray:
     """A subset's values by coefficient, under the whole design's names. Its own fit may lack some levels."""
     if estimate.design.names == names:

@@ -28,7 +28,7 @@ from .group_errors import GroupErrors, group_errors
 from .group_results import GroupResults
 from .group_sums import runs_of_groups
 from .grouping import Grouping
-from .sums import SubsetRows, SubsetSums, column_rounding, needs_own_fit
+from .sums import SubsetRows, SubsetSums, column_rounding, hides_lack_of_baseline, needs_own_fit
 
 _RUN_VALUES = 2**18  # of the groups whose errors are found together
 _MOST_QR_VALUES = 2**15  # a larger group takes no longer by its own fit
@@ -50,7 +50,7 @@ class Splitter(NamedTuple):
     grouping: Grouping
     share_of_group: np.ndarray  # -1 for a group that is not wanted
 
-    def __call__(self, batch: Batch, shares: Sequence[int]) -> list[Piece]:
+    def split(self, batch: Batch, shares: Sequence[int]) -> list[Piece]:
         groups = self.grouping.codes(batch)
         share_of_row = self.share_of_group.take(groups)
         if where := self.recipe.selection.where:
@@ -73,7 +73,7 @@ class Share(NamedTuple):
     sums: SubsetSums | None  # None if they cannot be solved side by side
     roundoffs: np.ndarray | None
 
-    def __call__(self, pieces: Sequence[Piece]) -> GroupResults:
+    def fit(self, pieces: Sequence[Piece]) -> GroupResults:
         return _Gathered(self, pieces).results()
 
 
@@ -87,11 +87,11 @@ class _Gathered:
     def results(self) -> GroupResults:
         share = self.share
         if share.sums is None:
-            results, remaining = GroupResults.blank(share.recipe.design, len(share.groups)), range(len(share.groups))
+            results = GroupResults.blank(share.recipe.design, len(share.groups))
+            is_doubtful = np.ones(len(share.groups), bool)
         else:
             results, is_doubtful = self._solve_together(share.sums)
-            remaining = np.flatnonzero(is_doubtful).tolist()  # type: ignore[assignment]
-        for group in remaining:
+        for group in np.flatnonzero(is_doubtful).tolist():
             try:
                 results.record(group, self._own_fit(share.specification, group))
             except FitlineError as error:
@@ -101,10 +101,12 @@ class _Gathered:
     def _solve_together(self, sums: SubsetSums) -> tuple[GroupResults, np.ndarray]:
         """With whether each group still needs a fit of its own."""
         design, errors = self.share.recipe.design, self.share.specification.errors
-        left_out, baselines = np.zeros((len(sums.counts), len(design.names)), bool), {}
+        left_out = np.zeros((len(sums.counts), len(design.names)), bool)
+        baselines: dict[str, np.ndarray] = {}
         fits, is_doubtful = self._solve(slice(None), left_out)
+        is_suspect = hides_lack_of_baseline(fits, sums, design.layout)
         # An error of less than this shows that no term is aliased.
-        if len(doubtful := np.flatnonzero(is_doubtful & ~(fits.estimate_error < 1e-8))) > 1:
+        if len(doubtful := np.flatnonzero(is_suspect | (is_doubtful & ~(fits.estimate_error < 1e-8)))) > 1:
             left_out[doubtful], baselines = self._aliased_terms(doubtful)
             if left_out.any():
                 fits, is_doubtful = self._solve(slice(None), left_out)
@@ -116,6 +118,8 @@ class _Gathered:
             results.record_errors(robust)
             is_doubtful |= robust.is_doubtful
         results.record_baselines(doubtful, baselines)
+        if len(baselines) < len(design.baselines()) or design.layout.named_baselines or not baselines:
+            is_doubtful |= is_suspect  # only its own fit can say which baseline it has, or refuse it
         return results, is_doubtful
 
     def _solve(self, groups: slice | np.ndarray, left_out: np.ndarray) -> tuple[Fits, np.ndarray]:
