@@ -29,6 +29,8 @@ _GATHERED_VALUES = 2**24
 # On a cluster the groups are shared out as finely as the rows are, up to this. Each partition has a task for each.
 _MOST_SHARES = 32
 _BATCH_ROWS = 2**16
+# Until Numba is loaded, the robust errors of so many rows take as long as a fit. A few larger groups do not repay it.
+_ROWS_A_FIT, _FEW_GROUPS = 150, 64
 # About how many numbers are held for each line of the table, as it is built.
 _WORKING_COLUMNS = 17
 
@@ -39,6 +41,8 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
     # Even where no gap was fitted, a group fills those of new rows from its own means and levels.
     terms, is_batched = len(design.names), suits_batches(specification._replace(errors=None), design)
     is_batched = is_batched and not design.fills and has_batched_errors(specification.errors, specification.selection)
+    if specification.errors and isinstance(source, MemorySource) and not source.whole.compiled:
+        is_batched = is_batched and (grouping.count > _FEW_GROUPS or source.whole.size < _ROWS_A_FIT * grouping.count)
     require_memory(
         8 * grouping.count * ((_WORKING_COLUMNS + len(by)) * terms + (terms + 2) ** 2 * is_batched),
         f"A table of {grouping.count:,} groups with {counted(terms, 'term')} each",
