@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -65,6 +66,27 @@ def own_levels(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(max(count, 1)), codes
     found = Categories.of(codes) if len(codes) else Categories(codes, np.array([-1]))
     return found.labels.astype(np.int64), found.codes
+
+
+def stable_order(codes: np.ndarray) -> np.ndarray:
+    """The order that sorts whole numbers from 0 up, and keeps equal ones as they stand."""
+    size, largest = len(codes), int(codes.max(initial=0))
+    if not (codes[1:] < codes[:-1]).any():
+        return np.arange(size)
+    if largest < 2**16:  # NumPy then takes a radix sort
+        return np.argsort(codes.astype(np.uint8 if largest < 2**8 else np.uint16), kind="stable")
+    if (largest + 1) << (bits := size.bit_length()) > 2**63:
+        return np.argsort(codes, kind="stable")
+    # With its position in its low bits each is distinct, so the quickest sort will do.
+    return np.sort(codes.astype(np.int64, copy=False) << bits | np.arange(size)) & (2**bits - 1)
+
+
+def shuffled(column: Any, order: np.ndarray) -> Any:
+    """`column[order]`, for an order that takes much of it from all over."""
+    if not isinstance(column, np.ndarray) or not len(order):
+        return column[order]
+    column.max()  # reads it into the cache in order, which is several times as quick as at random
+    return column.take(order, axis=0, mode="clip")
 
 
 def positions_in(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:

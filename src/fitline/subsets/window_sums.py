@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..extended import running_roundoff
 from ..rows.recipe import Recipe
 from ..sources import Batch
 from ..threads import ordered_map
@@ -13,6 +14,7 @@ from .sums import SHORT_SUM, SubsetRows, SubsetSums, needs_own_fit
 from .window_rows import Windows, as_slice
 
 _RUN_VALUES = 2**19
+_LEAST_RUN = 1024  # rows, since making a block of many columns has a cost of its own
 
 
 class _Running(NamedTuple):
@@ -29,8 +31,18 @@ class _Running(NamedTuple):
         return cls(sums, sums.room_for_losses(compensated), now=np.zeros(1, np.int64), centred_weight=np.zeros(1))
 
 
-def solve_together(recipe: Recipe, used: Batch, windows: Windows, expands: bool, estimates: np.ndarray) -> np.ndarray:
-    """Fill in the owners' columns of `estimates`, and return the windows that still need a fit of their own."""
+def solve_together(
+    recipe: Recipe,
+    used: Batch,
+    windows: Windows,
+    expands: bool,
+    estimates: np.ndarray,
+    left_out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Fill in the owners' columns of `estimates`, and return the windows that still need a fit of their own.
+
+    `left_out` marks the terms that are known to be aliased in each.
+    """
     layout, decay = recipe.layout, windows.decay
     so_far = _Running.empty(recipe, compensated=True)  # an expanding window's, carried from one run to the next
     steps = used.size * so_far.sums.height**3
@@ -55,11 +67,12 @@ def solve_together(recipe: Recipe, used: Batch, windows: Windows, expands: bool,
         return run, sums, 0 if compensated else longest
 
     def solve(run: slice, sums: SubsetSums, uncompensated: int) -> np.ndarray:
-        fits = sums.solve(recipe.design, uncompensated, steps=steps)
+        marked = None if left_out is None else left_out[run]
+        fits = sums.solve(recipe.design, running_roundoff(uncompensated), left_out=marked, steps=steps)
         estimates[:, as_slice(windows.owners[run])] = fits.estimates.T
         return run.start + np.flatnonzero(needs_own_fit(fits, fits.estimate_error, sums.counts, layout))
 
-    runs = _runs(windows, max(_RUN_VALUES // so_far.sums.products.size, 1), expands)
+    runs = _runs(windows, max(_RUN_VALUES // so_far.sums.products.size, _LEAST_RUN), expands)
     if expands:  # each run's sums need the one before, so only the solving is shared out
         return np.concatenate(list(ordered_map(lambda found: solve(*found), map(summed, runs))))
     return np.concatenate(list(ordered_map(lambda run: solve(*summed(run)), runs)))
