@@ -164,6 +164,11 @@ def test_groups_are_fitted_on_the_workers(client, parts, formula, options, monke
     assert found["status"].tolist() == expected["status"].tolist()
 
 
+def test_groups_with_lags(client, parts):
+    found, expected = (fitline.fit_groups("y ~ lag(x)", data, "g", se="hc1") for data in (spread(parts[1]), parts[0]))
+    close([found["estimate"], found["std_error"]], [expected["estimate"], expected["std_error"]])
+
+
 def test_groups_in_files_and_those_too_large_to_gather(client, parts, tmp_path, monkeypatch):
     for index, piece in enumerate(parts[1]):
         piece.to_csv(tmp_path / f"{index}.csv", index=False)

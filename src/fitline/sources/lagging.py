@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -102,6 +102,7 @@ class LaggedSource(Source):
     def __init__(self, stored: Source, columns: Batch) -> None:
         self._stored, self._columns = stored, columns
         self.notes, self.options, self.label, self.paths = stored.notes, stored.options, stored.label, stored.paths
+        self.partitions = stored.partitions
 
     def batches(self, rows: int) -> Iterator[Batch]:
         return (beside(self._columns, batch) for batch in self._stored.batches(rows))
@@ -111,6 +112,12 @@ class LaggedSource(Source):
     ) -> Result:
         columns = self._columns  # so that the source is not sent along with it
         return self._stored.reduce(lambda batch: function(beside(columns, batch)), merge, rows)
+
+    def regroup(
+        self, split: Callable[[Batch, Sequence[int]], list[Any]], shares: Sequence[Callable[[list[Any]], Result]]
+    ) -> Iterable[Result]:
+        columns = self._columns
+        return self._stored.regroup(lambda batch, wanted: split(beside(columns, batch), wanted), shares)
 
     def places(self, rows: Sequence[int]) -> list[str]:
         return self._stored.places(rows)
