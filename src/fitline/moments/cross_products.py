@@ -1,7 +1,8 @@
 """The kernel that sums the products of every pair of dense columns. Importing this module loads Numba.
 
-The columns are taken in threes, since a 3 x 3 block of running sums fits the vector registers. The blocks of the upper
-triangle are visited row after row, and `sums` holds them in that order. A block is ten sums, stored two to a vector:
+The columns are taken in threes, since a 3 x 3 block of running sums fits the vector registers. Where there are registers for
+it, a *band* of three blocks is summed at once, so that each column is fetched from the second-level cache a third as
+often. `sums` holds the upper triangle's blocks, column after column. A block is ten sums, stored two to a vector:
 
     sums[block, pair, 0]    lanes 0, 2, ... add up to the pair's first sum, and lanes 1, 3, ... to its second
     sums[block, pair, 1]    what the additions to those lanes rounded away
@@ -11,7 +12,7 @@ The array is flat, with that shape of (blocks, 5, 2, WIDTH) implied.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ..jit import aligned_zeros, compiled
 from .lanes import (
     WIDTH,
     Lanes,
+    add,
     add_compensated,
     add_neighbours,
     inlined,
@@ -32,9 +34,12 @@ from .tile import ADDRESS, PITCH, ROWS, STRIDE, Dense, gather
 
 SAMPLE_ROWS = 64
 
+_BAND = 3 if WIDTH == 8 else 1  # the blocks whose sums fit the registers together: AVX-512 has 32, and AVX2 has 16
 _PAIRS = 5
 _PAIR_LENGTH = 2 * WIDTH
 _BLOCK_LENGTH = _PAIRS * _PAIR_LENGTH
+
+_Three: TypeAlias = tuple[Lanes, Lanes, Lanes]
 
 
 class _DiagonalBlock(NamedTuple):
@@ -85,6 +90,16 @@ class _Prefetch(NamedTuple):
     step: int
 
 
+_ThreeFetches: TypeAlias = tuple[_Prefetch, _Prefetch, _Prefetch]
+_STEP = 2  # the field of a row of `fetches` that follows its ADDRESS and STRIDE
+
+
+def new_fetches(columns: int) -> np.ndarray:
+    """Room for a row for each turn at prefetching. A block on the diagonal has three turns, and any other has one."""
+    triples = (columns + 2) // 3
+    return np.zeros((triples * (triples + 5) // 2, 3), np.intp)
+
+
 def new_sums(columns: int) -> np.ndarray:
     """Zeroed `sums` for this many columns."""
     triples = (columns + 2) // 3
@@ -92,7 +107,9 @@ def new_sums(columns: int) -> np.ndarray:
 
 
 @compiled
-def sum_cross_products(dense: Dense, shift: np.ndarray, sums: np.ndarray, products: np.ndarray) -> None:
+def sum_cross_products(
+    dense: Dense, shift: np.ndarray, sums: np.ndarray, fetches: np.ndarray, products: np.ndarray
+) -> None:
     """Set `shift`, which starts as zeros, near the means, and fill `products` with the sums of products about it.
 
     The tile is left holding a sample of rows from throughout the block.
@@ -102,10 +119,11 @@ def sum_cross_products(dense: Dense, shift: np.ndarray, sums: np.ndarray, produc
     sample_step = dense.size // sample_size
     gather(dense, shift, start=zero, step=sample_step, count=sample_size)
     _set_to_means(dense.tile, shift)
+    _plan_fetches(dense.columns, fetches)
     for start in range(0, dense.size, ROWS):
         gather(dense, shift, start=start, step=one, count=min(ROWS, dense.size - start))
-        _add_tile(dense, sums, next_start=start + ROWS)
-        if not _looks_finite(sums):
+        _add_tile(dense, sums, fetches, next_start=start + ROWS)
+        if not _looks_finite(sums, len(shift)):
             break  # the caller will see the NaN, and screen the rows
     gather(dense, shift, start=zero, step=sample_step, count=sample_size)
     _unpack(sums, products)
@@ -126,60 +144,93 @@ def _set_to_means(tile: np.ndarray, shift: np.ndarray) -> None:
 
 
 @inlined
-def _add_tile(dense: Dense, sums: np.ndarray, next_start: int) -> None:
-    """Add the tile's products to `sums`, while prefetching the rows from `next_start`.
+def _add_tile(dense: Dense, sums: np.ndarray, fetches: np.ndarray, next_start: int) -> None:
+    """Add the tile's products to `sums`, while prefetching the rows from `next_start`."""
+    tile, slots = dense.tile, len(dense.columns) + 1
+    turn = np.intp(0)
+    for band in range(1, slots, 3 * _BAND):
+        after_band = min(band + 3 * _BAND, slots) if _BAND > 1 else slots
+        for left in range(band, min(band + 3 * _BAND, slots), 3):
+            _add_block(sums, _place(left, left), _sum_diagonal(tile, left, _three_fetches(fetches, turn, next_start)))
+            turn += 3
+            for right in range(left + 3, after_band, 3):
+                ahead = _fetch(fetches, turn, next_start)
+                _add_block(sums, _place(left, right), _sum_off_diagonal(tile, left, right, ahead))
+                turn += 1
+        for right in range(after_band, slots, 3):
+            first, second, third = _sum_band(tile, band, right, _three_fetches(fetches, turn, next_start))
+            _add_block(sums, _place(band, right), first)
+            _add_block(sums, _place(band + 3, right), second)
+            _add_block(sums, _place(band + 6, right), third)
+            turn += 3
 
-    In a row-major matrix those rows are one stretch of memory, which the blocks share out. Otherwise each block on the
-    diagonal fetches its own three columns.
+
+@inlined
+def _place(left: int, right: int) -> int:
+    """Where in `sums` the block lies whose two sets of columns start at these slots."""
+    row, column = np.uintp(left) // np.uintp(3), np.uintp(right) // np.uintp(3)
+    return (np.intp(column) * (np.intp(column) + 1) // 2 + np.intp(row)) * _BLOCK_LENGTH
+
+
+@inlined
+def _plan_fetches(columns: np.ndarray, fetches: np.ndarray) -> None:
+    """Share a tile's memory evenly among the turns at prefetching, so that the processor seldom waits for any of it.
+
+    The memory is taken as runs, each of which is one column's rows or all those of a row-major matrix.
     """
-    columns = dense.columns
-    slots = len(columns) + 1
-    stride = columns[0, STRIDE]
-    row_major = len(columns) > 2 and 0 < columns[1, ADDRESS] - columns[0, ADDRESS] < stride
-    stretch = columns[0, ADDRESS] + next_start * stride
-    step = 0
-    if row_major:
-        blocks = len(sums) // _BLOCK_LENGTH
-        step = min(WIDTH * stride // blocks + 1, 128)  # at most two cache lines
-
-    at = np.intp(0)
-    for left in range(1, slots, 3):
-        for right in range(left, slots, 3):
-            share = _Prefetch(stretch, step)
-            if right > left:
-                _add_block(sums, at, _sum_off_diagonal(dense.tile, left, right, share))
-            else:
-                if row_major:
-                    response = _prefetch_column(columns, slots - 1, next_start)  # it may lie apart from the matrix
-                    ahead = (response, share, _Prefetch(stretch + step // 2, step))
-                else:
-                    ahead = (
-                        _prefetch_column(columns, left, next_start),
-                        _prefetch_column(columns, left + 1, next_start),
-                        _prefetch_column(columns, left + 2, next_start),
-                    )
-                _add_block(sums, at, _sum_diagonal(dense.tile, left, ahead))
-            at += _BLOCK_LENGTH
-            stretch += step * (ROWS // WIDTH)
+    row_bytes = runs = 0
+    for column in range(len(columns)):
+        if _starts_run(columns, column):
+            row_bytes += abs(columns[column, STRIDE])
+            runs += 1
+    turn, spare_turns = 0, len(fetches) - runs
+    for column in range(len(columns)):
+        if _starts_run(columns, column):
+            stride = columns[column, STRIDE]
+            turns = 1 + spare_turns * abs(stride) // max(row_bytes, 1)
+            for part in range(turns):
+                fetches[turn, ADDRESS] = columns[column, ADDRESS] + ROWS * stride * part // turns
+                fetches[turn, STRIDE] = stride
+                fetches[turn, _STEP] = WIDTH * stride // turns + 1
+                turn += 1
+    for idle in range(turn, len(fetches)):
+        fetches[idle, ADDRESS] = columns[0, ADDRESS]
 
 
 @inlined
-def _prefetch_column(columns: np.ndarray, slot: int, start: int) -> _Prefetch:
-    """A slot's rows from `start`. The last column stands in for the slots of zeros after it."""
-    column = min(slot, len(columns)) - 1
-    stride = columns[column, STRIDE]
-    return _Prefetch(address=columns[column, ADDRESS] + start * stride, step=WIDTH * stride)
+def _starts_run(columns: np.ndarray, column: int) -> bool:
+    """Whether it lies apart from the column before, and not within the same rows of a matrix."""
+    if column == 0:
+        return True
+    distance = columns[column, ADDRESS] - columns[column - 1, ADDRESS]
+    return not abs(distance) < abs(columns[column, STRIDE])
 
 
 @inlined
-def _sum_diagonal(tile: np.ndarray, left: int, ahead: tuple[_Prefetch, _Prefetch, _Prefetch]) -> _DiagonalBlock:
-    """x, y and z are the slots from `left`."""
+def _fetch(fetches: np.ndarray, turn: int, start: int) -> _Prefetch:
+    plan = fetches[np.uintp(turn)]
+    return _Prefetch(address=plan[ADDRESS] + start * plan[STRIDE], step=plan[_STEP])
+
+
+@inlined
+def _three_fetches(fetches: np.ndarray, turn: int, start: int) -> _ThreeFetches:
+    return _fetch(fetches, turn, start), _fetch(fetches, turn + 1, start), _fetch(fetches, turn + 2, start)
+
+
+@inlined
+def _prefetch_three(ahead: _ThreeFetches, vector: int) -> None:
     first, second, third = ahead
+    prefetch(first.address + vector * first.step)
+    prefetch(second.address + vector * second.step)
+    prefetch(third.address + vector * third.step)
+
+
+@inlined
+def _sum_diagonal(tile: np.ndarray, left: int, ahead: _ThreeFetches) -> _DiagonalBlock:
+    """x, y and z are the slots from `left`."""
     xx = xy = xz = yy = yz = zz = ww = wx = wy = wz = zeros()
     for vector in range(ROWS // WIDTH):
-        prefetch(first.address + vector * first.step)
-        prefetch(second.address + vector * second.step)
-        prefetch(third.address + vector * third.step)
+        _prefetch_three(ahead, vector)
         row = vector * WIDTH
         w = load(tile, row)
         x = load(tile, left * PITCH + row)
@@ -201,27 +252,58 @@ def _sum_diagonal(tile: np.ndarray, left: int, ahead: tuple[_Prefetch, _Prefetch
 @inlined
 def _sum_off_diagonal(tile: np.ndarray, left: int, right: int, ahead: _Prefetch) -> _OffDiagonalBlock:
     """x, y and z are the slots from `left`, and p, q and r those from `right`."""
-    xp = yp = zp = xq = yq = zq = xr = yr = zr = zeros()
+    block = _zero_block()
     address = ahead.address
     for row in range(0, ROWS, WIDTH):
         prefetch(address)
         address += ahead.step
-        x = load(tile, left * PITCH + row)
-        y = load(tile, (left + 1) * PITCH + row)
-        z = load(tile, (left + 2) * PITCH + row)
-        p = load(tile, right * PITCH + row)
-        xp = multiply_add(x, p, xp)
-        yp = multiply_add(y, p, yp)
-        zp = multiply_add(z, p, zp)
-        q = load(tile, (right + 1) * PITCH + row)
-        xq = multiply_add(x, q, xq)
-        yq = multiply_add(y, q, yq)
-        zq = multiply_add(z, q, zq)
-        r = load(tile, (right + 2) * PITCH + row)
-        xr = multiply_add(x, r, xr)
-        yr = multiply_add(y, r, yr)
-        zr = multiply_add(z, r, zr)
-    return _OffDiagonalBlock(xp=xp, yp=yp, zp=zp, xq=xq, yq=yq, zq=zq, xr=xr, yr=yr, zr=zr, padding=zeros())
+        block = _with_products(block, _load_three(tile, left, row), _load_three(tile, right, row))
+    return block
+
+
+@inlined
+def _sum_band(
+    tile: np.ndarray, left: int, right: int, ahead: _ThreeFetches
+) -> tuple[_OffDiagonalBlock, _OffDiagonalBlock, _OffDiagonalBlock]:
+    """Three blocks at once: the nine slots from `left`, with the three from `right`."""
+    first = second = third = _zero_block()
+    for vector in range(ROWS // WIDTH):
+        _prefetch_three(ahead, vector)
+        row = vector * WIDTH
+        later = _load_three(tile, right, row)
+        first = _with_products(first, _load_three(tile, left, row), later)
+        second = _with_products(second, _load_three(tile, left + 3, row), later)
+        third = _with_products(third, _load_three(tile, left + 6, row), later)
+    return first, second, third
+
+
+@inlined
+def _zero_block() -> _OffDiagonalBlock:
+    zero = zeros()
+    return _OffDiagonalBlock(zero, zero, zero, zero, zero, zero, zero, zero, zero, zero)
+
+
+@inlined
+def _load_three(tile: np.ndarray, slot: int, row: int) -> _Three:
+    at = slot * PITCH + row
+    return load(tile, at), load(tile, at + PITCH), load(tile, at + 2 * PITCH)
+
+
+@inlined
+def _with_products(block: _OffDiagonalBlock, left: _Three, right: _Three) -> _OffDiagonalBlock:
+    (x, y, z), (p, q, r) = left, right
+    return _OffDiagonalBlock(
+        xp=multiply_add(x, p, block.xp),
+        xq=multiply_add(x, q, block.xq),
+        xr=multiply_add(x, r, block.xr),
+        yp=multiply_add(y, p, block.yp),
+        yq=multiply_add(y, q, block.yq),
+        yr=multiply_add(y, r, block.yr),
+        zp=multiply_add(z, p, block.zp),
+        zq=multiply_add(z, q, block.zq),
+        zr=multiply_add(z, r, block.zr),
+        padding=block.padding,
+    )
 
 
 @inlined
@@ -235,16 +317,19 @@ def _add_block(sums: np.ndarray, at: int, block: _DiagonalBlock | _OffDiagonalBl
 
 
 @inlined
-def _looks_finite(sums: np.ndarray) -> bool:
-    """A quick look, at one pair of the first block and one of the last, so that a spoilt pass can end early."""
-    return total(load(sums, 0)) + total(load(sums, len(sums) - _BLOCK_LENGTH)) < np.inf
+def _looks_finite(sums: np.ndarray, slots: int) -> bool:
+    """A quick look, at the pairs that hold the columns' squares, so that a spoilt pass can end early."""
+    found = zeros()
+    for left in range(1, slots, 3):
+        for pair in range(0, _PAIRS, 2):
+            found = add(found, load(sums, _place(left, left) + pair * _PAIR_LENGTH))
+    return total(found) < np.inf
 
 
 @inlined
 def _unpack(sums: np.ndarray, products: np.ndarray) -> None:
     """Write the blocks out as a symmetric matrix, indexed by slot."""
     slots = len(products)
-    at = np.intp(0)
     for left in range(1, slots, 3):
         for right in range(left, slots, 3):
             slot_of_letter = (0, left, left + 1, left + 2, right, right + 1, right + 2)
@@ -253,8 +338,7 @@ def _unpack(sums: np.ndarray, products: np.ndarray) -> None:
                 row = slot_of_letter[factors[index, 0]]
                 column = slot_of_letter[factors[index, 1]]
                 if row < slots and column < slots:  # the last three may be made up with slots of zeros
-                    products[row, column] = products[column, row] = _read_sum(sums, at, index)
-            at += _BLOCK_LENGTH
+                    products[row, column] = products[column, row] = _read_sum(sums, _place(left, right), index)
 
 
 @inlined

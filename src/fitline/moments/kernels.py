@@ -12,7 +12,7 @@ import numpy as np
 from ..block import Block, Sparse
 from ..extended import rounded
 from ..jit import compiled
-from .cross_products import SAMPLE_ROWS, new_sums, sum_cross_products
+from .cross_products import SAMPLE_ROWS, new_fetches, new_sums, sum_cross_products
 from .lanes import WIDTH, Lanes, add_compensated, broadcast, inlined, load, multiply_add, read, store, weigh, zeros
 from .tile import PITCH, ROWS, TYPE_CODES, Dense, gather, locate_columns, new_tile
 
@@ -44,7 +44,7 @@ class Tiles:
         slots = self._slots
         shift = np.zeros(slots)
         products = np.empty((slots, slots))
-        sum_cross_products(self.dense, shift, new_sums(columns=slots - 1), products)
+        sum_cross_products(self.dense, shift, new_sums(slots - 1), new_fetches(slots - 1), products)
         by_slot = self.dense.tile[: slots * PITCH].reshape(slots, PITCH)
         return shift, products, by_slot[1:, :SAMPLE_ROWS:2]
 

@@ -28,6 +28,7 @@ WIDTH = 8 if "+avx512f" in _FEATURES.split(",") else 4
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _ZEROS = ir.Constant(_VECTOR, [0.0] * WIDTH)
 _INT32 = ir.IntType(32)
+_MASK = ir.VectorType(ir.IntType(1), WIDTH)
 
 _Values: TypeAlias = Sequence[ir.Value]
 _Definition: TypeAlias = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, _Values], ir.Value | None]]
@@ -179,25 +180,30 @@ def transpose(
     """Copy a square of `WIDTH` vectors from one address to another, transposed. The steps are bytes between vectors."""
 
     def emit(builder: ir.IRBuilder, source: ir.Value, step: ir.Value, target: ir.Value, target_step: ir.Value) -> None:
-        def pointer(start: ir.Value, step: ir.Value, index: int) -> ir.Value:
-            return builder.inttoptr(builder.add(start, builder.mul(step, step.type(index))), _VECTOR.as_pointer())
-
-        vectors = [builder.load(pointer(source, step, index), align=8) for index in range(WIDTH)]
-        distance = WIDTH // 2
-        while distance:  # swap the off-diagonal squares of this size
-            low = [lane - distance + WIDTH if lane & distance else lane for lane in range(WIDTH)]
-            high = [lane + WIDTH if lane & distance else lane + distance for lane in range(WIDTH)]
-            vectors = [
-                _shuffle(
-                    builder, vectors[index & ~distance], vectors[index | distance], high if index & distance else low
-                )
-                for index in range(WIDTH)
-            ]
-            distance //= 2
-        for index, vector in enumerate(vectors):
-            builder.store(vector, pointer(target, target_step, index), align=8)
+        vectors = [builder.load(pointer, align=8) for pointer in _pointers(builder, source, step, _VECTOR)]
+        _store_transposed(builder, vectors, target, target_step)
 
     return _define(types.void(types.intp, types.intp, types.intp, types.intp), emit)
+
+
+def _pointers(builder: ir.IRBuilder, start: ir.Value, step: ir.Value, to: ir.Type) -> list[ir.Value]:
+    """`WIDTH` of them, `step` bytes apart."""
+    addresses = (builder.add(start, builder.mul(step, step.type(index))) for index in range(WIDTH))
+    return [builder.inttoptr(address, to.as_pointer()) for address in addresses]
+
+
+def _store_transposed(builder: ir.IRBuilder, vectors: _Values, target: ir.Value, step: ir.Value) -> None:
+    distance = WIDTH // 2
+    while distance:  # swap the off-diagonal squares of this size
+        low = [lane - distance + WIDTH if lane & distance else lane for lane in range(WIDTH)]
+        high = [lane + WIDTH if lane & distance else lane + distance for lane in range(WIDTH)]
+        vectors = [
+            _shuffle(builder, vectors[index & ~distance], vectors[index | distance], high if index & distance else low)
+            for index in range(WIDTH)
+        ]
+        distance //= 2
+    for vector, pointer in zip(vectors, _pointers(builder, target, step, _VECTOR)):
+        builder.store(vector, pointer, align=8)
 
 
 @inlined
@@ -232,17 +238,53 @@ def read(typing: Context, address: types.Integer, stride: types.Type, example: t
             vector = builder.load(builder.inttoptr(start, vector_type.as_pointer()), align=1)
         else:
             vector = ir.Constant(vector_type, None)
-            for lane in range(WIDTH):
-                place = builder.add(start, builder.mul(step, step.type(lane)))
-                value = builder.load(builder.inttoptr(place, element_type.as_pointer()), align=1)
-                vector = builder.insert_element(vector, value, _INT32(lane))
-        if isinstance(example, types.Integer):
-            return builder.sitofp(vector, _VECTOR)
-        if example == types.float32:
-            return builder.fpext(vector, _VECTOR)
-        return vector
+            for lane, pointer in enumerate(_pointers(builder, start, step, element_type)):
+                vector = builder.insert_element(vector, builder.load(pointer, align=1), _INT32(lane))
+        return _in_float64(builder, vector)
 
     return lanes(types.intp, stride, example), emit
+
+
+def _in_float64(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    if isinstance(vector.type.element, ir.IntType):
+        return builder.sitofp(vector, _VECTOR)
+    return vector if vector.type == _VECTOR else builder.fpext(vector, _VECTOR)
+
+
+def _read_first(builder: ir.IRBuilder, pointer: ir.Value, vector_type: ir.VectorType, count: ir.Value) -> ir.Value:
+    """The first `count` values at the pointer as float64, and then zeros. No memory after them is touched."""
+    wanted = ir.Constant(_MASK, None)
+    for lane in range(WIDTH):
+        wanted = builder.insert_element(wanted, builder.icmp_signed(">", count, count.type(lane)), _INT32(lane))
+    name = f"llvm.masked.load.v{WIDTH}{vector_type.element.intrinsic_name}.p0"
+    alignment, otherwise = _INT32(1), ir.Constant(vector_type, None)
+    return _in_float64(builder, _call(builder, name, vector_type, [pointer, alignment, wanted, otherwise]))
+
+
+@intrinsic
+def transpose_shifted(
+    typing: Context,
+    source: types.Integer,
+    step: types.Integer,
+    target: types.Integer,
+    target_step: types.Integer,
+    shifts: types.Integer,
+    columns: types.Integer,
+    example: types.Number,
+) -> _Definition:
+    """`transpose`, from rows of only so many `columns` of `example`'s type, less the values at the address `shifts`.
+
+    The target's vectors after those columns are set to zeros.
+    """
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values) -> None:
+        source, step, target, target_step, shifts, columns, _ = arguments
+        row_type = ir.VectorType(context.get_value_type(example), WIDTH)
+        shift = _read_first(builder, builder.inttoptr(shifts, _VECTOR.as_pointer()), _VECTOR, columns)
+        rows = [_read_first(builder, each, row_type, columns) for each in _pointers(builder, source, step, row_type)]
+        _store_transposed(builder, [builder.fsub(row, shift) for row in rows], target, target_step)
+
+    return types.void(*[types.intp] * 6, example), emit
 
 
 @intrinsic

@@ -17,11 +17,27 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import aligned_zeros
-from .lanes import WIDTH, broadcast, inlined, load, read, size_of, store, subroutine, subtract, weigh
+from .lanes import (
+    WIDTH,
+    broadcast,
+    inlined,
+    load,
+    prefetch,
+    read,
+    size_of,
+    store,
+    subroutine,
+    subtract,
+    transpose_shifted,
+    weigh,
+)
 
 ROWS = 256
 PITCH = ROWS + 8  # not a power of two, or the slots would compete for the same cache sets
 _SPARE_SLOTS = 8
+_FLOAT_BYTES = 8
+_MOST_PREFETCHED = 24
+_FEWEST_TRANSPOSED = 4  # fewer columns of a row-major matrix are read more quickly one by one
 
 # The fields of a row of `Dense.columns`. A stride is the bytes from one row to the next.
 ADDRESS, STRIDE, TYPE = range(3)
@@ -62,39 +78,73 @@ def new_tile(slots: int) -> np.ndarray:
 @subroutine
 def gather(dense: Dense, shift: np.ndarray, start: int, step: int, count: int) -> None:
     """Fill the tile with `count` rows, `step` apart, from row `start`. The rest of it gets a weight of 0."""
-    tile, columns = dense.tile, dense.columns
     weighted = len(dense.roots) > 0 or count < ROWS
     if weighted or start == 0:  # otherwise slot 0 still holds the ones of the tile before
-        _gather_roots(dense, start, step, count)
+        gather_roots(dense, start, step, count)
+    gather_columns(dense, shift, start, step, count)
+    if weighted:
+        weigh_columns(dense)
 
+
+@subroutine
+def gather_columns(dense: Dense, shift: np.ndarray, start: int, step: int, count: int) -> None:
+    """As `gather` does, but with no weights. The rest of the tile may hold anything."""
+    tile, columns = dense.tile, dense.columns
     # Rows that lie a power of two apart crowd into a few cache sets, so they are taken a few at a time.
     run = 32 if columns[0, STRIDE] % 256 == 0 else ROWS
+    # With few columns this is so much of the work that memory must be kept busy meanwhile.
+    lead = 2 * ROWS if len(columns) <= _MOST_PREFETCHED else 0
     for first in range(0, count, run):
-        length = min(run, count - first)
-        for column in range(len(columns)):
-            at = (column + 1) * PITCH + first
+        column = 0
+        while column < len(columns):
             address = columns[column, ADDRESS] + (start + first * step) * columns[column, STRIDE]
             stride = step * columns[column, STRIDE]
-            stretch = _Stretch(address=address, stride=stride, length=length, shift=shift[column + 1])
-            code = columns[column, TYPE]
+            stretch = _Stretch(
+                address=address,
+                ahead=address + lead * stride,
+                stride=stride,
+                length=min(run, count - first),
+                slot=column + 1,
+                columns=_side_by_side(columns, column),
+            )
+            at, code = stretch.slot * PITCH + first, columns[column, TYPE]
             if code == _FLOAT64:
-                _copy_shifted(tile, at, stretch, example=np.float64(0))
+                _copy_shifted(tile, at, stretch, shift, example=np.float64(0))
             elif code == _FLOAT32:
-                _copy_shifted(tile, at, stretch, example=np.float32(0))
+                _copy_shifted(tile, at, stretch, shift, example=np.float32(0))
             elif code == _INT64:
-                _copy_shifted(tile, at, stretch, example=np.int64(0))
+                _copy_shifted(tile, at, stretch, shift, example=np.int64(0))
             else:
-                _copy_shifted(tile, at, stretch, example=np.int32(0))
-
-    if weighted:
-        for slot in range(1, len(columns) + 1):
-            for row in range(0, ROWS, WIDTH):
-                at = slot * PITCH + row
-                store(tile, at, weigh(load(tile, at), load(tile, row)))
+                _copy_shifted(tile, at, stretch, shift, example=np.int32(0))
+            column += stretch.columns
 
 
 @inlined
-def _gather_roots(dense: Dense, start: int, step: int, count: int) -> None:
+def weigh_columns(dense: Dense) -> None:
+    """Multiply the tile's columns by its roots."""
+    for slot in range(1, len(dense.columns) + 1):
+        for row in range(0, ROWS, WIDTH):
+            at = slot * PITCH + row
+            store(dense.tile, at, weigh(load(dense.tile, at), load(dense.tile, row)))
+
+
+@inlined
+def _side_by_side(columns: np.ndarray, first: int) -> int:
+    """How many columns to read together: up to `WIDTH` whose values in a row are adjacent, or else just the first."""
+    address, stride, code = columns[first, ADDRESS], columns[first, STRIDE], columns[first, TYPE]
+    value_bytes = 8 if code in (_FLOAT64, _INT64) else 4
+    count = 1
+    for other in range(first + 1, min(first + WIDTH, len(columns))):
+        is_adjacent = columns[other, ADDRESS] == address + count * value_bytes
+        if not (is_adjacent and columns[other, STRIDE] == stride and columns[other, TYPE] == code):
+            break
+        count += 1
+    return count if count >= _FEWEST_TRANSPOSED else 1
+
+
+@inlined
+def gather_roots(dense: Dense, start: int, step: int, count: int) -> None:
+    """Fill slot 0, as `gather` does."""
     tile, roots = dense.tile, dense.roots
     if len(roots) > 0 and step == 1 and count == ROWS:
         for row in range(0, ROWS, WIDTH):
@@ -110,26 +160,42 @@ def _gather_roots(dense: Dense, start: int, step: int, count: int) -> None:
 
 
 class _Stretch(NamedTuple):
-    """Some rows of one column, and what to subtract from them."""
+    """Some rows of one column, or of a few that lie side by side."""
 
     address: int
+    ahead: int  # the same column in a later tile, to be prefetched
     stride: int
     length: int
-    shift: float
+    slot: int  # of the first column
+    columns: int
 
 
 @inlined
-def _copy_shifted(tile: np.ndarray, at: int, stretch: _Stretch, example: np.number) -> None:
-    """Copy values of `example`'s type to `tile[at:]`. Up to `WIDTH - 1` places after them are overwritten too."""
+def _copy_shifted(tile: np.ndarray, at: int, stretch: _Stretch, shift: np.ndarray, example: np.number) -> None:
+    """Copy values of `example`'s type to `tile[at:]`.
+
+    Up to `WIDTH - 1` places after them are overwritten too, and the same rows of as many later slots.
+    """
     address, stride = stretch.address, stretch.stride
-    shift = broadcast(stretch.shift)
+    first_shift = broadcast(shift[stretch.slot])
     in_whole_vectors = stretch.length - stretch.length % WIDTH
-    if stride == size_of(example):
+    if stretch.columns > 1:
+        shifts = np.intp(shift.ctypes.data) + _FLOAT_BYTES * stretch.slot
         for row in range(0, in_whole_vectors, WIDTH):
-            store(tile, at + row, subtract(read(address + row * size_of(example), None, example), shift))
+            source, target = address + row * stride, np.intp(tile.ctypes.data) + _FLOAT_BYTES * (at + row)
+            for each in range(WIDTH // 2):
+                prefetch(stretch.ahead + (row + 2 * each) * stride)
+            transpose_shifted(source, stride, target, _FLOAT_BYTES * PITCH, shifts, stretch.columns, example)
+    elif stride == size_of(example):
+        for row in range(0, in_whole_vectors, WIDTH):
+            prefetch(stretch.ahead + row * size_of(example))
+            store(tile, at + row, subtract(read(address + row * size_of(example), None, example), first_shift))
     else:
         for row in range(0, in_whole_vectors, WIDTH):
-            store(tile, at + row, subtract(read(address + row * stride, stride, example), shift))
+            prefetch(stretch.ahead + (row + 3 * stretch.slot) * stride)  # a matrix's columns each take another row
+            store(tile, at + row, subtract(read(address + row * stride, stride, example), first_shift))
     # A stride of 0 puts one value in every lane, so nothing past the column's end is read.
     for row in range(in_whole_vectors, stretch.length):
-        store(tile, at + row, subtract(read(address + row * stride, 0, example), shift))
+        for column in range(stretch.columns):
+            value = read(address + row * stride + column * size_of(example), 0, example)
+            store(tile, at + column * PITCH + row, subtract(value, broadcast(shift[stretch.slot + column])))
