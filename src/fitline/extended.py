@@ -19,7 +19,7 @@ ROUNDOFF = 2.0**-53  # the unit roundoff of float64
 ALL_SLICES = 3
 # The error of a sliced product, relative to the norms of its operands, by the number of slices.
 SLICED_ROUNDOFF = {1: 2.0**-71, ALL_SLICES: 2.0**-103}
-_SLICE_BITS = 26  # two such numbers multiply exactly in float64's 53
+SLICE_BITS = 26  # two such numbers multiply exactly in float64's 53
 
 
 class Extended:
@@ -189,10 +189,7 @@ def cut(values: Extended, norms: np.ndarray, length: int, count: int) -> Slices:
     A slice's norm is at most 2^26 of its units, so by Cauchy-Schwarz an inner product of two slices is exact.
     """
     # Adding this and taking it away again rounds a value to a whole number of units.
-    rounder = power_of_two(norms) * (1.5 * 2.0**_SLICE_BITS)
-    # That leaves at most half a unit in each entry, so a norm of sqrt(length) / 2 units, which sets the next unit.
-    shrinkage = 2.0 ** (math.ceil(math.log2(max(length, 4)) / 2) - 1 - _SLICE_BITS)
-
+    rounder = power_of_two(norms) * (1.5 * 2.0**SLICE_BITS)
     room = _empty_like(values.high, copies=2 * count + 1)
     slices, remainders = room[:count], room[count:-1]
     rest = values.high  # what is left of the high part, exactly
@@ -201,8 +198,13 @@ def cut(values: Extended, norms: np.ndarray, length: int, count: int) -> Slices:
         piece -= rounder
         rest = np.subtract(rest, piece, out=room[-1])
         np.add(rest, values.low, out=remainder)
-        rounder = rounder * shrinkage
+        rounder = rounder * shrinkage(length)
     return Slices(slices=list(slices), remainders=[values.high, *remainders])
+
+
+def shrinkage(length: int) -> float:
+    """A slice's unit over that of the one before, which left half a unit in each entry: a norm of sqrt(length) / 2."""
+    return 2.0 ** (math.ceil(math.log2(max(length, 4)) / 2) - 1 - SLICE_BITS)
 
 
 def sliced_product(left: Sequence[list[Any]], right: Sequence[list[Any]], times: Callable[[Any, Any], Any]) -> Extended:

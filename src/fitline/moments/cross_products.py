@@ -30,7 +30,8 @@ from .lanes import (
     total,
     zeros,
 )
-from .tile import ADDRESS, PITCH, ROWS, STRIDE, Dense, gather
+from .screening import Gaps, gather_complete
+from .tile import ADDRESS, PITCH, ROWS, STRIDE, Dense
 
 SAMPLE_ROWS = 64
 
@@ -108,7 +109,7 @@ def new_sums(columns: int) -> np.ndarray:
 
 @compiled
 def sum_cross_products(
-    dense: Dense, shift: np.ndarray, sums: np.ndarray, fetches: np.ndarray, products: np.ndarray
+    dense: Dense, gaps: Gaps, shift: np.ndarray, sums: np.ndarray, fetches: np.ndarray, products: np.ndarray
 ) -> None:
     """Set `shift`, which starts as zeros, near the means, and fill `products` with the sums of products about it.
 
@@ -117,15 +118,15 @@ def sum_cross_products(
     zero, one = np.intp(0), np.intp(1)  # not literals, for each of which Numba would compile `gather` again
     sample_size = min(dense.size, SAMPLE_ROWS)
     sample_step = dense.size // sample_size
-    gather(dense, shift, start=zero, step=sample_step, count=sample_size)
+    gather_complete(dense, gaps, shift, start=zero, step=sample_step, count=sample_size, counted=zero)
     _set_to_means(dense.tile, shift)
     _plan_fetches(dense.columns, fetches)
     for start in range(0, dense.size, ROWS):
-        gather(dense, shift, start=start, step=one, count=min(ROWS, dense.size - start))
+        gather_complete(dense, gaps, shift, start=start, step=one, count=min(ROWS, dense.size - start), counted=one)
         _add_tile(dense, sums, fetches, next_start=start + ROWS)
         if not _looks_finite(sums, len(shift)):
             break  # the caller will see the NaN, and screen the rows
-    gather(dense, shift, start=zero, step=sample_step, count=sample_size)
+    gather_complete(dense, gaps, shift, start=zero, step=sample_step, count=sample_size, counted=zero)
     _unpack(sums, products)
 
 

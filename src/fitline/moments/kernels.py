@@ -14,9 +14,11 @@ from ..extended import rounded
 from ..jit import compiled
 from .cross_products import SAMPLE_ROWS, new_fetches, new_sums, sum_cross_products
 from .lanes import WIDTH, Lanes, add_compensated, broadcast, inlined, load, multiply_add, read, store, weigh, zeros
+from .screening import Gaps
 from .tile import PITCH, ROWS, TYPE_CODES, Dense, gather, locate_columns, new_tile
 
 _UNWEIGHTED = np.empty(0)
+_UNSCREENED = Gaps(nulls=np.empty(0, np.int64), counts=np.empty(0, np.int64))
 _FLOAT_BYTES = 8
 
 
@@ -36,7 +38,7 @@ class Tiles:
             columns=columns, roots=_UNWEIGHTED if roots is None else roots, size=block.size, tile=new_tile(self._slots)
         )
 
-    def cross_products(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def cross_products(self, gaps: Gaps = _UNSCREENED) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A shift near the means, the weighted products about it, and a sample of each column as it was summed.
 
         Their shapes are (slots,), (slots, slots) and (slots - 1, 32).
@@ -44,7 +46,7 @@ class Tiles:
         slots = self._slots
         shift = np.zeros(slots)
         products = np.empty((slots, slots))
-        sum_cross_products(self.dense, shift, new_sums(slots - 1), new_fetches(slots - 1), products)
+        sum_cross_products(self.dense, gaps, shift, new_sums(slots - 1), new_fetches(slots - 1), products)
         by_slot = self.dense.tile[: slots * PITCH].reshape(slots, PITCH)
         return shift, products, by_slot[1:, :SAMPLE_ROWS:2]
 

@@ -27,7 +27,7 @@ _, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 WIDTH = 8 if "+avx512f" in _FEATURES.split(",") else 4
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _ZEROS = ir.Constant(_VECTOR, [0.0] * WIDTH)
-_INT32 = ir.IntType(32)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _MASK = ir.VectorType(ir.IntType(1), WIDTH)
 
 _Values: TypeAlias = Sequence[ir.Value]
@@ -124,6 +124,21 @@ def subtract(typing: Context, left: Lanes, right: Lanes) -> _Definition:
 
 
 @intrinsic
+def multiply(typing: Context, left: Lanes, right: Lanes) -> _Definition:
+    return _define(lanes(lanes, lanes), ir.IRBuilder.fmul)
+
+
+@intrinsic
+def product_error(typing: Context, left: Lanes, right: Lanes, product: Lanes) -> _Definition:
+    """Exactly what was rounded away from `product`, which is `left * right`."""
+
+    def emit(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, product: ir.Value) -> ir.Value:
+        return _call(builder, f"llvm.fma.v{WIDTH}f64", _VECTOR, [left, right, builder.fneg(product)])
+
+    return _define(lanes(lanes, lanes, lanes), emit)
+
+
+@intrinsic
 def multiply_add(typing: Context, left: Lanes, right: Lanes, addend: Lanes) -> _Definition:
     """`left * right + addend`, rounded only once where the processor can do that."""
 
@@ -142,6 +157,57 @@ def weigh(typing: Context, value: Lanes, weight: Lanes) -> _Definition:
         return builder.select(weightless, _ZEROS, builder.fmul(value, weight))
 
     return _define(lanes(lanes, lanes), emit)
+
+
+@intrinsic
+def lanes_not_numbers(typing: Context, value: Lanes) -> _Definition:
+    """A bit for each lane, from the lowest, which is set if it holds NaN."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        return _as_bits(builder, builder.fcmp_unordered("uno", value, value))
+
+    return _define(types.uint64(lanes), emit)
+
+
+@intrinsic
+def lanes_positive(typing: Context, value: Lanes) -> _Definition:
+    """A bit for each lane, from the lowest, which is set if it is above 0."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        return _as_bits(builder, builder.fcmp_ordered(">", value, _ZEROS))
+
+    return _define(types.uint64(lanes), emit)
+
+
+def _as_bits(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
+    return builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), _INT64)
+
+
+@intrinsic
+def without_lanes(typing: Context, value: Lanes, bits: types.Integer) -> _Definition:
+    """With 0 in each lane whose bit is set."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value, bits: ir.Value) -> ir.Value:
+        return builder.select(builder.bitcast(builder.trunc(bits, ir.IntType(WIDTH)), _MASK), _ZEROS, value)
+
+    return _define(lanes(lanes, types.uint64), emit)
+
+
+@intrinsic
+def count_bits(typing: Context, bits: types.Integer) -> _Definition:
+    return _define(types.int64(types.uint64), ir.IRBuilder.ctpop)
+
+
+@intrinsic
+def read_bits(typing: Context, place: types.Integer) -> _Definition:
+    """64 bits, from a place that is eight times an address, plus a bit of that byte. It touches 16 bytes."""
+
+    def emit(builder: ir.IRBuilder, place: ir.Value) -> ir.Value:
+        wide = ir.IntType(128)
+        bits = builder.load(builder.inttoptr(builder.lshr(place, _INT64(3)), wide.as_pointer()), align=1)
+        return builder.trunc(builder.lshr(bits, builder.zext(builder.and_(place, _INT64(7)), wide)), _INT64)
+
+    return _define(types.uint64(types.int64), emit)
 
 
 @intrinsic

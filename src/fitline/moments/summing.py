@@ -1,12 +1,14 @@
 """From a block to its moments, by whichever of NumPy, the compiled kernels and sliced products suits it."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..block import Block, Sparse
 from ..extended import (
+    ALL_SLICES,
     ROUNDOFF,
     SLICED_ROUNDOFF,
     Extended,
@@ -32,6 +34,7 @@ _KERNEL_RUN, _BLAS_RUN = 64, 256
 # The errors to allow for where no values repeat, so that roundings cancel.
 _KERNEL_ROUNDOFF, _BLAS_ROUNDOFF = 4 * ROUNDOFF, 7 * ROUNDOFF
 _WIDEST_KERNEL = 320  # beyond this a tile outgrows the cache, and BLAS wins
+_WIDEST_SLICED_KERNEL = {1: 32, ALL_SLICES: 128}  # by the slices asked for, of which the kernel always takes all
 _WIDEST_PAIRS = 1024  # the scatter kernel needs a square array when a row has several sparse entries
 _MOST_COUNTED_ENTRIES = 4
 _RUN_VALUES = 2**16  # a copy of this many values stays in the cache
@@ -45,6 +48,8 @@ def moments_of(block: Block, slices: int = 0) -> Moments:
         if not slices and _suits_kernels(block) and can_compile():
             return _by_kernels(block)
         block = block.kept()
+        if slices and _suits_sliced_kernel(block, slices) and can_compile():
+            return _by_sliced_kernel(block)
         if worth_expanding(block):
             return _by_blas(block, slices)
         if slices:
@@ -120,21 +125,67 @@ def _by_kernels(block: Block) -> Moments:
     from .kernels import Tiles
 
     tiles = Tiles(block, _root_weights(block))
-    shift, products, sample = tiles.cross_products()
-    pairs = NO_PAIRS
-    if block.sparse:
-        diagonal_only = _has_one_entry_a_row(block.sparse)
-        mixed, among_sparse = tiles.scatter(shift, block.sparse, diagonal_only)
-        products = np.hstack([products, mixed])
-        occurring = np.flatnonzero(among_sparse)
-        keys = occurring * (block.sparse.width + 1) if diagonal_only else occurring
-        pairs = KeyedSums(keys, among_sparse.ravel()[occurring])
+    moments = _from_kernel(*tiles.cross_products())
+    if not block.sparse:
+        return moments
+    diagonal_only = _has_one_entry_a_row(block.sparse)
+    mixed, among_sparse = tiles.scatter(moments.shift, block.sparse, diagonal_only)
+    occurring = np.flatnonzero(among_sparse)
+    keys = occurring * (block.sparse.width + 1) if diagonal_only else occurring
+    return moments._replace(
+        dense_products=np.hstack([moments.dense_products, mixed]),
+        sparse_products=KeyedSums(keys, among_sparse.ravel()[occurring]),
+    )
+
+
+def _from_kernel(shift: np.ndarray, products: np.ndarray, sample: np.ndarray) -> Moments:
     return Moments(
         shift=shift,
         dense_products=products,
-        sparse_products=pairs,
+        sparse_products=NO_PAIRS,
         gross_squares=products.diagonal(),
         roundoff=running_roundoff(_KERNEL_RUN) if _has_repeats(sample) else _KERNEL_ROUNDOFF,
+    )
+
+
+def can_screen(block: Block) -> bool:
+    """Whether `moments_of_complete` takes it."""
+    return block.sparse is None and _suits_kernels(block) and can_compile()
+
+
+def moments_of_complete(block: Block, nulls: Sequence[int]) -> tuple[Moments, list[int]]:
+    """The float64 moments of the rows kept that lack no value; and by slot, how many others lack that column.
+
+    Slot 0 has the count of all those others. `nulls` is `Gaps.nulls`, or empty if only NaN marks a missing value.
+    """
+    from .kernels import Tiles
+    from .screening import Gaps
+
+    tiles, counts = Tiles(block, _root_weights(block)), np.zeros(block.height, np.int64)
+    if not nulls:  # most data are clean, and the kernel stops at the first NaN
+        shift, products, sample = tiles.cross_products()
+        if np.isfinite(products.diagonal()).all():
+            return _from_kernel(shift, products, sample), counts.tolist()
+    gaps = Gaps(nulls=np.array(nulls, np.int64) if nulls else np.zeros_like(counts), counts=counts)
+    return _from_kernel(*tiles.cross_products(gaps)), counts.tolist()
+
+
+def _suits_sliced_kernel(block: Block, slices: int) -> bool:
+    return block.compiled and block.size > 0 and block.sparse is None and block.height <= _WIDEST_SLICED_KERNEL[slices]
+
+
+def _by_sliced_kernel(block: Block) -> Moments:
+    from .sliced_products import extended_cross_products
+
+    sample = block.take(np.arange(0, block.size, block.size // 128 or 1))
+    shift = _weighted_means(sample.stacked(), sample.weights)
+    products = extended_cross_products(block, shift, exceeds_float64=_exceeds_float64(block))
+    return Moments(
+        shift=shift,
+        dense_products=products,
+        sparse_products=NO_PAIRS,
+        gross_squares=products.high.diagonal(),
+        roundoff=SLICED_ROUNDOFF[ALL_SLICES],
     )
 
 

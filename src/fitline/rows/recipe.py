@@ -13,6 +13,7 @@ from ..formula import Design
 from ..moments import Moments, moments_of
 from ..sources import Batch
 from ..sources.clock import CLOCK
+from .screening import screened_moments, stored_slots
 from .selection import RowSelection
 from .tally import Tally
 
@@ -110,7 +111,23 @@ class Recipe(NamedTuple):
 
     def sums(self, batch: Batch) -> Sums:
         """In float64."""
+        if batch.compiled and (sums := self._sums_screened(batch)):
+            return sums
         return self.summed(batch, lambda chunk: Sums(moments_of(chunk.block), chunk.tally), lambda sums: [sums.moments])
+
+    def _sums_screened(self, batch: Batch) -> Sums | None:
+        """For columns that enter as they are stored, the kernel finds the missing values itself, with no scan."""
+        if self.clean or self.maps or self.selection.weights or not self.design.shows_faults:
+            return None
+        names = stored_slots(self.design, batch)
+        if names is None:
+            return None
+        chunk = self.chunk(batch, scan=Scan.NOTHING)
+        found = screened_moments(self.design, chunk.block, batch, names)
+        if found is None:
+            return None
+        moments, incomplete, missing = found
+        return Sums(moments, chunk.tally.less_incomplete(incomplete, missing) if incomplete else chunk.tally)
 
     def summed(
         self,

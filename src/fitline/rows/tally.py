@@ -38,6 +38,12 @@ class Tally(NamedTuple):
             filled=self.filled + other.filled,
         )
 
+    def less_incomplete(self, count: int, missing: Counter[str]) -> Tally:
+        """For unweighted rows, of which so many more have turned out to lack a value."""
+        return self._replace(
+            rows=self.rows - count, n=self.n - count, incomplete=self.incomplete + count, missing=self.missing + missing
+        )
+
     def loss_warning(self) -> list[str]:
         """A sentence to be said before anything else, if missing or undefined values took over a tenth of the rows."""
         lost = self.incomplete + self.undecided

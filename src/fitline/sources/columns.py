@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+from .nulls import PackedNulls
 
 NUMBER, DATE, TEXT, BOOLEAN = "number", "date", "text", "boolean"
 
@@ -163,7 +165,7 @@ class Batch:
     compiled: bool = False
     locate: Places = data_rows  # takes positions in the whole source
     # For numbers whose source marks its nulls apart, those marks. Writing NaN in their place would take a copy.
-    nulls: dict[str, np.ndarray] = field(default_factory=dict)
+    nulls: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def missing(self, values: Iterable[str], labels: Iterable[str] = ()) -> dict[str, np.ndarray]:
         """For each of these columns that lacks values, the positions of the rows that do."""
@@ -198,10 +200,15 @@ class Batch:
         return self._select(rows, len(rows), 0, False, lambda chosen: self.places(rows[list(chosen)]))
 
     def _select(self, rows: Any, size: int, start: int, compiled: bool, locate: Places) -> Batch:
-        def part(columns: dict[str, Any]) -> dict[str, Any]:
+        def part(columns: Mapping[str, Any]) -> dict[str, Any]:
             return {name: column[rows] for name, column in columns.items()}
 
-        return Batch(size, part(self.values), part(self.labels), start, compiled, locate, part(self.nulls))
+        nulls: Mapping[str, np.ndarray]
+        if isinstance(self.nulls, PackedNulls) and isinstance(rows, slice):
+            nulls = self.nulls.rows(rows.start, size)
+        else:
+            nulls = part(self.nulls)
+        return Batch(size, part(self.values), part(self.labels), start, compiled, locate, nulls)
 
 
 def concatenate(batches: Sequence[Batch], locate: Places) -> Batch:

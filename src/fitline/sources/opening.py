@@ -12,6 +12,7 @@ from .columns import NUMBER
 from .file import NO_OPTIONS, File, is_path
 from .frames import MemoryPart, frame_part
 from .lagging import as_stored, follows_time, with_lags
+from .nulls import Bits, PackedNulls
 from .parsing.converting import Unsettled
 from .parsing.settling import reading_notes, settle
 from .part import PEEK_ROWS, Part
@@ -115,7 +116,7 @@ def _file_parts(options: File, wanted: Collection[str]) -> list[Part]:
 def _in_memory(part: Part, request: Request) -> MemorySource:
     names = list(dict.fromkeys([*request.values, *request.labels]))
     (columns,) = part.read([part.position(name) for name in names] or [0])
-    nulls: dict[str, Any] = {}
+    nulls: dict[str, Bits] = {}
     for index, name in enumerate(names):
         is_number = name not in request.known or request.known[name].kind == NUMBER
         if getattr(columns[index], "null_count", 0) and is_number and name not in request.labels:
@@ -130,7 +131,8 @@ def _in_memory(part: Part, request: Request) -> MemorySource:
         seen = columns if whole else [column[:PEEK_ROWS] for column in columns]
         readings = settle(names, [seen], request, part, NO_OPTIONS, part.places, complete=whole)
         source = MemorySource(Converter(request, readings, NO_OPTIONS).batch(columns, 0, part.places), readings)
-        source.whole.nulls = nulls
+        if nulls:
+            source.whole.nulls = PackedNulls(nulls, 0, source.whole.size)
         source.notes = reading_notes(readings, request)
         if request.observations:
             source.notes += Watch.of(source.whole, request, sampled=True).notes_on_codes(request.values)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from ...threads import ordered_map, thread_count
 from ..columns import float_type_for
+from ..nulls import Bits
 
 _SHARE = 2**18  # the fewest rows that are worth a thread to encode
 
@@ -56,13 +57,14 @@ def numbers(array: Any) -> np.ndarray:
     return values(array, np.nan, float_type_for(values(array, 0)))
 
 
-def split_nulls(array: Any) -> tuple[Any, np.ndarray | None]:
+def split_nulls(array: Any) -> tuple[Any, Bits | None]:
     """Numbers as a view that holds anything under the nulls, and where those are. Other types are left as they are."""
     if not (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
         return array, None
     array = whole(array)
-    bare = pa.Array.from_buffers(array.type, len(array), [None, array.buffers()[1]], offset=array.offset)
-    return values(bare, None), flags(array.is_null())
+    validity, data = array.buffers()
+    bare = pa.Array.from_buffers(array.type, len(array), [None, data], offset=array.offset)
+    return values(bare, None), Bits.of_validity(np.frombuffer(validity, np.uint8), array.offset, len(array))
 
 
 def encode(array: Any) -> tuple[np.ndarray, Any]:
