@@ -5,8 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy import sparse
 
-from fitline.block import Block
+from fitline.block import Block, Sparse
 from fitline.extended import ALL_SLICES, SLICED_ROUNDOFF, Extended, extend
 from fitline.moments import moments_of, summing
 
@@ -78,3 +79,26 @@ def test_the_sliced_kernel_gives_what_blas_does(slices):
     assert isinstance(difference, Extended)
     norms = np.sqrt(by_blas.gross_squares)
     assert (np.abs(difference.high) <= 2 * SLICED_ROUNDOFF[ALL_SLICES] * np.outer(norms, norms)).all()
+
+
+@pytest.mark.parametrize("entries", ["one a row", "several"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_columns_in_extended_precision_are_what_scipy_gives(entries, weighted):
+    rng, size, width = np.random.default_rng(3), 20_000, 70
+    if entries == "several":
+        columns = Sparse.of(sparse.random_array((size, width), density=0.05, rng=rng, format="csr"))
+        columns = columns._replace(values=extend(columns.values) / 3)
+    else:
+        columns = Sparse(np.arange(size + 1), rng.integers(1, width, size, np.int32), np.full(size, 0.1), width)
+    block = Block(
+        size=size,
+        predictors=[rng.normal(3, 1, (size, 8)), rng.choice([0.1, 0.3], size)],
+        sparse=columns,
+        weights=rng.uniform(0.1, 9, size) if weighted else None,
+    )
+    by_scipy, slots = moments_of(block, ALL_SLICES), np.arange(10 + width)
+    assert summing._suits_sliced_kernel(replace(block, compiled=True), 1)
+    by_kernel = moments_of(replace(block, compiled=True), 1).about(by_scipy.shift)
+    norms = np.sqrt(by_scipy.all_gross_squares())
+    difference = (by_kernel.gram(slots) - by_scipy.gram(slots)).high
+    assert (np.abs(difference) <= 2 * SLICED_ROUNDOFF[ALL_SLICES] * np.outer(norms, norms)).all()

@@ -96,5 +96,5 @@ def test_an_infinity_is_still_named(columns, monkeypatch):
 def test_no_complete_row(columns, monkeypatch):
     monkeypatch.setattr(source, "COMPILED_VALUES", 0)
     columns["x4"][:] = np.nan
-    with pytest.raises(fitline.DataError, match="no rows to fit.*40,003 lack x4"):
+    with pytest.raises(fitline.DataError, match=r"no rows to fit.*40,003 lack x4"):
         fitline.fit(FORMULA, columns)

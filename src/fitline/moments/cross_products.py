@@ -1,8 +1,8 @@
 """The kernel that sums the products of every pair of dense columns. Importing this module loads Numba.
 
-The columns are taken in threes, since a 3 x 3 block of running sums fits the vector registers. Where there are registers for
-it, a *band* of three blocks is summed at once, so that each column is fetched from the second-level cache a third as
-often. `sums` holds the upper triangle's blocks, column after column. A block is ten sums, stored two to a vector:
+The columns are taken in threes, since a 3 x 3 block of running sums fits the vector registers. Where there are enough
+of those, a *band* of three blocks is summed at once, so that each column is fetched from the second-level cache a third
+as often. `sums` holds the upper triangle's blocks, column after column. A block is ten sums, stored two to a vector:
 
     sums[block, pair, 0]    lanes 0, 2, ... add up to the pair's first sum, and lanes 1, 3, ... to its second
     sums[block, pair, 1]    what the additions to those lanes rounded away
@@ -169,8 +169,8 @@ def _add_tile(dense: Dense, sums: np.ndarray, fetches: np.ndarray, next_start: i
 @inlined
 def _place(left: int, right: int) -> int:
     """Where in `sums` the block lies whose two sets of columns start at these slots."""
-    row, column = np.uintp(left) // np.uintp(3), np.uintp(right) // np.uintp(3)
-    return (np.intp(column) * (np.intp(column) + 1) // 2 + np.intp(row)) * _BLOCK_LENGTH
+    row, column = left // 3, right // 3
+    return (column * (column + 1) // 2 + row) * _BLOCK_LENGTH
 
 
 @inlined

@@ -56,8 +56,8 @@ class Tiles:
         The first is (slots, width). The second is the upper triangle of (width, width); or if `single`, which says that
         no row has two entries, just its diagonal, as (width, 1).
         """
-        entries = _Entries(
-            starts=_plain(sparse.starts), indices=_plain(sparse.indices), values=_plain(rounded(sparse.values))
+        entries = Entries(
+            starts=plain(sparse.starts), indices=plain(sparse.indices), values=plain(rounded(sparse.values))
         )
         vectors = (self._slots + WIDTH - 1) // WIDTH
         # Each axis of length 2 holds a sum, and then what its additions rounded away.
@@ -80,12 +80,12 @@ class Tiles:
         return products[:size], squares[:size]
 
 
-def _plain(array: np.ndarray) -> np.ndarray:
+def plain(array: np.ndarray) -> np.ndarray:
     """Contiguous and writable, since Numba would compile the kernel again for any other kind of array."""
     return np.require(array, requirements=["C", "W"])
 
 
-class _Entries(NamedTuple):
+class Entries(NamedTuple):
     """Compressed sparse rows: row r has the entries from `starts[r]` up to `starts[r + 1]`."""
 
     starts: np.ndarray
@@ -95,7 +95,7 @@ class _Entries(NamedTuple):
 
 @compiled
 def _scatter(
-    dense: Dense, shift: np.ndarray, entries: _Entries, with_dense: np.ndarray, with_sparse: np.ndarray
+    dense: Dense, shift: np.ndarray, entries: Entries, with_dense: np.ndarray, with_sparse: np.ndarray
 ) -> None:
     """Add each entry's products with its row's dense slots, and with itself and its row's later entries."""
     tile = dense.tile

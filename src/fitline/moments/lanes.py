@@ -4,6 +4,7 @@ LLVM's own vectoriser needs `fastmath` to reorder a sum, which would also erase 
 
 An `@intrinsic` runs while a kernel is being compiled. It is given the Numba types of its arguments, and returns its
 signature and a function that emits its LLVM instructions. A kernel calls it without the first argument, `typing`.
+Those for arithmetic also take single float64 values.
 """
 
 from collections.abc import Callable, Sequence
@@ -69,6 +70,10 @@ def _call(builder: ir.IRBuilder, name: str, result: ir.Type, arguments: _Values)
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
 
 
+def _type_name(value: ir.Value) -> str:
+    return f"v{WIDTH}f64" if value.type == _VECTOR else "f64"
+
+
 def _pointer_into(
     context: BaseContext, builder: ir.IRBuilder, array_type: types.Array, array: ir.Value, index: ir.Value
 ) -> ir.Value:
@@ -115,17 +120,17 @@ def store(typing: Context, array: types.Array, index: types.Integer, value: Lane
 
 @intrinsic
 def add(typing: Context, left: Lanes, right: Lanes) -> _Definition:
-    return _define(lanes(lanes, lanes), ir.IRBuilder.fadd)
+    return _define(left(left, left), ir.IRBuilder.fadd)
 
 
 @intrinsic
 def subtract(typing: Context, left: Lanes, right: Lanes) -> _Definition:
-    return _define(lanes(lanes, lanes), ir.IRBuilder.fsub)
+    return _define(left(left, left), ir.IRBuilder.fsub)
 
 
 @intrinsic
 def multiply(typing: Context, left: Lanes, right: Lanes) -> _Definition:
-    return _define(lanes(lanes, lanes), ir.IRBuilder.fmul)
+    return _define(left(left, left), ir.IRBuilder.fmul)
 
 
 @intrinsic
@@ -133,9 +138,9 @@ def product_error(typing: Context, left: Lanes, right: Lanes, product: Lanes) ->
     """Exactly what was rounded away from `product`, which is `left * right`."""
 
     def emit(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, product: ir.Value) -> ir.Value:
-        return _call(builder, f"llvm.fma.v{WIDTH}f64", _VECTOR, [left, right, builder.fneg(product)])
+        return _call(builder, f"llvm.fma.{_type_name(left)}", left.type, [left, right, builder.fneg(product)])
 
-    return _define(lanes(lanes, lanes, lanes), emit)
+    return _define(left(left, left, left), emit)
 
 
 @intrinsic
@@ -143,9 +148,9 @@ def multiply_add(typing: Context, left: Lanes, right: Lanes, addend: Lanes) -> _
     """`left * right + addend`, rounded only once where the processor can do that."""
 
     def emit(builder: ir.IRBuilder, *operands: ir.Value) -> ir.Value:
-        return _call(builder, f"llvm.fmuladd.v{WIDTH}f64", _VECTOR, operands)
+        return _call(builder, f"llvm.fmuladd.{_type_name(operands[0])}", operands[0].type, operands)
 
-    return _define(lanes(lanes, lanes, lanes), emit)
+    return _define(left(left, left, left), emit)
 
 
 @intrinsic

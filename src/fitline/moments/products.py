@@ -61,9 +61,7 @@ def _dense_times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
     precise, pieces = isinstance(matrix, Extended), block.pieces
     if pieces and matrix.ndim == 1 and not precise:
         if len(pieces) == 1 and suits_blas(pieces[0], shift, matrix):
-            product = matrix_product(pieces[0], matrix[1:])
-            product += matrix[0]
-            return product
+            return matrix_product(pieces[0], matrix[1:], plus=matrix[0])
         if block.compiled and can_compile():
             from .kernels import Tiles
 

@@ -1,22 +1,23 @@
-"""The kernel that sums the products of dense columns in extended precision. Importing this module loads Numba.
+"""The kernels that sum products in extended precision. Importing this module loads Numba.
 
-It is `extended.gram` for one tile after another, so that the slices never leave the cache. Each column of a tile is cut
-into three slices and a remainder, which `parts` holds as (slots, 4, PITCH). The slices' products are exact, and are
-added to `sums`, which is (pairs, 3, WIDTH): a sum, what its additions rounded away, and what adding that rounded away.
-The pairs are those of the lower triangle, row after row.
+That for dense columns is `extended.gram` for one tile after another, so that the slices stay in the cache. A column is
+cut into three slices and a remainder, which `parts` holds as (slots, 4, PITCH). The slices' products are exact.
+
+A running sum has three *levels*: the sum, what its additions rounded away, and what adding that rounded away. So `sums`
+is (pairs, 3, WIDTH), where the pairs are those of the lower triangle, row after row.
 """
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..block import Block
-from ..extended import SLICE_BITS, Extended, Numbers, exact_sum, extend, shrinkage, square_root
+from ..block import Block, Sparse
+from ..extended import SLICE_BITS, Extended, Numbers, exact_sum, extend, rearranged, shrinkage, square_root
 from ..jit import aligned_zeros, compiled
-from .kernels import Tiles
+from .kernels import Entries, Tiles, plain
 from .lanes import (
     WIDTH,
     Lanes,
@@ -27,7 +28,9 @@ from .lanes import (
     multiply,
     multiply_add,
     product_error,
+    read,
     store,
+    subroutine,
     subtract,
     total,
     zeros,
@@ -39,51 +42,127 @@ _ROUNDER = 1.5 * 2.0**SLICE_BITS
 _SHRINKAGE = shrinkage(ROWS)
 
 
-def extended_cross_products(block: Block, shift: np.ndarray, *, exceeds_float64: bool) -> Extended:
-    """The weighted products of the dense slots about the shift, for a block whose rows are all kept."""
-    slots = block.height
-    # The roots of the weights are gathered as one more column, before the others.
-    roots = np.broadcast_to(1.0, block.size) if block.weights is None else square_root(extend(block.weights))
-    pieces = [roots, *(map(extend, block.pieces) if exceeds_float64 else block.pieces)]
-    high = Tiles(Block(size=block.size, predictors=pieces))
-    low = Tiles(Block(size=block.size, predictors=list(map(_low_part, pieces))))
-    rows, columns = np.tril_indices(slots)
-    sums = aligned_zeros(len(rows), _LEVELS, WIDTH)
-    _sum_sliced_products(high.dense, low.dense, shift, np.zeros(slots + 1), aligned_zeros(slots * _PARTS * PITCH), sums)
+class ExtendedTiles:
+    """A block whose rows are all kept, with both halves of each dense column. `Tiles` says what `slots` counts."""
 
-    by_lane = exact_sum(sums[:, 0], sums[:, 1]) + sums[:, 2]
-    while (half := by_lane.shape[1] // 2) > 0:
-        by_lane = by_lane[:, :half] + by_lane[:, half:]
-    products = extend(np.zeros((slots, slots)))
-    products[rows, columns] = products[columns, rows] = by_lane[:, 0]
-    return products
+    def __init__(self, block: Block, shift: np.ndarray, *, exceeds_float64: bool) -> None:
+        # The roots of the weights are gathered as one more column, before the others.
+        roots = np.broadcast_to(1.0, block.size) if block.weights is None else square_root(extend(block.weights))
+        pieces = [roots, *(map(extend, block.pieces) if exceeds_float64 else block.pieces)]
+        self._tiles = [
+            Tiles(Block(size=block.size, predictors=each)) for each in (pieces, list(map(_low_part, pieces)))
+        ]
+        high, low = (tiles.dense for tiles in self._tiles)
+        self._halves, self._slots = _Halves(high, low, shift, no_shift=np.zeros(len(shift) + 1)), len(shift)
+
+    def cross_products(self) -> Extended:
+        """The weighted products about the shift, as (slots, slots)."""
+        rows, columns = np.tril_indices(self._slots)
+        sums = aligned_zeros(len(rows), _LEVELS, WIDTH)
+        _sum_sliced_products(self._halves, aligned_zeros(self._slots * _PARTS * PITCH), sums)
+        by_lane = _joined(sums)
+        while (half := by_lane.shape[1] // 2) > 0:
+            by_lane = by_lane[:, :half] + by_lane[:, half:]
+        products = extend(np.zeros((self._slots, self._slots)))
+        products[rows, columns] = products[columns, rows] = by_lane[:, 0]
+        return products
+
+    def scatter(self, sparse: Sparse, single: bool) -> tuple[Extended, np.ndarray, Extended]:
+        """As `Tiles.scatter`, but the products among the sparse columns are given as flat positions and values."""
+        values = extend(sparse.values)
+        entries = Entries(starts=plain(sparse.starts), indices=plain(sparse.indices), values=plain(values.high))
+        with_dense = aligned_zeros(sparse.width * -(-self._slots // WIDTH), _LEVELS, WIDTH)
+        with_sparse = np.zeros((sparse.width, 1 if single else sparse.width, _LEVELS))
+        _scatter_exactly(self._halves, entries, plain(values.low), with_dense, with_sparse)
+        by_slot = rearranged(lambda part: part.reshape(sparse.width, -1)[:, : self._slots].T, _joined(with_dense))
+        pairs = with_sparse.reshape(-1, _LEVELS)
+        occurring = np.flatnonzero(pairs[:, 0] + pairs[:, 1])
+        return by_slot, occurring, _joined(pairs[occurring])
+
+
+def _joined(sums: np.ndarray) -> Extended:
+    """The three levels of each sum, which lie along the second axis, as one number."""
+    return exact_sum(sums[:, 0], sums[:, 1]) + sums[:, 2]
 
 
 def _low_part(piece: Numbers) -> np.ndarray:
     return piece.low if isinstance(piece, Extended) else np.broadcast_to(0.0, piece.shape)
 
 
+class _Halves(NamedTuple):
+    """The high and the low parts of the roots and the columns, which are gathered with `no_shift`."""
+
+    high: Dense
+    low: Dense
+    shift: np.ndarray
+    no_shift: np.ndarray
+
+
+@subroutine
+def _gather_exactly(halves: _Halves, start: int) -> None:
+    """Fill both tiles, in which slot s of the block is at s + 1."""
+    count = min(ROWS, halves.high.size - start)
+    gather(halves.high, halves.no_shift, start=start, step=np.intp(1), count=count)
+    gather(halves.low, halves.no_shift, start=start, step=np.intp(1), count=count)
+    for slot in range(1, len(halves.shift)):
+        _shift_and_weigh(halves.high.tile, halves.low.tile, (slot + 1) * PITCH, halves.shift[slot])
+
+
 @compiled
-def _sum_sliced_products(
-    high: Dense, low: Dense, shift: np.ndarray, no_shift: np.ndarray, parts: np.ndarray, sums: np.ndarray
-) -> None:
-    """`high` and `low` are the two halves of the roots and the columns."""
-    for start in range(0, high.size, ROWS):
-        count = min(ROWS, high.size - start)
-        gather(high, no_shift, start=start, step=np.intp(1), count=count)
-        gather(low, no_shift, start=start, step=np.intp(1), count=count)
-        for slot in range(1, len(shift)):
-            _shift_and_weigh(high.tile, low.tile, (slot + 1) * PITCH, shift[slot])
+def _sum_sliced_products(halves: _Halves, parts: np.ndarray, sums: np.ndarray) -> None:
+    for start in range(0, halves.high.size, ROWS):
+        _gather_exactly(halves, start)
         at = np.intp(0)
-        for left in range(len(shift)):
-            _cut(high.tile, low.tile, (left + 1) * PITCH, parts, left)
+        for left in range(len(halves.shift)):
+            _cut(halves.high.tile, halves.low.tile, (left + 1) * PITCH, parts, left)
             for right in range(left + 1):
                 _add_pair(parts, left, right, sums, at)
                 at += _LEVELS * WIDTH
 
 
+@compiled
+def _scatter_exactly(
+    halves: _Halves, entries: Entries, low_values: np.ndarray, with_dense: np.ndarray, with_sparse: np.ndarray
+) -> None:
+    """Add each entry's products with its row's dense slots, and with itself and its row's later entries."""
+    highs, lows = halves.high.tile, halves.low.tile
+    vectors = (len(halves.shift) + WIDTH - 1) // WIDTH
+    only_diagonal = with_sparse.shape[1] == 1
+    for start in range(0, halves.high.size, ROWS):
+        _gather_exactly(halves, start)
+        for row in range(min(ROWS, halves.high.size - start)):
+            root = highs[PITCH + row], lows[PITCH + row]
+            stop = entries.starts[start + row + 1]
+            for entry in range(entries.starts[start + row], stop):
+                index = np.intp(entries.indices[entry])
+                value = _product((entries.values[entry], low_values[entry]), root)
+                for vector in range(vectors):
+                    at = (1 + vector * WIDTH) * PITCH + row
+                    slots = _across_slots(highs, at), _across_slots(lows, at)
+                    high, low = _product(slots, (broadcast(value[0]), broadcast(value[1])))
+                    _add_exactly(with_dense, (index * vectors + vector) * _LEVELS * WIDTH, high, low)
+                for other in range(entry, stop):
+                    sums = with_sparse[index, 0 if only_diagonal else entries.indices[other]]
+                    term = _product(value, _product((entries.values[other], low_values[other]), root))
+                    sums[0], sums[1], sums[2] = _with_term((sums[0], sums[1], sums[2]), term)
+
+
 @inlined
-def _exact_sum(left: Lanes, right: Lanes) -> tuple[Lanes, Lanes]:
+def _across_slots(tile: np.ndarray, at: int) -> Lanes:
+    return read(np.intp(tile.ctypes.data) + tile.itemsize * at, tile.itemsize * PITCH, 0.0)
+
+
+@inlined
+def _product(left: tuple[Any, Any], right: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Of two extended numbers, each given as its high and low parts."""
+    (left_high, left_low), (right_high, right_low) = left, right
+    high = multiply(left_high, right_high)
+    low = product_error(left_high, right_high, high)
+    return high, multiply_add(left_high, right_low, multiply_add(left_low, right_high, low))
+
+
+@inlined
+def _exact_sum(left: Any, right: Any) -> tuple[Any, Any]:
     """The sum, and what it rounded away."""
     high = add(left, right)
     right_part = subtract(high, left)
@@ -95,12 +174,10 @@ def _shift_and_weigh(highs: np.ndarray, lows: np.ndarray, at: int, shift: float)
     """(z − shift) √w in place, for the column at `at` in both tiles."""
     for row in range(0, ROWS, WIDTH):
         high, lost = _exact_sum(load(highs, at + row), broadcast(-shift))
-        high, low = _exact_sum(high, add(lost, load(lows, at + row)))
-        root, root_low = load(highs, PITCH + row), load(lows, PITCH + row)
-        product = multiply(high, root)
-        rest = multiply_add(high, root_low, multiply_add(low, root, product_error(high, root, product)))
-        store(highs, at + row, product)
-        store(lows, at + row, rest)
+        shifted = _exact_sum(high, add(lost, load(lows, at + row)))
+        high, low = _product(shifted, (load(highs, PITCH + row), load(lows, PITCH + row)))
+        store(highs, at + row, high)
+        store(lows, at + row, low)
 
 
 @inlined
@@ -154,16 +231,24 @@ def _add_pair(parts: np.ndarray, left: int, right: int, sums: np.ndarray, at: in
         small_3 = multiply_add(x.third, after_first, small_3)
         small_4 = multiply_add(x.remainder, add(y.first, after_first), small_4)
     # Products of the same unit add up exactly, since a lane has only a few of the tile's rows.
-    _add_exactly(sums, at, exact_11)
-    _add_exactly(sums, at, add(exact_12, exact_21))
-    _add_exactly(sums, at, add(add(exact_13, exact_31), exact_22))
-    _add_exactly(sums, at, add(add(small_1, small_2), add(small_3, small_4)))
+    _add_exactly(sums, at, exact_11, add(add(small_1, small_2), add(small_3, small_4)))
+    _add_exactly(sums, at, add(exact_12, exact_21), zeros())
+    _add_exactly(sums, at, add(add(exact_13, exact_31), exact_22), zeros())
 
 
 @inlined
-def _add_exactly(sums: np.ndarray, at: int, term: Lanes) -> None:
-    high, lost = _exact_sum(load(sums, at), term)
-    middle, lost = _exact_sum(load(sums, at + WIDTH), lost)
-    store(sums, at, high)
-    store(sums, at + WIDTH, middle)
-    store(sums, at + 2 * WIDTH, add(load(sums, at + 2 * WIDTH), lost))
+def _add_exactly(sums: np.ndarray, at: int, high: Lanes, low: Lanes) -> None:
+    levels = load(sums, at), load(sums, at + WIDTH), load(sums, at + 2 * WIDTH)
+    first, second, third = _with_term(levels, (high, low))
+    store(sums, at, first)
+    store(sums, at + WIDTH, second)
+    store(sums, at + 2 * WIDTH, third)
+
+
+@inlined
+def _with_term(levels: tuple[Any, Any, Any], term: tuple[Any, Any]) -> tuple[Any, Any, Any]:
+    """The three levels of a sum, after an extended number is added."""
+    first, lost = _exact_sum(levels[0], term[0])
+    second, lost = _exact_sum(levels[1], lost)
+    second, also_lost = _exact_sum(second, term[1])
+    return first, second, add(levels[2], add(lost, also_lost))

@@ -171,19 +171,27 @@ def moments_of_complete(block: Block, nulls: Sequence[int]) -> tuple[Moments, li
 
 
 def _suits_sliced_kernel(block: Block, slices: int) -> bool:
-    return block.compiled and block.size > 0 and block.sparse is None and block.height <= _WIDEST_SLICED_KERNEL[slices]
+    if not (block.compiled and _suits_kernels(block)):
+        return False
+    return block.height <= _WIDEST_SLICED_KERNEL[ALL_SLICES if block.sparse else slices]
 
 
 def _by_sliced_kernel(block: Block) -> Moments:
-    from .sliced_products import extended_cross_products
+    from .sliced_products import ExtendedTiles
 
     sample = block.take(np.arange(0, block.size, block.size // 128 or 1))
     shift = _weighted_means(sample.stacked(), sample.weights)
-    products = extended_cross_products(block, shift, exceeds_float64=_exceeds_float64(block))
+    tiles = ExtendedTiles(block, shift, exceeds_float64=_exceeds_float64(replace(block, sparse=None)))
+    products, pairs = tiles.cross_products(), NO_PAIRS
+    if block.sparse:
+        diagonal_only = _has_one_entry_a_row(block.sparse)
+        mixed, occurring, pair_sums = tiles.scatter(block.sparse, diagonal_only)
+        products = rearranged(lambda *parts: np.hstack(parts), products, mixed)
+        pairs = KeyedSums(occurring * (block.sparse.width + 1) if diagonal_only else occurring, pair_sums)
     return Moments(
         shift=shift,
         dense_products=products,
-        sparse_products=NO_PAIRS,
+        sparse_products=pairs,
         gross_squares=products.high.diagonal(),
         roundoff=SLICED_ROUNDOFF[ALL_SLICES],
     )

@@ -212,17 +212,21 @@ def _orthogonalise_one_by_one(gram: Extended, noise: np.ndarray) -> tuple[Extend
 
 def _variances(problem: Problem, factor: Numbers) -> tuple[np.ndarray, np.ndarray]:
     """The diagonal of V, the inverse of X'WX itself; and `Sensitivity.amplification`."""
-    loadings = rounded(uncentred(problem.layout, problem.shift, factor.T)).T  # a row for each estimate
-    factor, gross = rounded(factor), problem.column_gross
+    layout, gross = problem.layout, problem.column_gross
     roots = np.sqrt(gross)
     if len(factor) <= _WIDEST_NUMPY:
-        scaled = loadings.dot(factor.T * roots)
+        loadings = rounded(uncentred(layout, problem.shift, factor.T)).T  # a row for each estimate
+        scaled = loadings.dot(rounded(factor).T * roots)
         return np.vecdot(loadings, loadings), np.vecdot(scaled, scaled)
     from scipy.linalg import lapack
 
     # The same, in a sixth of the work: sVs is symmetric, and only the intercept's row differs from the centred one.
+    first = rounded(factor[0] - factor.T @ column_shifts(layout, problem.shift) if layout.intercept else factor[0])
+    factor = rounded(factor)
+    variances = np.vecdot(factor, factor)
+    variances[0] = first @ first
     triangle = lapack.dlauum((factor * roots[:, None]).T, lower=True, overwrite_c=True)[0]
     triangle *= triangle
     amplification = (triangle.sum(axis=0) + triangle.sum(axis=1) - triangle.diagonal()) / np.where(gross > 0, gross, 1)
-    amplification[0] = np.sum((factor @ loadings[0] * roots) ** 2)
-    return np.vecdot(loadings, loadings), amplification
+    amplification[0] = np.sum((factor @ first * roots) ** 2)
+    return variances, amplification

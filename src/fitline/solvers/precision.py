@@ -6,6 +6,7 @@
 4. the same to about 31 digits;
 5. the residual sum taken from the residuals themselves.
 
+On rungs 3 and 4 a wide fit first tries to keep its float64 factor, and only refine its estimates.
 Whatever error is left at the top travels with the solution.
 """
 
@@ -24,6 +25,7 @@ from ..moments import Moments
 from .direct import solve
 from .independent import solve_without_dependent
 from .problem import Problem
+from .refinement import FEWEST_COLUMNS, refined
 from .solution import Solutions, column_shifts, estimate_error, standard_error_error, uncentred
 
 PROMISE = 1e-10
@@ -107,8 +109,14 @@ def solve_accurately(
     if not moments.precise:
         if solutions and errors.max() <= PROMISE and (corrected := _corrected(rows, solutions)):
             return moments, corrected
+        rough = solutions if solutions and _may_be_refined(rows, solutions) else None
         for slices in _slices_to_try(rows, errors.max()):
             moments = rows.resummed(slices)
+            if rough:
+                centred_alike = moments.about(rough.shift) if rows.layout.intercept else moments
+                solutions, errors = refined(pose(centred_alike, rows.layout), rough, rows.n)
+                if errors.max() <= rows.goal:
+                    return centred_alike, solutions
             problem, solutions, errors = attempt(moments)
             assert solutions
             if errors.max() <= rows.goal and (slices == ALL_SLICES or not _has_doubtful_alias(problem, solutions)):
@@ -168,6 +176,15 @@ def _slices_to_try(rows: SummedRows, float_error: float) -> tuple[int, ...]:
     expected_error = float_error * SLICED_ROUNDOFF[1] / rows.moments.roundoff
     one_may_do = rows.goal == PROMISE and float_error < 0.01 and expected_error < PROMISE / 2
     return (1, ALL_SLICES) if one_may_do else (ALL_SLICES,)
+
+
+def _may_be_refined(rows: SummedRows, solutions: Solutions) -> bool:
+    """Whether it is wide, and its float64 factor is good enough for the standard errors."""
+    assert solutions.sensitivity and solutions.variances is not None
+    roundoff, amplification, _ = solutions.sensitivity
+    if not FEWEST_COLUMNS <= len(amplification) < rows.n:
+        return False
+    return bool(standard_error_error(roundoff.max(), amplification, 0.0, solutions.variances, 1.0).max() <= rows.goal)
 
 
 def _has_doubtful_alias(problem: Problem, solutions: Solutions) -> bool:
