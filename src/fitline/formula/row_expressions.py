@@ -196,7 +196,10 @@ class _RowEvaluator(Evaluator):
             first, second = self._as_stored(left), self._as_stored(right)
         if isinstance(first, Extended) or isinstance(second, Extended):
             first, second = days_between(first, second), 0.0
-        return np.asarray(OPERATORS[symbol](first, second)), np.isnan(first) | np.isnan(second)
+        undefined, also_undefined = sorted([np.isnan(first), np.isnan(second)], key=np.ndim, reverse=True)
+        if also_undefined.ndim or also_undefined:  # NumPy is slow to combine an array with a single boolean
+            undefined = undefined | also_undefined
+        return np.asarray(OPERATORS[symbol](first, second)), undefined
 
     def _text_comparison(self, node: Node) -> tuple[np.ndarray, np.ndarray]:
         (symbol,), (subject, other) = node.operators, node.parts

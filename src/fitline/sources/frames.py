@@ -138,6 +138,10 @@ def _unwrapped(values: Any) -> Any:
             array = np.array(values)
             return list(values) if kinds == {int} and array.dtype.kind in "fO" else array
         return list(values)
+    if is_a(values, "pyarrow", "ChunkedArray"):
+        from .parsing.arrow import unwrapped
+
+        return unwrapped(values)
     if hasattr(dtype, "is_float"):  # Polars
         is_plain = (dtype.is_float() or dtype.is_integer()) and not str(dtype).endswith("128")  # type: ignore[union-attr]
         return values.to_numpy() if is_plain and not values.has_nulls() else values

@@ -48,6 +48,13 @@ class PackedNulls(Mapping[str, np.ndarray]):
     def rows(self, start: int, size: int) -> PackedNulls:
         return PackedNulls(self._columns, self._start + start, size)
 
+    def in_runs(self, name: str, *, count: int, stride: int, length: int) -> np.ndarray:
+        """A column's marks in some runs of rows, as (count, length). The stride between them is a multiple of 8."""
+        packed, first = self._columns[name]
+        byte, bit = divmod(first + self._start, 8)
+        places = np.add.outer(np.arange(count) * (stride // 8), np.arange(byte, byte + length // 8 + 2))
+        return np.unpackbits(packed[places], axis=1, bitorder="little")[:, bit : bit + length].view(bool)
+
     def place(self, name: str) -> int:
         """Where a column's first bit lies in memory, counted in bits; or 0 if it has no nulls."""
         bits = self._columns.get(name)

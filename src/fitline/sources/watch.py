@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..advice import file_option
 from ..display import counted, number, quote
 from ..errors import DataError
 from .columns import Batch
+from .nulls import PackedNulls
 from .source import Request, Source
 
 _SUMMED_COLUMNS = 3
@@ -127,11 +129,12 @@ class Watch(NamedTuple):
     def of(cls, batch: Batch, request: Request, *, sampled: bool = False) -> Watch:
         """With `sampled`, a long column is examined only if some runs of its rows show a code."""
         ends, passes = {}, None
-        for name, values in batch.values.items():
-            if not isinstance(values, np.ndarray) or name in request.incidental or not batch.size:
-                continue
-            if sampled and batch.size > _RUNS * _RUN_ROWS and not _sample_has_code(values, batch.nulls.get(name)):
-                continue
+        numeric = (name for name, values in batch.values.items() if isinstance(values, np.ndarray))
+        names = [name for name in numeric if name not in request.incidental and batch.size]
+        if sampled and batch.size > _RUNS * _RUN_ROWS:
+            names = _with_codes_in_sample(batch, names)
+        for name in names:
+            values = batch.values[name]
             if request.passes and passes is None:
                 passes = request.passes(batch)
             used = passes
@@ -155,12 +158,19 @@ class Watch(NamedTuple):
         return [note for name, (low, high) in pairs for note in (*low.note(name, high), *high.note(name, low))]
 
 
-def _sample_has_code(values: np.ndarray, nulls: np.ndarray | None) -> bool:
-    def sample(column: np.ndarray) -> np.ndarray:
-        return column[: len(column) // _RUNS * _RUNS].reshape(_RUNS, -1)[:, :_RUN_ROWS].ravel()
+def _with_codes_in_sample(batch: Batch, names: Sequence[str]) -> list[str]:
+    stride = batch.size // (8 * _RUNS) * 8  # whole bytes of the nulls' bits
+    samples = np.empty((len(names), _RUNS, _RUN_ROWS))
+    for sample, name in zip(samples, names):
+        sample[:] = batch.values[name][: _RUNS * stride].reshape(_RUNS, stride)[:, :_RUN_ROWS]
+        if isinstance(batch.nulls, PackedNulls) and name in batch.nulls:
+            sample[batch.nulls.in_runs(name, count=_RUNS, stride=stride, length=_RUN_ROWS)] = np.nan
+    by_column = samples.reshape(len(names), _RUNS * _RUN_ROWS)
+    least, greatest = np.fmin.reduce(by_column, axis=1).tolist(), np.fmax.reduce(by_column, axis=1).tolist()
+    return list(compress(names, map(_has_code, by_column, least, greatest)))
 
-    values = sample(values) if nulls is None else np.where(sample(nulls), np.nan, sample(values))
-    least, greatest = _extremes(values)
+
+def _has_code(values: np.ndarray, least: float, greatest: float) -> bool:
     if not (_may_be_code(least) or _may_be_code(greatest)):
         return False
     low, high = End.of(values, least, 1), End.of(values, greatest, -1)

@@ -14,18 +14,20 @@ _FEW_COLUMNS = 32  # a product with up to this many is limited by memory, as one
 _PANEL = 1024  # BLAS is at full speed with this many rows on each side
 
 
-def matrix_product(left: Any, right: np.ndarray) -> np.ndarray:
-    """`left @ right`, where `left` is a matrix. A dense one is shared out in runs of rows."""
+def matrix_product(left: Any, right: np.ndarray, plus: Any = None) -> np.ndarray:
+    """`left @ right`, where `left` is a matrix, with `plus` added to each row. A dense one is shared out in runs."""
     if right.ndim == 1 or right.shape[1] <= _FEW_COLUMNS:
         pairs_of_runs = (left.size - 1) // (2 * _RUN_VALUES)
     else:
         pairs_of_runs = math.ceil(left.shape[0] / _PANEL) if left.size * right.shape[1] >= WORTH_SHARING else 0
     if pairs_of_runs < 1 or not isinstance(left, np.ndarray):
-        return left @ right
+        return left @ right if plus is None else left @ right + plus
     product = np.empty(left.shape[:1] + right.shape[1:], np.result_type(left, right))
 
     def multiply(run: slice) -> None:
         np.matmul(left[run], right, out=product[run])
+        if plus is not None:  # while the run is in the cache
+            product[run] += plus
 
     list(ordered_map(multiply, _equal_slices(len(left), 2 * pairs_of_runs)))
     return product

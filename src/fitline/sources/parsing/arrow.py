@@ -57,6 +57,12 @@ def numbers(array: Any) -> np.ndarray:
     return values(array, np.nan, float_type_for(values(array, 0)))
 
 
+def unwrapped(array: Any) -> Any:
+    """Numbers that lie in one piece and have no nulls, as a view. Anything else is left as it is."""
+    is_numeric = pa.types.is_floating(array.type) or pa.types.is_integer(array.type)
+    return values(array.chunk(0), None) if is_numeric and array.num_chunks == 1 and not array.null_count else array
+
+
 def split_nulls(array: Any) -> tuple[Any, Bits | None]:
     """Numbers as a view that holds anything under the nulls, and where those are. Other types are left as they are."""
     if not (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
