@@ -184,18 +184,20 @@ def _plan_fetches(columns: np.ndarray, fetches: np.ndarray) -> None:
         if _starts_run(columns, column):
             row_bytes += abs(columns[column, STRIDE])
             runs += 1
-    turn, spare_turns = 0, len(fetches) - runs
+    # Each run has a turn, and its share of the spare ones. Rounding their running total leaves none over.
+    spare_turns = len(fetches) - runs
+    turn = runs_so_far = bytes_so_far = 0
     for column in range(len(columns)):
         if _starts_run(columns, column):
             stride = columns[column, STRIDE]
-            turns = 1 + spare_turns * abs(stride) // max(row_bytes, 1)
+            runs_so_far += 1
+            bytes_so_far += abs(stride)
+            turns = runs_so_far + (spare_turns * bytes_so_far + row_bytes // 2) // max(row_bytes, 1) - turn
             for part in range(turns):
                 fetches[turn, ADDRESS] = columns[column, ADDRESS] + ROWS * stride * part // turns
                 fetches[turn, STRIDE] = stride
-                fetches[turn, _STEP] = WIDTH * stride // turns + 1
+                fetches[turn, _STEP] = -(-WIDTH * stride // turns)
                 turn += 1
-    for idle in range(turn, len(fetches)):
-        fetches[idle, ADDRESS] = columns[0, ADDRESS]
 
 
 @inlined

@@ -22,7 +22,7 @@ from .lanes import (
     subroutine,
     without_lanes,
 )
-from .tile import PITCH, ROWS, Dense, gather, gather_columns, gather_roots, weigh_columns
+from .tile import PITCH, ROWS, Dense, gather_unweighted, weigh_columns
 
 _WORD = 64
 
@@ -39,12 +39,16 @@ def gather_complete(
     dense: Dense, gaps: Gaps, shift: np.ndarray, start: int, step: int, count: int, counted: int
 ) -> None:
     """`gather`, with a weight of 0 for each row that has a NaN or a null. Each adds `counted` to the counts."""
-    if not len(gaps.counts):
-        gather(dense, shift, start, step, count)
-        return
-    tile = dense.tile
-    gather_roots(dense, start, step, count)
-    gather_columns(dense, shift, start, step, count)
+    screened = len(gaps.counts) > 0
+    weighted = gather_unweighted(dense, shift, start, step, count, screened)
+    if screened:
+        _drop_incomplete(dense.tile, gaps, start, step, count, counted)
+    if weighted:
+        weigh_columns(dense)
+
+
+@inlined
+def _drop_incomplete(tile: np.ndarray, gaps: Gaps, start: int, step: int, count: int, counted: int) -> None:
     for first in range(0, count, _WORD):
         weighted = incomplete = np.uint64(0)
         for row in range(0, _WORD, WIDTH):
@@ -61,7 +65,6 @@ def gather_complete(
         gaps.counts[0] += counted * count_bits(incomplete)
         for row in range(0, _WORD, WIDTH):
             store(tile, first + row, without_lanes(load(tile, first + row), incomplete >> np.uint64(row)))
-    weigh_columns(dense)
 
 
 @inlined

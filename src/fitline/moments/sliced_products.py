@@ -176,6 +176,7 @@ def _shift_and_weigh(highs: np.ndarray, lows: np.ndarray, at: int, shift: float)
         high, lost = _exact_sum(load(highs, at + row), broadcast(-shift))
         shifted = _exact_sum(high, add(lost, load(lows, at + row)))
         high, low = _product(shifted, (load(highs, PITCH + row), load(lows, PITCH + row)))
+        high, low = _exact_sum(high, low)  # so that the low part, which is never sliced, is as small as can be
         store(highs, at + row, high)
         store(lows, at + row, low)
 

@@ -36,7 +36,7 @@ ROWS = 256
 PITCH = ROWS + 8  # not a power of two, or the slots would compete for the same cache sets
 _SPARE_SLOTS = 8
 _FLOAT_BYTES = 8
-_MOST_PREFETCHED = 24
+_MOST_PREFETCHED = 24  # columns
 _FEWEST_TRANSPOSED = 4  # fewer columns of a row-major matrix are read more quickly one by one
 
 # The fields of a row of `Dense.columns`. A stride is the bytes from one row to the next.
@@ -78,17 +78,17 @@ def new_tile(slots: int) -> np.ndarray:
 @subroutine
 def gather(dense: Dense, shift: np.ndarray, start: int, step: int, count: int) -> None:
     """Fill the tile with `count` rows, `step` apart, from row `start`. The rest of it gets a weight of 0."""
-    weighted = len(dense.roots) > 0 or count < ROWS
-    if weighted or start == 0:  # otherwise slot 0 still holds the ones of the tile before
-        gather_roots(dense, start, step, count)
-    gather_columns(dense, shift, start, step, count)
-    if weighted:
+    if gather_unweighted(dense, shift, start, step, count, screened=False):
         weigh_columns(dense)
 
 
-@subroutine
-def gather_columns(dense: Dense, shift: np.ndarray, start: int, step: int, count: int) -> None:
-    """As `gather` does, but with no weights. The rest of the tile may hold anything."""
+@inlined
+def gather_unweighted(dense: Dense, shift: np.ndarray, start: int, step: int, count: int, screened: bool) -> bool:
+    """`gather` up to `weigh_columns`, and whether that is needed. It is if the rows are to be `screened`."""
+    weighted = screened or len(dense.roots) > 0 or count < ROWS
+    if weighted or start == 0:  # otherwise slot 0 still holds the ones of the tile before
+        _gather_roots(dense, start, step, count)
+
     tile, columns = dense.tile, dense.columns
     # Rows that lie a power of two apart crowd into a few cache sets, so they are taken a few at a time.
     run = 32 if columns[0, STRIDE] % 256 == 0 else ROWS
@@ -117,6 +117,7 @@ def gather_columns(dense: Dense, shift: np.ndarray, start: int, step: int, count
             else:
                 _copy_shifted(tile, at, stretch, shift, example=np.int32(0))
             column += stretch.columns
+    return weighted
 
 
 @inlined
@@ -143,8 +144,7 @@ def _side_by_side(columns: np.ndarray, first: int) -> int:
 
 
 @inlined
-def gather_roots(dense: Dense, start: int, step: int, count: int) -> None:
-    """Fill slot 0, as `gather` does."""
+def _gather_roots(dense: Dense, start: int, step: int, count: int) -> None:
     tile, roots = dense.tile, dense.roots
     if len(roots) > 0 and step == 1 and count == ROWS:
         for row in range(0, ROWS, WIDTH):
