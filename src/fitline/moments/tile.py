@@ -35,7 +35,7 @@ from .lanes import (
 ROWS = 256
 PITCH = ROWS + 8  # not a power of two, or the slots would compete for the same cache sets
 _SPARE_SLOTS = 8
-_FLOAT_BYTES = 8
+_FLOAT_BYTES, _CACHE_LINE = 8, 64
 _MOST_PREFETCHED = 24  # columns
 _FEWEST_TRANSPOSED = 4  # fewer columns of a row-major matrix are read more quickly one by one
 
@@ -191,8 +191,10 @@ def _copy_shifted(tile: np.ndarray, at: int, stretch: _Stretch, shift: np.ndarra
             prefetch(stretch.ahead + row * size_of(example))
             store(tile, at + row, subtract(read(address + row * size_of(example), None, example), first_shift))
     else:
+        # The columns of a narrow matrix lie a value apart, and are each to prefetch another cache line.
+        ahead = stretch.ahead + (stretch.slot - 1) * (_CACHE_LINE - size_of(example))
         for row in range(0, in_whole_vectors, WIDTH):
-            prefetch(stretch.ahead + (row + 3 * stretch.slot) * stride)  # a matrix's columns each take another row
+            prefetch(ahead + row * stride)
             store(tile, at + row, subtract(read(address + row * stride, stride, example), first_shift))
     # A stride of 0 puts one value in every lane, so nothing past the column's end is read.
     for row in range(in_whole_vectors, stretch.length):
