@@ -12,11 +12,13 @@ import numpy as np
 from ..block import Block, Sparse
 from ..extended import rounded
 from ..jit import compiled
-from .cross_products import SAMPLE_ROWS, new_sums, sum_cross_products
+from .cross_products import SAMPLE_ROWS, new_fetches, new_sums, sum_cross_products
 from .lanes import WIDTH, Lanes, add_compensated, broadcast, inlined, load, multiply_add, read, store, weigh, zeros
+from .screening import Gaps
 from .tile import PITCH, ROWS, TYPE_CODES, Dense, gather, locate_columns, new_tile
 
 _UNWEIGHTED = np.empty(0)
+_UNSCREENED = Gaps(nulls=np.empty(0, np.int64), counts=np.empty(0, np.int64))
 _FLOAT_BYTES = 8
 
 
@@ -36,7 +38,7 @@ class Tiles:
             columns=columns, roots=_UNWEIGHTED if roots is None else roots, size=block.size, tile=new_tile(self._slots)
         )
 
-    def cross_products(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def cross_products(self, gaps: Gaps = _UNSCREENED) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A shift near the means, the weighted products about it, and a sample of each column as it was summed.
 
         Their shapes are (slots,), (slots, slots) and (slots - 1, 32).
@@ -44,7 +46,7 @@ class Tiles:
         slots = self._slots
         shift = np.zeros(slots)
         products = np.empty((slots, slots))
-        sum_cross_products(self.dense, shift, new_sums(columns=slots - 1), products)
+        sum_cross_products(self.dense, gaps, shift, new_sums(slots - 1), new_fetches(slots - 1), products)
         by_slot = self.dense.tile[: slots * PITCH].reshape(slots, PITCH)
         return shift, products, by_slot[1:, :SAMPLE_ROWS:2]
 
@@ -54,8 +56,8 @@ class Tiles:
         The first is (slots, width). The second is the upper triangle of (width, width); or if `single`, which says that
         no row has two entries, just its diagonal, as (width, 1).
         """
-        entries = _Entries(
-            starts=_plain(sparse.starts), indices=_plain(sparse.indices), values=_plain(rounded(sparse.values))
+        entries = Entries(
+            starts=plain(sparse.starts), indices=plain(sparse.indices), values=plain(rounded(sparse.values))
         )
         vectors = (self._slots + WIDTH - 1) // WIDTH
         # Each axis of length 2 holds a sum, and then what its additions rounded away.
@@ -78,12 +80,12 @@ class Tiles:
         return products[:size], squares[:size]
 
 
-def _plain(array: np.ndarray) -> np.ndarray:
+def plain(array: np.ndarray) -> np.ndarray:
     """Contiguous and writable, since Numba would compile the kernel again for any other kind of array."""
     return np.require(array, requirements=["C", "W"])
 
 
-class _Entries(NamedTuple):
+class Entries(NamedTuple):
     """Compressed sparse rows: row r has the entries from `starts[r]` up to `starts[r + 1]`."""
 
     starts: np.ndarray
@@ -93,7 +95,7 @@ class _Entries(NamedTuple):
 
 @compiled
 def _scatter(
-    dense: Dense, shift: np.ndarray, entries: _Entries, with_dense: np.ndarray, with_sparse: np.ndarray
+    dense: Dense, shift: np.ndarray, entries: Entries, with_dense: np.ndarray, with_sparse: np.ndarray
 ) -> None:
     """Add each entry's products with its row's dense slots, and with itself and its row's later entries."""
     tile = dense.tile

@@ -4,6 +4,7 @@ LLVM's own vectoriser needs `fastmath` to reorder a sum, which would also erase 
 
 An `@intrinsic` runs while a kernel is being compiled. It is given the Numba types of its arguments, and returns its
 signature and a function that emits its LLVM instructions. A kernel calls it without the first argument, `typing`.
+Those for arithmetic also take single float64 values.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,7 +28,8 @@ _, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 WIDTH = 8 if "+avx512f" in _FEATURES.split(",") else 4
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _ZEROS = ir.Constant(_VECTOR, [0.0] * WIDTH)
-_INT32 = ir.IntType(32)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_MASK = ir.VectorType(ir.IntType(1), WIDTH)
 
 _Values: TypeAlias = Sequence[ir.Value]
 _Definition: TypeAlias = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, _Values], ir.Value | None]]
@@ -66,6 +68,10 @@ def _call(builder: ir.IRBuilder, name: str, result: ir.Type, arguments: _Values)
     """Call one of LLVM's own functions."""
     function_type = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
+def _type_name(value: ir.Value) -> str:
+    return f"v{WIDTH}f64" if value.type == _VECTOR else "f64"
 
 
 def _pointer_into(
@@ -114,12 +120,27 @@ def store(typing: Context, array: types.Array, index: types.Integer, value: Lane
 
 @intrinsic
 def add(typing: Context, left: Lanes, right: Lanes) -> _Definition:
-    return _define(lanes(lanes, lanes), ir.IRBuilder.fadd)
+    return _define(left(left, left), ir.IRBuilder.fadd)
 
 
 @intrinsic
 def subtract(typing: Context, left: Lanes, right: Lanes) -> _Definition:
-    return _define(lanes(lanes, lanes), ir.IRBuilder.fsub)
+    return _define(left(left, left), ir.IRBuilder.fsub)
+
+
+@intrinsic
+def multiply(typing: Context, left: Lanes, right: Lanes) -> _Definition:
+    return _define(left(left, left), ir.IRBuilder.fmul)
+
+
+@intrinsic
+def product_error(typing: Context, left: Lanes, right: Lanes, product: Lanes) -> _Definition:
+    """Exactly what was rounded away from `product`, which is `left * right`."""
+
+    def emit(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, product: ir.Value) -> ir.Value:
+        return _call(builder, f"llvm.fma.{_type_name(left)}", left.type, [left, right, builder.fneg(product)])
+
+    return _define(left(left, left, left), emit)
 
 
 @intrinsic
@@ -127,9 +148,9 @@ def multiply_add(typing: Context, left: Lanes, right: Lanes, addend: Lanes) -> _
     """`left * right + addend`, rounded only once where the processor can do that."""
 
     def emit(builder: ir.IRBuilder, *operands: ir.Value) -> ir.Value:
-        return _call(builder, f"llvm.fmuladd.v{WIDTH}f64", _VECTOR, operands)
+        return _call(builder, f"llvm.fmuladd.{_type_name(operands[0])}", operands[0].type, operands)
 
-    return _define(lanes(lanes, lanes, lanes), emit)
+    return _define(left(left, left, left), emit)
 
 
 @intrinsic
@@ -141,6 +162,57 @@ def weigh(typing: Context, value: Lanes, weight: Lanes) -> _Definition:
         return builder.select(weightless, _ZEROS, builder.fmul(value, weight))
 
     return _define(lanes(lanes, lanes), emit)
+
+
+@intrinsic
+def lanes_not_numbers(typing: Context, value: Lanes) -> _Definition:
+    """A bit for each lane, from the lowest, which is set if it holds NaN."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        return _as_bits(builder, builder.fcmp_unordered("uno", value, value))
+
+    return _define(types.uint64(lanes), emit)
+
+
+@intrinsic
+def lanes_positive(typing: Context, value: Lanes) -> _Definition:
+    """A bit for each lane, from the lowest, which is set if it is above 0."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        return _as_bits(builder, builder.fcmp_ordered(">", value, _ZEROS))
+
+    return _define(types.uint64(lanes), emit)
+
+
+def _as_bits(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
+    return builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), _INT64)
+
+
+@intrinsic
+def without_lanes(typing: Context, value: Lanes, bits: types.Integer) -> _Definition:
+    """With 0 in each lane whose bit is set."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value, bits: ir.Value) -> ir.Value:
+        return builder.select(builder.bitcast(builder.trunc(bits, ir.IntType(WIDTH)), _MASK), _ZEROS, value)
+
+    return _define(lanes(lanes, types.uint64), emit)
+
+
+@intrinsic
+def count_bits(typing: Context, bits: types.Integer) -> _Definition:
+    return _define(types.int64(types.uint64), ir.IRBuilder.ctpop)
+
+
+@intrinsic
+def read_bits(typing: Context, place: types.Integer) -> _Definition:
+    """64 bits, from a place that is eight times an address, plus a bit of that byte. It touches 16 bytes."""
+
+    def emit(builder: ir.IRBuilder, place: ir.Value) -> ir.Value:
+        wide = ir.IntType(128)
+        bits = builder.load(builder.inttoptr(builder.lshr(place, _INT64(3)), wide.as_pointer()), align=1)
+        return builder.trunc(builder.lshr(bits, builder.zext(builder.and_(place, _INT64(7)), wide)), _INT64)
+
+    return _define(types.uint64(types.int64), emit)
 
 
 @intrinsic
@@ -179,25 +251,30 @@ def transpose(
     """Copy a square of `WIDTH` vectors from one address to another, transposed. The steps are bytes between vectors."""
 
     def emit(builder: ir.IRBuilder, source: ir.Value, step: ir.Value, target: ir.Value, target_step: ir.Value) -> None:
-        def pointer(start: ir.Value, step: ir.Value, index: int) -> ir.Value:
-            return builder.inttoptr(builder.add(start, builder.mul(step, step.type(index))), _VECTOR.as_pointer())
-
-        vectors = [builder.load(pointer(source, step, index), align=8) for index in range(WIDTH)]
-        distance = WIDTH // 2
-        while distance:  # swap the off-diagonal squares of this size
-            low = [lane - distance + WIDTH if lane & distance else lane for lane in range(WIDTH)]
-            high = [lane + WIDTH if lane & distance else lane + distance for lane in range(WIDTH)]
-            vectors = [
-                _shuffle(
-                    builder, vectors[index & ~distance], vectors[index | distance], high if index & distance else low
-                )
-                for index in range(WIDTH)
-            ]
-            distance //= 2
-        for index, vector in enumerate(vectors):
-            builder.store(vector, pointer(target, target_step, index), align=8)
+        vectors = [builder.load(pointer, align=8) for pointer in _pointers(builder, source, step, _VECTOR)]
+        _store_transposed(builder, vectors, target, target_step)
 
     return _define(types.void(types.intp, types.intp, types.intp, types.intp), emit)
+
+
+def _pointers(builder: ir.IRBuilder, start: ir.Value, step: ir.Value, to: ir.Type) -> list[ir.Value]:
+    """`WIDTH` of them, `step` bytes apart."""
+    addresses = (builder.add(start, builder.mul(step, step.type(index))) for index in range(WIDTH))
+    return [builder.inttoptr(address, to.as_pointer()) for address in addresses]
+
+
+def _store_transposed(builder: ir.IRBuilder, vectors: _Values, target: ir.Value, step: ir.Value) -> None:
+    distance = WIDTH // 2
+    while distance:  # swap the off-diagonal squares of this size
+        low = [lane - distance + WIDTH if lane & distance else lane for lane in range(WIDTH)]
+        high = [lane + WIDTH if lane & distance else lane + distance for lane in range(WIDTH)]
+        vectors = [
+            _shuffle(builder, vectors[index & ~distance], vectors[index | distance], high if index & distance else low)
+            for index in range(WIDTH)
+        ]
+        distance //= 2
+    for vector, pointer in zip(vectors, _pointers(builder, target, step, _VECTOR)):
+        builder.store(vector, pointer, align=8)
 
 
 @inlined
@@ -232,17 +309,53 @@ def read(typing: Context, address: types.Integer, stride: types.Type, example: t
             vector = builder.load(builder.inttoptr(start, vector_type.as_pointer()), align=1)
         else:
             vector = ir.Constant(vector_type, None)
-            for lane in range(WIDTH):
-                place = builder.add(start, builder.mul(step, step.type(lane)))
-                value = builder.load(builder.inttoptr(place, element_type.as_pointer()), align=1)
-                vector = builder.insert_element(vector, value, _INT32(lane))
-        if isinstance(example, types.Integer):
-            return builder.sitofp(vector, _VECTOR)
-        if example == types.float32:
-            return builder.fpext(vector, _VECTOR)
-        return vector
+            for lane, pointer in enumerate(_pointers(builder, start, step, element_type)):
+                vector = builder.insert_element(vector, builder.load(pointer, align=1), _INT32(lane))
+        return _in_float64(builder, vector)
 
     return lanes(types.intp, stride, example), emit
+
+
+def _in_float64(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    if isinstance(vector.type.element, ir.IntType):
+        return builder.sitofp(vector, _VECTOR)
+    return vector if vector.type == _VECTOR else builder.fpext(vector, _VECTOR)
+
+
+def _read_first(builder: ir.IRBuilder, pointer: ir.Value, vector_type: ir.VectorType, count: ir.Value) -> ir.Value:
+    """The first `count` values at the pointer as float64, and then zeros. No memory after them is touched."""
+    wanted = ir.Constant(_MASK, None)
+    for lane in range(WIDTH):
+        wanted = builder.insert_element(wanted, builder.icmp_signed(">", count, count.type(lane)), _INT32(lane))
+    name = f"llvm.masked.load.v{WIDTH}{vector_type.element.intrinsic_name}.p0"
+    alignment, otherwise = _INT32(1), ir.Constant(vector_type, None)
+    return _in_float64(builder, _call(builder, name, vector_type, [pointer, alignment, wanted, otherwise]))
+
+
+@intrinsic
+def transpose_shifted(
+    typing: Context,
+    source: types.Integer,
+    step: types.Integer,
+    target: types.Integer,
+    target_step: types.Integer,
+    shifts: types.Integer,
+    columns: types.Integer,
+    example: types.Number,
+) -> _Definition:
+    """`transpose`, from rows of only so many `columns` of `example`'s type, less the values at the address `shifts`.
+
+    The target's vectors after those columns are set to zeros.
+    """
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values) -> None:
+        source, step, target, target_step, shifts, columns, _ = arguments
+        row_type = ir.VectorType(context.get_value_type(example), WIDTH)
+        shift = _read_first(builder, builder.inttoptr(shifts, _VECTOR.as_pointer()), _VECTOR, columns)
+        rows = [_read_first(builder, each, row_type, columns) for each in _pointers(builder, source, step, row_type)]
+        _store_transposed(builder, [builder.fsub(row, shift) for row in rows], target, target_step)
+
+    return types.void(*[types.intp] * 6, example), emit
 
 
 @intrinsic
