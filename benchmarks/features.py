@@ -193,6 +193,11 @@ def _subsets(rows, large):
 
     yield Case(f"{size} and {len(levels):,} levels", with_levels, peers)
 
+    if large:
+        shares = 1 / np.arange(len(levels), 0, -1)
+        pandas["level"] = pd.Categorical(rng.choice(levels, rows, p=shares / shares.sum()))
+        yield Case(f"{size} and {len(levels):,} levels, unbalanced", with_levels, peers)
+
     def grouped(expression):
         return lambda: frame.group_by("group").agg(expression.alias("fit")).sort("group")["fit"]
 
@@ -223,6 +228,8 @@ def _subsets(rows, large):
         {"fitline without that term": lambda: fitline.fit_rolling(formula, frame, 250)},
         None,
     )
+    if large:
+        yield from _other_windows(pandas)
     rolling = pl.col("y").least_squares.rolling_ols(*names, window_size=250, add_intercept=True, mode="coefficients")
     peers = {
         "polars-ols": lambda: frame.select(rolling).to_series().struct.field("x0")[249:],
@@ -234,6 +241,27 @@ def _subsets(rows, large):
         ),
     }
     yield Case(f"{size}, window of 250", lambda: fitline.fit_rolling(formula, frame, 250)["x0"][249:], peers)
+
+
+def _other_windows(frame):
+    x, y = frame.x0, frame.y
+    yield Case(
+        "1M × 1, window of 100",
+        lambda: fitline.fit_rolling("y ~ x0", frame, 100)["x0"][99:],
+        {"pandas, slopes only": lambda: (x.rolling(100).cov(y) / x.rolling(100).var())[99:]},
+    )
+    yield Case(
+        "1M × 1, half-life of 100",
+        lambda: fitline.fit_rolling("y ~ x0", frame, halflife=100)["x0"][99:],
+        {"pandas, slopes only": lambda: (x.ewm(halflife=100).cov(y) / x.ewm(halflife=100).var())[99:]},
+    )
+    columns, names, formula = named(*regression(20_000, 50))
+    wide, theirs = pl.DataFrame(columns), pds.rolling_lin_reg(*names, target="y", window_size=250, add_bias=True)
+    yield Case(
+        "20k × 50, window of 250",
+        lambda: fitline.fit_rolling(formula, wide, 250)["x0"][249:],
+        {"polars-ds": lambda: wide.select(theirs).to_series().struct[0].list.first()[249:]},
+    )
 
 
 def selection():
