@@ -1,6 +1,6 @@
 """The public calls over a grid of rows, columns, levels and missing values, on a pandas frame.
 
-A peer is given a ready-made matrix with its dummies, and drops the incomplete rows within its time.
+A peer makes its matrix from the same frame, and drops the incomplete rows, within its time.
 """
 
 from functools import cached_property
@@ -33,13 +33,12 @@ class Job:
         rng, (X, self.y) = np.random.default_rng(1), regression(rows, width)
         lacking = np.flatnonzero(rng.random(rows) < missing)
         X[lacking, rng.integers(0, width, len(lacking))] = np.nan
-        columns, _, self.formula = named(X, self.y)
-        self.frame, self.X, self.missing = pd.DataFrame(columns), X, missing
+        columns, self.names, self.formula = named(X, self.y)
+        self.frame, self.missing = pd.DataFrame(columns), missing
         if levels:
             self.frame["g"] = pd.Categorical.from_codes(
                 rng.permutation(rows) % levels, [f"g{i:03}" for i in range(levels)]
             )
-            self.X = np.column_stack([X, pd.get_dummies(self.frame.g, drop_first=True, dtype=float)])
             self.formula += " + g"
         self.name = (
             f"{count(rows)} × {width:,}"
@@ -47,9 +46,15 @@ class Job:
             + f", {missing:.0%} incomplete" * bool(missing)
         )
 
+    @property
+    def X(self):
+        X = self.frame[self.names].to_numpy()
+        return np.hstack([X, pd.get_dummies(self.frame.g, drop_first=True, dtype=float)]) if "g" in self.frame else X
+
     def complete(self):
-        keep = ~np.isnan(self.X @ np.ones(self.X.shape[1])) if self.missing else slice(None)
-        return self.X[keep], self.y[keep]
+        X = self.X
+        keep = ~np.isnan(X @ np.ones(X.shape[1])) if self.missing else slice(None)
+        return X[keep], self.y[keep]
 
     def fit(self, **options):
         return fitline.fit(self.formula, self.frame, **options)
@@ -85,20 +90,19 @@ class Job:
             )
         if self.X.shape[1] > 1000:  # statsmodels would take minutes
             return
-        constant = sm.add_constant(self.X)
         yield "summary", lambda: str(self.fit()), "statsmodels", lambda: str(self.statsmodels().summary())
         yield "HC1", lambda: self.fit(se="hc1").std_errors, "statsmodels", lambda: self.statsmodels(cov_type="HC1").bse
         yield (
             "intervals",
             lambda: self.model.intervals(frame),
             "statsmodels",
-            lambda: self.result.get_prediction(constant).conf_int(obs=True),
+            lambda: self.result.get_prediction(sm.add_constant(self.X)).conf_int(obs=True),
         )
         yield (
             "influence",
-            lambda: self.model.influence(frame),
+            lambda: self.fit().influence(frame),
             "statsmodels",
-            lambda: self.result.get_influence().cooks_distance,
+            lambda: self.statsmodels().get_influence().cooks_distance,
         )
         yield (
             "cross_validate",

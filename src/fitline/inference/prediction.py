@@ -141,10 +141,15 @@ class Predictor:
         """The batch's block, and the function of it, with NaN for a row that the model cannot score."""
         design, has_aliases = self.design, self.estimate.solution.dependencies is not None
         # Where any fault would show in the result, clean rows need no scan.
-        if design.shows_faults and not (batch.nulls or has_aliases or self.estimate.effects):
+        if design.shows_faults and not (has_aliases or self.estimate.effects):
             block = design.block(batch, None, response=response, precise=precise, checked=False)
             values = function(block)
-            if math.isfinite(values.dot(values)):
+            if not batch.nulls and math.isfinite(values.dot(values)):
+                return block, values
+            is_explained = np.isfinite(values)  # or else, by a missing value
+            for rows in design.missing(batch, response).values():
+                values[rows], is_explained[rows] = np.nan, True
+            if is_explained.all():
                 return block, values
         block = self._block(batch, response=response, precise=precise)
         if has_aliases:

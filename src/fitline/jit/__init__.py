@@ -5,6 +5,7 @@ takes from another file, delete the `__pycache__` folders.
 """
 
 import math
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Interpreted inner-loop steps that take about as long as loading Numba.
 _PATIENCE = 1_000_000
+_ONCE_LOADED = 0.02  # the share of that time that one more cached loop then takes
 _CACHE_LINE = 64  # bytes
 _lock = threading.Lock()
 _unregistered_helpers: list[Callable[..., Any]] = []
@@ -70,7 +72,7 @@ class Loop:
         if self._compiled is not None:
             return self._compiled(*arguments)
         self._spent += steps
-        if self._spent < _PATIENCE:
+        if self._spent < _PATIENCE * (_ONCE_LOADED if "numba" in sys.modules else 1):
             return self._function(*arguments)
         return self._compile()(*arguments)
 

@@ -19,6 +19,8 @@ from .tally import Tally
 
 Result = TypeVar("Result")
 
+_WIDE = 320  # with more columns a scan costs little beside the sums, which a missing value would waste
+
 
 class Chunk(NamedTuple):
     """One batch, as a fit sees it."""
@@ -139,7 +141,8 @@ class Recipe(NamedTuple):
         """Summarise the batch's chunk. Where a fault is sure to show in the moments, each scan waits until one does."""
         if self.design.shows_faults and not self.maps:
             # A null that is marked apart has some number in its place, and so would not show.
-            for scan in [Scan.MISSING] if batch.nulls else [Scan.NOTHING, Scan.MISSING]:
+            scans_first = batch.nulls or self.layout.dense > _WIDE
+            for scan in [Scan.MISSING] if scans_first else [Scan.NOTHING, Scan.MISSING]:
                 summary = summarise(self.chunk(batch, precise, scan))
                 if all(moments.finite for moments in moments_in(summary)):
                     return summary
