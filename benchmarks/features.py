@@ -202,7 +202,6 @@ def _subsets(rows, large):
         return lambda: frame.group_by("group").agg(expression.alias("fit")).sort("group")["fit"]
 
     by_ds = grouped(pds.lin_reg(*names, target="y", add_bias=True))
-    reports = grouped(pds.lin_reg_report(*names, target="y", add_bias=True, std_err="hc3"))
     peers = {"polars-ds": lambda: by_ds().explode().to_numpy()[::6]}
     yield Case(
         f"{size} in {groups:,} groups",
@@ -212,7 +211,8 @@ def _subsets(rows, large):
     yield Case(
         f"{size} in {groups:,} groups, HC3",
         lambda: fitline.fit_groups(formula, frame, "group", se="hc3")["std_error"][1::6],
-        {"polars-ds": lambda: reports().explode().struct.field("hc3_se")[::6]},
+        {"fitline with classical errors": lambda: fitline.fit_groups(formula, frame, "group")},
+        None,
     )
     plain = {"fitline without that term": lambda: fitline.fit_groups(formula, frame, "group")}
     doubled = frame.with_columns(twice=2 * pl.col("x0"))

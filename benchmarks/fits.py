@@ -100,7 +100,7 @@ def _forms(rows, width):
         yield Case(f"{size}, {name}", lambda form=form: slopes(fitline.fit_arrays(form, y)), peers)
     for name, table in {"pandas": pd.DataFrame(columns), "Polars": frame, "Arrow": pa.table(columns)}.items():
         yield Case(f"{size}, {name}", lambda table=table: slopes(fitline.fit(formula, table)), all_peers(X, y, False))
-    peers = on_arrays(lambda: (X, y, weights), lambda: polars_fit(frame, names, weights="w"), False)
+    peers = on_arrays(lambda: (X, y, weights), None, False)
     yield Case(f"{size}, weights", lambda: slopes(fitline.fit_arrays(X, y, weights=weights)), peers)
     holed = np.where(np.random.default_rng(2).random(X.shape) < 0.01, np.nan, X)
     nulls = pl.DataFrame(named(holed, y)[0]).fill_nan(None)

@@ -1,6 +1,7 @@
 """Other libraries' constructors take a table whole."""
 
 import copy
+import io
 import subprocess
 import sys
 
@@ -65,3 +66,15 @@ def test_a_table_loads_no_frame_library():
 def test_a_date_is_printed_no_finer_than_it_is(moment):
     table = fitline.Table({"day": np.array([moment, "NaT"], "datetime64[us]")})
     assert str(table).split() == ["day", moment, "-"]
+
+
+def test_an_unbuffered_stream_gets_every_byte():
+    class Grudging(io.RawIOBase):
+        taken = b""
+
+        def write(self, data):
+            self.taken += bytes(data)[:3]
+            return min(len(data), 3)
+
+    fitline.Table({"term": ["area"], "estimate": [112.5]}).write(stream := Grudging())
+    assert stream.taken == b"term,estimate\narea,112.5\n"

@@ -160,8 +160,16 @@ def _write_csv(batches: Iterator[pa.RecordBatch], file: IO[bytes], separator: st
     bodies = ordered_map(partial(_csv_rows, separator=separator, verbatim=verbatim), chain([first], batches))
     terminal = file.isatty()
     for text in chain([header], bodies):
-        file.write(_printable_lines(bytes(text)) if terminal else text)
+        _write_all(file, _printable_lines(bytes(text)) if terminal else text)
     file.flush()
+
+
+def _write_all(file: IO[bytes], data: Any) -> None:
+    """An unbuffered stream may take only a part, without an error, as when a pipe's reader leaves midway."""
+    written = file.write(data)
+    while isinstance(file, io.RawIOBase) and written < len(data):
+        data = memoryview(data)[written:]
+        written = file.write(data)
 
 
 def spreadsheet_text(text: str) -> str:
