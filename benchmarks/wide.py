@@ -9,6 +9,7 @@ from harness import Case, count
 from peers import HAS_R, R
 from scipy.sparse.linalg import lsmr
 from sklearn import linear_model
+from threadpoolctl import ThreadpoolController
 
 import fitline
 import fitline.sklearn
@@ -41,7 +42,10 @@ def wide():
         yield Case(
             f"fitline.sklearn.{name}, 150 × 3,000",
             lambda ours=ours: ours.fit(X, y).coef_,
-            {"scikit-learn": lambda theirs=theirs: theirs.fit(X, y).coef_},
+            {
+                "scikit-learn": lambda theirs=theirs: theirs.fit(X, y).coef_,
+                "on one thread": ThreadpoolController().wrap(limits=1)(lambda theirs=theirs: theirs.fit(X, y).coef_),
+            },
             0.05,  # scikit-learn's lasso stops early
             lambda ours=ours: f"it pickles to {len(pickle.dumps(ours)) / 1e3:,.0f} kB",
         )
