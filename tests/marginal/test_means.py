@@ -303,6 +303,8 @@ def test_the_command(rows, tmp_path):
     found = json.loads(command("effects", "y ~ g * z", path, "--of", "g", "--se", "hc3", "--json").stdout)
     close([row["p"] for row in found["contrasts"]], model.contrasts(rows, "g")["p"])
     assert [row["g"] for row in found["means"]] == list("abcd")
+    found = json.loads(command("effects", "y ~ z", path, "--of", "z", "--quantile", "0.3", "--json").stdout)
+    close(found["slopes"][0]["estimate"], fitline.fit("y ~ z", rows, loss=fitline.Quantile(0.3)).coef["z"])
     done = command("effects", "y ~ g * z", path, "--of", "z", "--by", "g", "--at", "2,4", "--plot", tmp_path / "z.svg")
     assert "The change in y per unit of z." in done.stdout
     assert "4 - 2" in done.stdout

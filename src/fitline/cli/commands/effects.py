@@ -10,7 +10,19 @@ import typer
 import fitline
 
 from ...errors import NoSlope, OptionError
-from ..options import Errors, Files, FillMissing, Formula, Json, Reading, Selection, flag, grouped, require_outputs
+from ..options import (
+    Errors,
+    Files,
+    FillMissing,
+    Formula,
+    Json,
+    Losses,
+    Reading,
+    Selection,
+    flag,
+    grouped,
+    require_outputs,
+)
 from ..printing import print_json
 
 
@@ -32,6 +44,7 @@ def effects(
     selection: Selection,
     fill_missing: FillMissing = False,
     errors: Errors,
+    losses: Losses,
     reading: Reading,
 ) -> None:
     """Say what one predictor does, through every term that uses it.
@@ -49,7 +62,9 @@ def effects(
         raise OptionError(
             "--plot draws the means over the rows, by one column at most. Leave out --balanced or a --by."
         )
-    model = fitline.fit(formula, data, se=errors.value(), fill_missing=fill_missing, **selection.keywords())
+    model = fitline.fit(
+        formula, data, se=errors.value(), loss=losses.value(), fill_missing=fill_missing, **selection.keywords()
+    )
     asked: dict[str, Any] = {"by": groups, "at": values, "level": level}
     tables = {}
     if not balanced:
