@@ -50,6 +50,10 @@ class Estimator(ABC):
         kind = "Weighted linear" if estimate.selection.has_precision_weights else "Linear"
         return f"{kind} regression by {self.method}"
 
+    def predicted(self, response: str) -> str:
+        """What its line is of, in words, if that is not the response's centre."""
+        return response
+
     def notes(self, estimate: Estimate) -> list[str]:
         return []
 

@@ -74,7 +74,7 @@ def mean_quantities(estimate: Estimate, averages: Averages) -> Quantities:
 def means_table(estimate: Estimate, data: Any, question: Question, *, balanced: bool, level: float) -> Table:
     require_between(option("level"), level, 0, 1)
     averages = mean_predictions(estimate, data, question, balanced=balanced)
-    notes = [f"Mean predictions of {printable(estimate.design.response)}.", *averages.notes]
+    notes = [f"Mean predictions of {_predicted(estimate)}.", *averages.notes]
     if estimate.effects:
         notes.append("They have no errors, since the absorbed effects have none. Their contrasts do.")
     notes += _on_lags(question.variable)
@@ -105,7 +105,7 @@ def contrasts_table(
         [f"{texts[first]} - {texts[second]}" for first, second in zip(later, earlier)], object
     )
     found = differences(estimate, averages, later, earlier)
-    notes = [f"Differences in the mean prediction of {printable(estimate.design.response)}.", *averages.notes]
+    notes = [f"Differences in the mean prediction of {_predicted(estimate)}.", *averages.notes]
     notes += _on_lags(question.variable)
     covariance = estimate.covariance
     if count == 2 or covariance is None or found.errors is None:
@@ -145,7 +145,7 @@ def slopes_table(estimate: Estimate, data: Any, question: Question, *, level: fl
     require_between(option("level"), level, 0, 1)
     averages, variable = mean_slopes(estimate, data, question), question.variable
     unit = "day" if variable.kind == DATE else "unit"
-    notes = [printable(f"The change in {estimate.design.response} per {unit} of {variable.name}."), *averages.notes]
+    notes = [printable(f"The change in {_predicted(estimate)} per {unit} of {variable.name}."), *averages.notes]
     labels = {unused_name("term", averages.labels): np.full(len(averages.weights), variable.name, object)}
     found = Quantities.of(estimate, averages.weights, averages.constants)
     return found.table(estimate, labels | dict(averages.labels), level, [" ".join(notes + _on_lags(variable))])
@@ -203,6 +203,10 @@ def differences(estimate: Estimate, averages: Averages, later: np.ndarray, earli
     errors: Sequence[Any] = [part.errors for part in parts]
     values = np.concatenate([part.values for part in parts])
     return Quantities(values, None if errors[0] is None else np.concatenate(errors))
+
+
+def _predicted(estimate: Estimate) -> str:
+    return printable(estimate.estimator.predicted(estimate.design.response))
 
 
 def _operand(value: Any) -> str:

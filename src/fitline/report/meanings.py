@@ -160,7 +160,8 @@ class Meanings:
     @property
     def subject(self) -> str:
         scale = self._design.response_scale
-        return scale.original if scale and self._in_percent else self._design.response
+        response = scale.original if scale and self._in_percent else self._design.response
+        return self._estimate.estimator.predicted(response)
 
     def _size(self, amount: float) -> str:
         if self._in_percent:

@@ -79,6 +79,9 @@ class Quantile(Loss):
         kind = "Median regression" if self.q == 0.5 else f"Quantile regression at {self.q:.10g}"
         return f"Weighted {kind.lower()}" if estimate.selection.has_precision_weights else kind
 
+    def predicted(self, response: str) -> str:
+        return f"the median of {response}" if self.q == 0.5 else f"the {self.q:.10g} quantile of {response}"
+
     def facts(self, estimate: Estimate) -> list[str]:
         loss = estimate.fit.details.get("loss")
         return [] if loss is None else [f"Check loss {number(loss)}, the exact minimum"]
