@@ -1,6 +1,7 @@
 """Quantile regression, against a linear program, R's quantreg and the formulas written out."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -205,7 +206,7 @@ def test_groups_pictures_and_tables(tmp_path):
     assert "95% confidence" in json.dumps(model.plot(rows).to_dict())
     model.report(rows, tmp_path / "report.html")
     assert "Quantile regression at 0.2" in (tmp_path / "report.html").read_text()
-    assert "the 0.2 quantile of y is" in (tmp_path / "report.html").read_text().replace("\xa0", " ")
+    assert "the 0.2 quantile of y is" in re.sub("</?span[^>]*>", "", (tmp_path / "report.html").read_text())
     assert "change in the 0.2 quantile of y" in model.slopes(rows, "x").notes[0]
     assert "Powell" in fitline.tabulate([model]).to_text()
 
