@@ -48,9 +48,10 @@ def fit_groups(
         >>> fitline.fit_groups("price ~ area", "examples/houses.csv", by="type").columns
         ['type', 'term', 'estimate', 'std_error', 't', 'p', 'n', 'r_squared', 'status']
     """
+    from ..subsets.grouping import group_columns
     from ..subsets.groups import fit_each_group
 
-    if not (columns := _columns(by)):
+    if not (columns := group_columns(by)):
         raise OptionError("by must name at least one column.")
     (specification,), source = specify(
         [formula],
@@ -115,13 +116,14 @@ def fit_rolling(
         >>> fitline.fit_rolling("sales ~ price", "examples/stores.csv", "5 periods", by="store", time="year").columns
         ['store', 'year', 'Intercept', 'price', 'n']
     """
+    from ..subsets.grouping import group_columns
     from ..subsets.window_rows import WindowRule
     from ..subsets.windows import fit_each_window
 
     rule = WindowRule.of(window, halflife, min_rows, has_time=time is not None)
     if se != "classical":
         raise OptionError("A rolling fit gives estimates only, so it has no use for robust errors. Leave them out.")
-    columns = _columns(by)
+    columns = group_columns(by)
     (specification,), source = specify(
         [formula],
         data,
@@ -138,9 +140,3 @@ def fit_rolling(
         loss=loss,
     )
     return fit_each_window(specification, source, rule, columns)
-
-
-def _columns(by: Any) -> list[str]:
-    if by is None:
-        return []
-    return list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [by]

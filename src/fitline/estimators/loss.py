@@ -21,7 +21,6 @@ from ..extended import Numbers, like, rounded
 from ..inference.covariance import RobustErrors
 from ..inference.linear_predictor import LinearPredictor
 from ..inference.projection import Projection
-from ..moments import Moments
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
 from ..solvers.solution import uncentred
@@ -66,13 +65,6 @@ def moved(start: Estimate, *, centred: Numbers, target_shift: float, rss: float)
     estimates = np.where(solution.aliased, np.nan, rounded(uncentred(layout, shift, centred, target_shift)))
     centred = like(solution.centred, centred)
     return start.fit._replace(solution=solution._replace(shift=shift, centred=centred, estimates=estimates, rss=rss))
-
-
-def among_effects(projection: Projection, moments: Moments) -> np.ndarray:
-    """The products of the orthonormal columns, from the moments of working rows under any weights."""
-    slots = np.flatnonzero(projection.factor.any(axis=1))
-    factor = projection.factor[slots]
-    return factor.T @ moments.about(projection.shift).gram(slots) @ factor
 
 
 def score_sandwich(

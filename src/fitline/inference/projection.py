@@ -17,9 +17,11 @@ import numpy as np
 from ..block import Block, Layout
 from ..estimate import Estimate, Sandwich
 from ..extended import Numbers, extend, rounded
+from ..moments import Moments
 from ..moments.products import quadratic, times, times_and_squares
 from ..rows.observations import Observations
 from ..rows.recipe import Chunk
+from ..threads.products import matrix_product
 from .contrasts import lacks_robust_variance
 from .linear_predictor import LinearPredictor
 
@@ -131,6 +133,12 @@ class Projection:
             classical = self.unit_variances(working)
             variances[lacks_robust_variance(classical=classical, robust=variances, along_undefined=along)] = np.nan
         return variances
+
+    def products_in_effects(self, moments: Moments) -> np.ndarray:
+        """Those of the columns XT, from the moments of working rows under any weights."""
+        slots = np.flatnonzero(self.factor.any(axis=1))
+        factor = self.factor[slots]
+        return matrix_product(matrix_product(factor.T, moments.about(self.shift).gram(slots)), factor)
 
     def in_effects(self, working: Block) -> np.ndarray:
         """The rows of XT."""

@@ -19,6 +19,7 @@ from ..inference.multiplicity import ADJUSTMENTS, adjusted
 from ..inference.quantities import Quantities
 from ..limits import CONTRASTS, require_between, require_choice
 from ..sources.columns import DATE, NUMBER
+from ..subsets.grouping import group_columns
 from ..table import Table, keys_meant, term_key, unused_name
 from .averages import Averages, over_reference_grid, over_rows
 from .population import Population
@@ -38,7 +39,7 @@ class Question(NamedTuple):
     @classmethod
     def of(cls, estimate: Estimate, name: Any, by: Any, at: Any) -> Question:
         variable = Variable.named(estimate, name)
-        groups = [] if by is None else list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [by]
+        groups = group_columns(by)
         for each in groups:
             if not isinstance(each, str):
                 raise OptionError(f"{option('by')} is a column's name, or a list of them, not a {type(each).__name__}.")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,13 @@ from ..sources.columns import BOOLEAN, DATE, NUMBER
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
 _SPELT_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d{1,3})?")
+
+
+def group_columns(by: Any) -> list[str]:
+    """What `by` stands for: nothing, one column or several."""
+    if by is None:
+        return []
+    return list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [by]
 
 
 class Grouping:

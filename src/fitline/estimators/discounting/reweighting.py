@@ -23,7 +23,6 @@ from ...rows.summed import summed
 from ...solvers.precision import PROMISE, solve_accurately
 from ...solvers.solution import Solution, column_shifts, residual_weights
 from ...threads import merge_in_order
-from ..loss import among_effects
 
 Result = TypeVar("Result")
 
@@ -164,7 +163,7 @@ class Passes:
         shift = projection.shift.copy()
         shift[target] = 0
         cross = sums.squares.about(shift).dense_products[target] @ projection.factor
-        return Products(among_effects(projection, sums.squares), cross)
+        return Products(projection.products_in_effects(sums.squares), cross)
 
     def moved(self, line: Line, step: np.ndarray | None, scale: float) -> Line:
         """By a step among the effects, and in as much precision as residuals of this scale need."""

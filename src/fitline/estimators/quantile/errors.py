@@ -22,7 +22,7 @@ from ...moments import Moments, moments_of
 from ...moments.quantiles import Histogram, Search
 from ...rows.observations import Observations
 from ...rows.recipe import Chunk
-from ..loss import among_effects, between, score_sandwich
+from ..loss import between, score_sandwich
 
 
 class ResidualSpread(NamedTuple):
@@ -95,14 +95,14 @@ def with_kernel_errors(estimate: Estimate, rows: Observations, errors: RobustErr
         return estimate
 
     sums = projection.reduce(rows, partial(KernelSums.of, projection, width), KernelSums.merge)
-    density = among_effects(projection, sums.by_density)
+    density = projection.products_in_effects(sums.by_density)
     typical = float(np.trace(density)) / len(density)
     if errors:
         inner, notes = score_sandwich(estimate, rows, errors, partial(_psi, estimate, q))
         inner = inner._replace(label=f"Powell's kernel sandwich, {inner.label}")
     else:
         squared = sums.by_squared_weight
-        meat = np.eye(len(density)) if squared is None else among_effects(projection, squared)
+        meat = np.eye(len(density)) if squared is None else projection.products_in_effects(squared)
         inner = Sandwich(
             "heteroskedastic", "Powell's kernel sandwich", meat, estimate.df_resid, sums.fixed.undefined(estimate)
         )

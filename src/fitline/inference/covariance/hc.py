@@ -12,7 +12,6 @@ from ...estimate import Sandwich
 from ...moments import Moments, moments_of
 from ...rows.observations import Observations
 from ...rows.recipe import Chunk
-from ...threads.products import matrix_product
 from ..influence import LEVERAGE_ONE, leverages
 from ..projection import Projection
 from .fixed_rows import FixedRows
@@ -41,9 +40,7 @@ class Heteroskedastic(RobustErrors):
         if found.fixed.positions and observations.source.renumbers:  # only now are their true positions worth a pass
             found = projection.reduce(observations.numbered(), summarise, ScoreMoments.merge)
 
-        slots = np.flatnonzero(projection.factor.any(axis=1))
-        factor = projection.factor[slots]
-        meat = matrix_product(matrix_product(factor.T, found.moments.about(projection.shift).gram(slots)), factor)
+        meat = projection.products_in_effects(found.moments)
         if self.name == "HC1":
             meat *= estimate.tally.n / max(estimate.df_resid, 1)
         sandwich = Sandwich(
