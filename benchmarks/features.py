@@ -14,13 +14,13 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from glum import GeneralizedLinearRegressor
 from harness import Case, count, named, regression
-from peers import polars_fit, polars_report
+from peers import polars_fit, polars_report, statsmodels_checks
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from statsmodels.stats import diagnostic, outliers_influence, stattools
+from statsmodels.stats import outliers_influence
 
 import fitline
 import fitline.sklearn
@@ -127,20 +127,10 @@ def _inference(rows, large):
     peers = {"statsmodels": lambda: theirs().get_prediction(constant).conf_int(obs=True)[:, 0]}
     yield Case(f"intervals, {size}", lambda: fitline.fit(formula, frame).intervals(frame)["low"], peers)
 
-    def checks():
-        fit = theirs()
-        (
-            diagnostic.linear_reset(fit),
-            stattools.jarque_bera(fit.resid),
-            stattools.durbin_watson(fit.resid),
-            fit.get_influence().cooks_distance,
-        )
-        return diagnostic.het_breuschpagan(fit.resid, constant)[0]
-
     yield Case(
         f"check, {size}",
         lambda: fitline.fit(formula, frame).check(frame).to_dict()["breusch_pagan"]["statistic"],
-        {"statsmodels": checks},
+        {"statsmodels": lambda: statsmodels_checks(theirs())},
     )
     peers = {"statsmodels": lambda: sm.stats.anova_lm(smf.ols(formula, pandas).fit(), typ=2)["sum_sq"]}
     yield Case(f"anova, {size}", lambda: fitline.fit(formula, frame).anova()["sum_sq"], peers)

@@ -10,6 +10,7 @@ import polars_ds as pds
 import statsmodels.api as sm
 from harness import named
 from sklearn.linear_model import LinearRegression
+from statsmodels.stats import diagnostic, stattools
 
 try:
     from sklearnex.linear_model import LinearRegression as IntelRegression
@@ -58,6 +59,15 @@ def polars_report(frame, names, **options):
     return (
         frame.select(pds.lin_reg_report(*names, target="y", add_bias=True, **options)).to_series().struct.unnest()[:-1]
     )
+
+
+def statsmodels_checks(result):
+    """The tests that `check` makes and statsmodels has, of which it gives Breusch and Pagan's statistic."""
+    diagnostic.linear_reset(result)
+    stattools.jarque_bera(result.resid)
+    stattools.durbin_watson(result.resid)
+    result.get_influence().cooks_distance  # noqa: B018
+    return diagnostic.het_breuschpagan(result.resid, result.model.exog)[0]
 
 
 def on_arrays(prepare, polars=None, slow=True):

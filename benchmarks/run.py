@@ -14,6 +14,7 @@ SUITES = {
     "losses": ["losses"],
     "wide": ["wide", "sparse"],
     "grid": ["grid"],
+    "grid_commands": ["commands"],
     "processes": ["startup", "files", "mixed", "parquet", "cluster"],
     "panels": ["panels", "long_panel"],
 }
@@ -49,6 +50,11 @@ def main():
         print(f"\n## {suite}\n\n{harness.table(results)}", flush=True)
         if suite == "sweep" and results:
             print(f"\nGeometric mean: {geometric_mean(result.ratio for result in results):.2f}×")
+        if suite == "grid":
+            ratios = [result.ratio for result in results if min(result.peers.values(), default=0) > 0.005]
+            slower = sum(ratio < 1 for ratio in ratios)
+            print(f"\nOf {len(results)} jobs, {len(ratios)} take a peer over 5 ms. fitline is slower in {slower}.")
+            print(f"Their geometric mean: {geometric_mean(ratios or [1]):.2f}×")
 
 
 if __name__ == "__main__":
