@@ -12,6 +12,7 @@ The array is flat, with that shape of (blocks, 5, 2, WIDTH) implied.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,11 +24,14 @@ from .lanes import (
     add,
     add_compensated,
     add_neighbours,
+    broadcast,
     inlined,
     load,
     multiply_add,
     prefetch,
+    store,
     total,
+    without_lanes,
     zeros,
 )
 from .screening import Gaps, gather_complete
@@ -36,7 +40,9 @@ from .tile import ADDRESS, PITCH, ROWS, STRIDE, Dense
 SAMPLE_ROWS = 64
 
 _BAND = 3 if WIDTH == 8 else 1  # the blocks whose sums fit the registers together: AVX-512 has 32, and AVX2 has 16
-_PAIRS = 5
+_SUMS = 10  # in a block
+_PAIRS = _SUMS // 2
+_ODD_LANES = 0b10101010
 _PAIR_LENGTH = 2 * WIDTH
 _BLOCK_LENGTH = _PAIRS * _PAIR_LENGTH
 
@@ -95,39 +101,53 @@ _ThreeFetches: TypeAlias = tuple[_Prefetch, _Prefetch, _Prefetch]
 _STEP = 2  # the field of a row of `fetches` that follows its ADDRESS and STRIDE
 
 
-def new_fetches(columns: int) -> np.ndarray:
-    """Room for a row for each turn at prefetching. A block on the diagonal has three turns, and any other has one."""
-    triples = (columns + 2) // 3
-    return np.zeros((triples * (triples + 5) // 2, 3), np.intp)
+class Work(NamedTuple):
+    """The room that one thread needs, beside its tile."""
+
+    sums: np.ndarray
+    fetches: np.ndarray  # a row for each turn at prefetching: three for a block on the diagonal, and one for any other
 
 
-def new_sums(columns: int) -> np.ndarray:
-    """Zeroed `sums` for this many columns."""
+def new_work(columns: int) -> Work:
     triples = (columns + 2) // 3
-    return aligned_zeros(triples * (triples + 1) // 2 * _BLOCK_LENGTH)
+    return Work(
+        sums=aligned_zeros(triples * (triples + 1) // 2 * _BLOCK_LENGTH),
+        fetches=np.zeros((triples * (triples + 5) // 2, 3), np.intp),
+    )
+
+
+def rounded_length(columns: int) -> int:
+    """How many values `round_sums` gives for this many columns, made up to whole vectors."""
+    triples = (columns + 2) // 3
+    return math.ceil(triples * (triples + 1) // 2 * _SUMS / WIDTH) * WIDTH
 
 
 @compiled
-def sum_cross_products(
-    dense: Dense, gaps: Gaps, shift: np.ndarray, sums: np.ndarray, fetches: np.ndarray, products: np.ndarray
-) -> None:
-    """Set `shift`, which starts as zeros, near the means, and fill `products` with the sums of products about it.
-
-    The tile is left holding a sample of rows from throughout the block.
-    """
-    zero, one = np.intp(0), np.intp(1)  # not literals, for each of which Numba would compile `gather` again
-    sample_size = min(dense.size, SAMPLE_ROWS)
-    sample_step = dense.size // sample_size
-    gather_complete(dense, gaps, shift, start=zero, step=sample_step, count=sample_size, counted=zero)
+def choose_shift(dense: Dense, gaps: Gaps, shift: np.ndarray) -> None:
+    """Set `shift`, which starts as zeros, near the means. The tile is left holding a sample of rows about it."""
+    start = np.intp(0)  # not a literal, for which Numba would compile `gather_complete` again
+    count = min(dense.size, SAMPLE_ROWS)
+    gather_complete(dense, gaps, shift, start, dense.size // count, count, len(gaps.nulls) > 0)
     _set_to_means(dense.tile, shift)
-    _plan_fetches(dense.columns, fetches)
-    for start in range(0, dense.size, ROWS):
-        gather_complete(dense, gaps, shift, start=start, step=one, count=min(ROWS, dense.size - start), counted=one)
-        _add_tile(dense, sums, fetches, next_start=start + ROWS)
-        if not _looks_finite(sums, len(shift)):
-            break  # the caller will see the NaN, and screen the rows
-    gather_complete(dense, gaps, shift, start=zero, step=sample_step, count=sample_size, counted=zero)
-    _unpack(sums, products)
+    gather_complete(dense, gaps, shift, start, dense.size // count, count, len(gaps.nulls) > 0)
+
+
+@inlined
+def sum_rows(dense: Dense, gaps: Gaps, shift: np.ndarray, work: Work, first: int, stop: int, screened: bool) -> bool:
+    """Set `work.sums` to those of the rows from `first`, and say whether they are finite. If not, it ends early."""
+    for at in range(0, len(work.sums), WIDTH):
+        store(work.sums, at, zeros())
+    for row in range(0, ROWS, WIDTH):
+        store(dense.tile, row, broadcast(1.0))
+    for slot in range(len(gaps.counts)):
+        gaps.counts[slot] = 0
+    _plan_fetches(dense.columns, work.fetches)
+    for start in range(first, stop, ROWS):
+        gather_complete(dense, gaps, shift, start, np.intp(1), min(ROWS, stop - start), screened)
+        _add_tile(dense, work.sums, work.fetches, next_start=start + ROWS)
+        if not _looks_finite(work.sums, len(shift)):
+            return False
+    return True
 
 
 @inlined
@@ -330,27 +350,25 @@ def _looks_finite(sums: np.ndarray, slots: int) -> bool:
 
 
 @inlined
-def _unpack(sums: np.ndarray, products: np.ndarray) -> None:
-    """Write the blocks out as a symmetric matrix, indexed by slot."""
+def round_sums(sums: np.ndarray, rounded: np.ndarray) -> None:
+    """Make one number of each sum, with what was rounded away put back. They keep their order."""
+    for pair in range(len(sums) // _PAIR_LENGTH):
+        both = add(load(sums, pair * _PAIR_LENGTH), load(sums, pair * _PAIR_LENGTH + WIDTH))
+        rounded[2 * pair] = total(without_lanes(both, np.uint64(_ODD_LANES)))
+        rounded[2 * pair + 1] = total(without_lanes(both, np.uint64(_ODD_LANES >> 1)))
+
+
+@inlined
+def unpack(rounded: np.ndarray, products: np.ndarray) -> None:
+    """Write the rounded sums out as a symmetric matrix, indexed by slot."""
     slots = len(products)
     for left in range(1, slots, 3):
         for right in range(left, slots, 3):
             slot_of_letter = (0, left, left + 1, left + 2, right, right + 1, right + 2)
             factors = _DIAGONAL_FACTORS if right == left else _OFF_DIAGONAL_FACTORS
+            first_sum = _place(left, right) // _BLOCK_LENGTH * _SUMS
             for index in range(len(factors)):
                 row = slot_of_letter[factors[index, 0]]
                 column = slot_of_letter[factors[index, 1]]
                 if row < slots and column < slots:  # the last three may be made up with slots of zeros
-                    products[row, column] = products[column, row] = _read_sum(sums, _place(left, right), index)
-
-
-@inlined
-def _read_sum(sums: np.ndarray, at: int, index: int) -> float:
-    """One of the ten sums of the block that starts at `at`, with what was rounded away put back."""
-    pair, first_lane = divmod(index, 2)
-    kept = at + pair * _PAIR_LENGTH
-    lost = kept + WIDTH
-    value = 0.0
-    for lane in range(first_lane, WIDTH, 2):
-        value += sums[kept + lane] + sums[lost + lane]
-    return value
+                    products[row, column] = products[column, row] = rounded[first_sum + index]

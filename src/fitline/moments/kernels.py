@@ -12,14 +12,23 @@ import numpy as np
 from ..block import Block, Sparse
 from ..extended import rounded
 from ..jit import compiled
-from .cross_products import SAMPLE_ROWS, new_fetches, new_sums, sum_cross_products
+from ..threads import with_help
+from .cross_products import SAMPLE_ROWS, choose_shift, new_work
 from .lanes import WIDTH, Lanes, add_compensated, broadcast, inlined, load, multiply_add, read, store, weigh, zeros
+from .parts import add_parts, new_parts, sum_parts
 from .screening import Gaps
 from .tile import PITCH, ROWS, TYPE_CODES, Dense, gather, locate_columns, new_tile
 
 _UNWEIGHTED = np.empty(0)
-_UNSCREENED = Gaps(nulls=np.empty(0, np.int64), counts=np.empty(0, np.int64))
+_UNSCREENED = np.empty(0, np.int64)
 _FLOAT_BYTES = 8
+
+
+class CrossProducts(NamedTuple):
+    shift: np.ndarray  # (slots,): near the means
+    products: np.ndarray  # (slots, slots): weighted, and about the shift
+    sample: np.ndarray  # (slots - 1, 32): of each column as it was summed
+    lacking: np.ndarray  # (parts, slots): `Gaps.counts` for each part of the rows
 
 
 class Tiles:
@@ -38,17 +47,22 @@ class Tiles:
             columns=columns, roots=_UNWEIGHTED if roots is None else roots, size=block.size, tile=new_tile(self._slots)
         )
 
-    def cross_products(self, gaps: Gaps = _UNSCREENED) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A shift near the means, the weighted products about it, and a sample of each column as it was summed.
+    def cross_products(self, nulls: np.ndarray = _UNSCREENED, shared: bool = False) -> CrossProducts:
+        """With `nulls`, which is `Gaps.nulls`, incomplete rows are left out. If `shared`, other threads help."""
+        dense, slots = self.dense, self._slots
+        gaps, shift = Gaps(nulls=nulls, counts=np.zeros_like(nulls)), np.zeros(slots)
+        choose_shift(dense, gaps, shift)
+        sample = dense.tile[PITCH : slots * PITCH].reshape(-1, PITCH)[:, :SAMPLE_ROWS:2].copy()
+        parts, work = new_parts(dense, gaps, shared), new_work(slots - 1)
 
-        Their shapes are (slots,), (slots, slots) and (slots - 1, 32).
-        """
-        slots = self._slots
-        shift = np.zeros(slots)
+        def assist() -> None:
+            own = self.dense._replace(tile=new_tile(slots))  # and `self` keeps the columns alive
+            sum_parts(own, nulls, shift, parts, new_work(slots - 1), False)
+
+        with_help(lambda: sum_parts(dense, nulls, shift, parts, work, True), assist, most=len(parts.sums) - 1)
         products = np.empty((slots, slots))
-        sum_cross_products(self.dense, gaps, shift, new_sums(slots - 1), new_fetches(slots - 1), products)
-        by_slot = self.dense.tile[: slots * PITCH].reshape(slots, PITCH)
-        return shift, products, by_slot[1:, :SAMPLE_ROWS:2]
+        add_parts(parts.sums, work.sums, products)
+        return CrossProducts(shift=shift, products=products, sample=sample, lacking=parts.counts)
 
     def scatter(self, shift: np.ndarray, sparse: Sparse, single: bool) -> tuple[np.ndarray, np.ndarray]:
         """The sparse columns' weighted products with the shifted dense ones, and with each other.

@@ -216,6 +216,18 @@ def read_bits(typing: Context, place: types.Integer) -> _Definition:
 
 
 @intrinsic
+def add_atomically(typing: Context, array: types.Array, index: types.Integer, amount: types.Integer) -> _Definition:
+    """Add to an int64 that threads share, and give what it was. What a thread wrote before is then seen by the next."""
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values) -> ir.Value:
+        counters, position, step = arguments
+        data = context.make_array(array)(context, builder, counters).data
+        return builder.atomic_rmw("add", builder.gep(data, [position]), step, "seq_cst")
+
+    return types.int64(array, types.intp, types.int64), emit
+
+
+@intrinsic
 def total(typing: Context, value: Lanes) -> _Definition:
     """The sum of the lanes, taken pairwise."""
 
@@ -316,6 +328,31 @@ def read(typing: Context, address: types.Integer, stride: types.Type, example: t
     return lanes(types.intp, stride, example), emit
 
 
+@intrinsic
+def read_spaced(
+    typing: Context, address: types.Integer, spacing: types.Integer, example: types.Number
+) -> _Definition | None:
+    """`read`, by whole vectors, of values that lie a small constant `spacing` apart. Those between are not touched."""
+    if not isinstance(spacing, types.IntegerLiteral):
+        return None  # and Numba asks again with the constant itself
+    step = spacing.literal_value
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values) -> ir.Value:
+        span_type = ir.VectorType(context.get_value_type(example), WIDTH * step)
+        wanted = ir.Constant(ir.VectorType(ir.IntType(1), WIDTH * step), ([1] + [0] * (step - 1)) * WIDTH)
+        span = _masked_load(builder, builder.inttoptr(arguments[0], span_type.as_pointer()), span_type, wanted)
+        return _in_float64(builder, _shuffle(builder, span, span, list(range(0, WIDTH * step, step))))
+
+    return lanes(types.intp, spacing, example), emit
+
+
+def _masked_load(builder: ir.IRBuilder, pointer: ir.Value, vector_type: ir.VectorType, wanted: ir.Value) -> ir.Value:
+    """With zeros in the lanes that are not wanted, whose memory is not touched."""
+    name = f"llvm.masked.load.v{vector_type.count}{vector_type.element.intrinsic_name}.p0"
+    alignment, otherwise = _INT32(1), ir.Constant(vector_type, None)
+    return _call(builder, name, vector_type, [pointer, alignment, wanted, otherwise])
+
+
 def _in_float64(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
     if isinstance(vector.type.element, ir.IntType):
         return builder.sitofp(vector, _VECTOR)
@@ -327,9 +364,7 @@ def _read_first(builder: ir.IRBuilder, pointer: ir.Value, vector_type: ir.Vector
     wanted = ir.Constant(_MASK, None)
     for lane in range(WIDTH):
         wanted = builder.insert_element(wanted, builder.icmp_signed(">", count, count.type(lane)), _INT32(lane))
-    name = f"llvm.masked.load.v{WIDTH}{vector_type.element.intrinsic_name}.p0"
-    alignment, otherwise = _INT32(1), ir.Constant(vector_type, None)
-    return _in_float64(builder, _call(builder, name, vector_type, [pointer, alignment, wanted, otherwise]))
+    return _in_float64(builder, _masked_load(builder, pointer, vector_type, wanted))
 
 
 @intrinsic

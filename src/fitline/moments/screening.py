@@ -28,7 +28,7 @@ _WORD = 64
 
 
 class Gaps(NamedTuple):
-    """Both are by slot, and empty if the rows are not to be screened."""
+    """Both are by slot, and empty if the rows may not be screened."""
 
     nulls: np.ndarray  # the place, as `read_bits` takes it, of a bit for each row that marks the nulls; or 0
     counts: np.ndarray  # of the rows with a weight that lack the column; in slot 0, of those that lack any
@@ -36,19 +36,18 @@ class Gaps(NamedTuple):
 
 @subroutine
 def gather_complete(
-    dense: Dense, gaps: Gaps, shift: np.ndarray, start: int, step: int, count: int, counted: int
+    dense: Dense, gaps: Gaps, shift: np.ndarray, start: int, step: int, count: int, screened: bool
 ) -> None:
-    """`gather`, with a weight of 0 for each row that has a NaN or a null. Each adds `counted` to the counts."""
-    screened = len(gaps.counts) > 0
+    """`gather`. If `screened`, each row that has a NaN or a null gets a weight of 0, and adds to the counts."""
     weighted = gather_unweighted(dense, shift, start, step, count, screened)
     if screened:
-        _drop_incomplete(dense.tile, gaps, start, step, count, counted)
+        _drop_incomplete(dense.tile, gaps, start, step, count)
     if weighted:
         weigh_columns(dense)
 
 
 @inlined
-def _drop_incomplete(tile: np.ndarray, gaps: Gaps, start: int, step: int, count: int, counted: int) -> None:
+def _drop_incomplete(tile: np.ndarray, gaps: Gaps, start: int, step: int, count: int) -> None:
     for first in range(0, count, _WORD):
         weighted = incomplete = np.uint64(0)
         for row in range(0, _WORD, WIDTH):
@@ -60,9 +59,9 @@ def _drop_incomplete(tile: np.ndarray, gaps: Gaps, start: int, step: int, count:
             if gaps.nulls[slot]:
                 lacking |= _marks(gaps.nulls[slot] + start + first * step, step, min(_WORD, count - first))
             lacking &= weighted
-            gaps.counts[slot] += counted * count_bits(lacking)
+            gaps.counts[slot] += count_bits(lacking)
             incomplete |= lacking
-        gaps.counts[0] += counted * count_bits(incomplete)
+        gaps.counts[0] += count_bits(incomplete)
         for row in range(0, _WORD, WIDTH):
             store(tile, first + row, without_lanes(load(tile, first + row), incomplete >> np.uint64(row)))
 

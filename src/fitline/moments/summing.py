@@ -1,8 +1,11 @@
 """From a block to its moments, by whichever of NumPy, the compiled kernels and sliced products suits it."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,6 +31,9 @@ from ..threads import merge_in_order
 from ..threads.products import times_transpose
 from .keyed import KeyedSums
 from .moments import NO_PAIRS, Moments
+
+if TYPE_CHECKING:
+    from .kernels import CrossProducts
 
 # The kernels add 64 products in a row before they compensate, and BLAS up to 256 before it starts a new sum.
 _KERNEL_RUN, _BLAS_RUN = 64, 256
@@ -125,7 +131,7 @@ def _by_kernels(block: Block) -> Moments:
     from .kernels import Tiles
 
     tiles = Tiles(block, _root_weights(block))
-    moments = _from_kernel(*tiles.cross_products())
+    moments = _from_kernel(tiles.cross_products())
     if not block.sparse:
         return moments
     diagonal_only = _has_one_entry_a_row(block.sparse)
@@ -138,13 +144,13 @@ def _by_kernels(block: Block) -> Moments:
     )
 
 
-def _from_kernel(shift: np.ndarray, products: np.ndarray, sample: np.ndarray) -> Moments:
+def _from_kernel(found: CrossProducts) -> Moments:
     return Moments(
-        shift=shift,
-        dense_products=products,
+        shift=found.shift,
+        dense_products=found.products,
         sparse_products=NO_PAIRS,
-        gross_squares=products.diagonal(),
-        roundoff=running_roundoff(_KERNEL_RUN) if _has_repeats(sample) else _KERNEL_ROUNDOFF,
+        gross_squares=found.products.diagonal(),
+        roundoff=running_roundoff(_KERNEL_RUN) if _has_repeats(found.sample) else _KERNEL_ROUNDOFF,
     )
 
 
@@ -153,21 +159,17 @@ def can_screen(block: Block) -> bool:
     return block.sparse is None and _suits_kernels(block) and can_compile()
 
 
-def moments_of_complete(block: Block, nulls: Sequence[int]) -> tuple[Moments, list[int]]:
+def moments_of_complete(block: Block, nulls: Sequence[int], shared: bool = False) -> tuple[Moments, list[int]]:
     """The float64 moments of the rows kept that lack no value; and by slot, how many others lack that column.
 
     Slot 0 has the count of all those others. `nulls` is `Gaps.nulls`, or empty if only NaN marks a missing value.
+    If `shared`, the block is summed on all the threads.
     """
     from .kernels import Tiles
-    from .screening import Gaps
 
-    tiles, counts = Tiles(block, _root_weights(block)), np.zeros(block.height, np.int64)
-    if not nulls:  # most data are clean, and the kernel stops at the first NaN
-        shift, products, sample = tiles.cross_products()
-        if np.isfinite(products.diagonal()).all():
-            return _from_kernel(shift, products, sample), counts.tolist()
-    gaps = Gaps(nulls=np.array(nulls, np.int64) if nulls else np.zeros_like(counts), counts=counts)
-    return _from_kernel(*tiles.cross_products(gaps)), counts.tolist()
+    places = np.array(nulls or [0] * block.height, np.int64)
+    found = Tiles(block, _root_weights(block)).cross_products(places, shared)
+    return _from_kernel(found), found.lacking.sum(axis=0).tolist()
 
 
 def _suits_sliced_kernel(block: Block, slices: int) -> bool:

@@ -24,6 +24,7 @@ from .lanes import (
     load,
     prefetch,
     read,
+    read_spaced,
     size_of,
     store,
     subroutine,
@@ -195,7 +196,13 @@ def _copy_shifted(tile: np.ndarray, at: int, stretch: _Stretch, shift: np.ndarra
         ahead = stretch.ahead + (stretch.slot - 1) * (_CACHE_LINE - size_of(example))
         for row in range(0, in_whole_vectors, WIDTH):
             prefetch(ahead + row * stride)
-            store(tile, at + row, subtract(read(address + row * stride, stride, example), first_shift))
+            if stride == 2 * size_of(example):
+                values = read_spaced(address + row * stride, 2, example)
+            elif stride == 3 * size_of(example):
+                values = read_spaced(address + row * stride, 3, example)
+            else:
+                values = read(address + row * stride, stride, example)
+            store(tile, at + row, subtract(values, first_shift))
     # A stride of 0 puts one value in every lane, so nothing past the column's end is read.
     for row in range(in_whole_vectors, stretch.length):
         for column in range(stretch.columns):

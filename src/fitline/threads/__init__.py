@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 from .blas import blas_limits, serial_blas, with_serial_blas
 
-__all__ = ["merge_in_order", "ordered_map", "serial_blas", "thread_count", "with_serial_blas"]
+__all__ = ["merge_in_order", "ordered_map", "serial_blas", "thread_count", "with_help", "with_serial_blas"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -133,6 +133,23 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         tasks.wait_for_helpers()
         raise
     tasks.wait_for_helpers()  # so that BLAS is restored by the time that the call returns
+
+
+def with_help(lead: Callable[[], bool], assist: Callable[[], None], most: int) -> None:
+    """Run `lead` here, and `assist` on up to `most` other threads. All claim their work from one store.
+
+    `lead` goes on until nothing is left to claim, and says whether the others have finished too.
+    """
+    helpers: list[Future[None]] = []
+    if most > 0:
+        others = thread_count() - 1
+        with suppress(RuntimeError):  # as in `_Tasks`
+            for _ in range(min(most, others)):
+                helpers.append(_pool(others).submit(assist))
+    is_finished = lead()
+    for helper in helpers:
+        if not helper.cancel() and not is_finished:
+            helper.result()
 
 
 def merge_in_order(results: Iterable[Result], merge: Callable[[Result, Result], Result]) -> Result:
