@@ -257,10 +257,10 @@ def _(data):
     }
 
 
-@call("gradient descent", tall_and_moderate, None)
+@call("gradient descent", tall_and_moderate, 0.02)
 def _(data):
     peers = {"SGDRegressor": standardised(data, linear_model.SGDRegressor(random_state=0))}
-    return lambda: data.fit(solver=fitline.GradientDescent()), peers
+    return lambda: data.fit(solver=fitline.GradientDescent()).estimates[1:], peers
 
 
 @call("stochastic descent, 5 epochs", tall_and_moderate, None)

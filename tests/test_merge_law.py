@@ -30,6 +30,7 @@ from fitline.formula.learning import PassSummary, first_draft
 from fitline.formula.mean_rows import MeanRows, Rows
 from fitline.inference.covariance import confined, fixed_rows, hac, hc
 from fitline.inference.covariance.cluster_scores import ByCluster, ClusterScores, ScorePass
+from fitline.inference.covariance.lagged_products import LaggedProducts
 from fitline.inference.fingerprint import Fingerprint
 from fitline.inference.prediction import Predictor
 from fitline.inference.projection import Projection
@@ -140,7 +141,7 @@ SUMMARIES = {
     ClusterScores: of_chunk(cluster_scores),
     ByCluster: of_chunk(by_cluster),
     confined.Confinement: of_chunk(lambda chunk: by_cluster(chunk).confinements[0]),
-    hac.LaggedProducts: of_chunk(lambda chunk: hac._summaries(PROJECTION, 1.0, 4, chunk)[0]),
+    LaggedProducts: of_chunk(lambda chunk: hac._summaries(PROJECTION, 1.0, 4, chunk)[0]),
     fixed_rows.FixedRows: of_chunk(lambda chunk: hac._summaries(PROJECTION, 1.0, 4, chunk)[1]),
     Fingerprint: of_chunk(lambda chunk: evidence(chunk).fingerprint),
     check.Evidence: of_chunk(evidence),

@@ -37,7 +37,7 @@ def dummies(column):
 
 @pytest.mark.parametrize("lags", [0, 1, 3, 30])
 def test_with_gaps_weights_and_categories(rows, monkeypatch, lags):
-    monkeypatch.setattr("fitline.inference.covariance.hac._RUN_ROWS", 17)
+    monkeypatch.setattr("fitline.inference.covariance.lagged_products._RUN_ROWS", 17)
     model = fitline.fit("y ~ x + g", rows, where="z > 2", weights="z", se=NeweyWest(lags), **ALONG)
     used = rows[rows.z > 2]
     root = np.sqrt(used.z.to_numpy())

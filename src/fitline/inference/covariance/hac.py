@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,36 +18,8 @@ from ...rows.recipe import Chunk
 from ...sources.clock import count_series, is_increasing
 from ..projection import Projection
 from .fixed_rows import FixedRows
+from .lagged_products import LaggedProducts, Scores, half_meat
 from .sandwich import RobustErrors
-
-_RUN_ROWS = 2**14
-
-
-class LaggedProducts(NamedTuple):
-    """A run of rows' part in the meat. It keeps its first and last few scores, for the pairs that span two runs."""
-
-    half_meat: np.ndarray  # its transpose is the other half
-    first: np.ndarray  # (up to `lags`, slots)
-    last: np.ndarray
-    lags: int
-
-    @classmethod
-    def of(cls, scores: Any, lags: int) -> LaggedProducts:
-        """`scores` is a dense or sparse matrix of shape (rows, slots)."""
-        half_meat = scores.T @ scores / 2
-        for lag in range(1, min(lags + 1, scores.shape[0])):
-            half_meat = half_meat + scores[:-lag].T @ scores[lag:] * _bartlett(lag, lags)
-        return cls(_dense(half_meat), first=_dense(scores[:lags]), last=_dense(_last_rows(scores, lags)), lags=lags)
-
-    def merge(self, other: LaggedProducts) -> LaggedProducts:
-        gaps = np.add.outer(np.arange(len(self.last), 0, -1), np.arange(len(other.first)))
-        across = self.last.T @ _bartlett(gaps, self.lags) @ other.first
-        return LaggedProducts(
-            half_meat=self.half_meat + other.half_meat + across,
-            first=np.vstack([self.first, other.first])[: self.lags],
-            last=_last_rows(np.vstack([self.last, other.last]), self.lags),
-            lags=self.lags,
-        )
 
 
 @dataclass(frozen=True)
@@ -85,7 +56,7 @@ class NeweyWest(RobustErrors):
         if timeline.has_clock:
             scores, ticks, fixed = _scores_in_time_order(projection, observations, scale)
             lags = self._lag_count(periods=rows / count_series(ticks))
-            half = _half_meat(scores, ticks, lags)
+            half = half_meat(scores, lags, ticks)
             label = f"Newey-West, {lags} lags of {timeline.description}"
             if lags and not (np.diff(ticks) <= lags).any():
                 notes.append(
@@ -119,66 +90,30 @@ def _summaries(projection: Projection, scale: float, lags: int, chunk: Chunk) ->
     return LaggedProducts.of(scores, lags), fixed
 
 
-def _scores(projection: Projection, scale: float, chunk: Chunk) -> tuple[Any, FixedRows]:
-    """Those of the rows used, as a dense or sparse matrix of shape (rows, slots)."""
+def _scores(projection: Projection, scale: float, chunk: Chunk) -> tuple[Scores, FixedRows]:
+    """Those of the rows used."""
     rows = projection.project(chunk.block.kept(), variances=False)
-    columns, fixed = rows.block.stacked().T - projection.shift, FixedRows.of(projection, chunk, rows, scale)
-    if not rows.block.sparse:
-        return columns * rows.scores(scale)[:, None], fixed
-    from scipy.sparse import csr_array, hstack
-
-    return (hstack([csr_array(columns), rows.block.sparse.matrix()]) * rows.scores(scale)[:, None]).tocsr(), fixed
+    block, factors = rows.block, rows.scores(scale)
+    dense = block.stacked(less=projection.shift)
+    dense *= factors
+    sparse = (block.sparse.matrix() * factors[:, None]).tocsr() if block.sparse else None
+    return Scores(dense, sparse), FixedRows.of(projection, chunk, rows, scale)
 
 
 def _scores_in_time_order(
     projection: Projection, observations: Observations, scale: float
-) -> tuple[Any, np.ndarray, FixedRows]:
+) -> tuple[Scores, np.ndarray, FixedRows]:
     """All the scores, by unit and time, and their ticks. They are held, since a row's neighbours may be anywhere."""
 
-    def of_chunk(chunk: Chunk) -> list[tuple[np.ndarray, Any, FixedRows]]:
+    def of_chunk(chunk: Chunk) -> list[tuple[np.ndarray, Scores, FixedRows]]:
         return [(chunk.ticks(), *_scores(projection, scale, chunk))]
 
     by_chunk = projection.reduce(observations, of_chunk, operator.add)
     ticks = np.concatenate([its_ticks for its_ticks, _, _ in by_chunk])
-    scores = _stacked([its_scores for _, its_scores, _ in by_chunk])
+    scores = Scores.joined([its_scores for _, its_scores, _ in by_chunk])
     fixed = reduce(FixedRows.merge, [its_fixed for _, _, its_fixed in by_chunk])
     by_chunk.clear()
     if is_increasing(ticks):
         return scores, ticks, fixed
     order = np.argsort(ticks)
-    return scores[order], ticks[order], fixed
-
-
-def _half_meat(scores: Any, ticks: np.ndarray, lags: int) -> np.ndarray:
-    """Rows in time order that are within `lags` periods of each other are also within that many rows."""
-    half = _dense(scores.T @ scores) / 2
-    for start in range(0, len(ticks), _RUN_ROWS):
-        for apart in range(1, lags + 1):
-            stop = max(min(start + _RUN_ROWS, len(ticks) - apart), start)
-            earlier, later = slice(start, stop), slice(start + apart, stop + apart)
-            weights = _bartlett(ticks[later] - ticks[earlier], lags)
-            if not weights.any():
-                break
-            half += _dense((scores[earlier] * weights[:, None]).T @ scores[later])
-    return half
-
-
-def _stacked(matrices: list[Any]) -> Any:
-    if isinstance(matrices[0], np.ndarray):
-        return np.concatenate(matrices)
-    from scipy.sparse import vstack
-
-    return vstack(matrices, format="csr")
-
-
-def _bartlett(gaps: int | np.ndarray, lags: int) -> np.ndarray:
-    return np.maximum(1 - gaps / (lags + 1), 0)
-
-
-def _last_rows(matrix: Any, count: int) -> Any:
-    return matrix[max(matrix.shape[0] - count, 0) :]
-
-
-def _dense(matrix: Any) -> np.ndarray:
-    """A copy, so that it does not keep all the run's scores alive."""
-    return matrix.copy() if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return scores.take(order), ticks[order], fixed
