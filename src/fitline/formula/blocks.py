@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..block import Block, Sparse
 from ..display import quote
 from ..errors import DataError
 from ..extended import Numbers, extend, rearranged, rounded
+from ..sources.columns import NUMBER
 from .averaging import AverageLevel, averaged
 from .columns import ColumnGroup
 from .design import new_level_remedy
@@ -29,6 +30,36 @@ if TYPE_CHECKING:
     from .named import NamedDesign
 
 
+class StoredRun(NamedTuple):
+    """Neighbouring terms that are each a column of numbers, just as it is stored."""
+
+    names: list[str]
+    is_needed: bool  # if not, as for terms that a lasso dropped, zeros stand in for them
+
+
+class BlockPlan(NamedTuple):
+    """What is the same for every block of a design."""
+
+    steps: list[StoredRun | ColumnGroup]  # in the order of the coefficients
+    factors: dict[Node, bool]  # those of the groups among the steps, and whether each is needed
+
+    @classmethod
+    def of(cls, design: NamedDesign) -> BlockPlan:
+        needed = {factor.text for factor in design.needed.factors}
+        steps: list[StoredRun | ColumnGroup] = []
+        factors: dict[Node, bool] = {}
+        for group in design.groups:
+            factor, *others = group.coding
+            if others or factor.kind != "name" or design.readings[factor.value].kind != NUMBER:
+                steps.append(group)
+                factors |= {each: each.text in needed for each in group.coding}
+            elif steps and isinstance(run := steps[-1], StoredRun) and run.is_needed == (factor.text in needed):
+                run.names.append(factor.value)
+            else:
+                steps.append(StoredRun([factor.value], is_needed=factor.text in needed))
+        return cls(steps, factors)
+
+
 @dataclass(slots=True)
 class BlockMaker:
     design: NamedDesign
@@ -38,18 +69,24 @@ class BlockMaker:
 
     def block(self, response: bool) -> Block:
         design, evaluator, size = self.design, self.evaluator, self.evaluator.batch.size
-        codes = {each: self.level_codes(each) for each in design.needed.factors if each.text in design.levels}
-        numeric = {each: evaluator.columns(each) for each in design.needed.factors if each not in codes}
-        for each in () if design.needed is design.formula else set(design.formula.factors) - {*codes, *numeric}:
-            if each.text in design.levels:
-                codes[each] = np.zeros(size, np.int32)
-            else:
-                numeric[each] = [np.zeros(size)] * len(column_names(each))
+        steps, factors = design.plan
+        codes = {
+            each: self.level_codes(each) if is_needed else np.zeros(size, np.int32)
+            for each, is_needed in factors.items()
+            if each.text in design.levels
+        }
+        numeric = {
+            each: evaluator.columns(each) if is_needed else [np.zeros(size)] * len(column_names(each))
+            for each, is_needed in factors.items()
+            if each not in codes
+        }
 
         dense: list[Numbers] = []
         indices, values, groups = [], [], []  # one of each for every sparse entry that a row has
-        for group in design.groups:
-            if group.sparse:
+        for group in steps:
+            if isinstance(group, StoredRun):
+                dense += self._stored(group)
+            elif group.sparse:
                 cell = sum(codes[each] * stride for each, stride in zip(group.coding, group.strides) if each in codes)
                 for offset, column in self._products(group, numeric):
                     indices.append(cell + (group.first + offset))
@@ -95,6 +132,19 @@ class BlockMaker:
                 )
             evaluator.keep = ~unseen if evaluator.keep is None else evaluator.keep & ~unseen
         return np.maximum(codes, 0, out=codes)
+
+    def _stored(self, run: StoredRun) -> list[np.ndarray]:
+        """As vectors and matrices, in their own types and uncopied."""
+        evaluator, batch = self.evaluator, self.evaluator.batch
+        if not run.is_needed:
+            return [np.broadcast_to(0.0, (batch.size, len(run.names)))]
+        pieces = []
+        for names, piece in batch.in_pieces(run.names):
+            if evaluator.checked and not _is_finite(piece, evaluator.keep):
+                for name in names:
+                    require_finite(batch.values[name], evaluator.keep, name, batch, [name])
+            pieces.append(piece)
+        return pieces
 
     def _with_averages(self, sparse: Sparse, groups: Sequence[ColumnGroup]) -> Sparse:
         if not self._averages:
@@ -156,3 +206,11 @@ class BlockMaker:
             values=rearranged(row_by_row, *values),
             width=self.design.layout.sparse,
         )
+
+
+def _is_finite(piece: np.ndarray, keep: np.ndarray | None) -> bool:
+    """Whether a vector or a matrix is, in the rows kept."""
+    if piece.dtype.kind != "f":
+        return True
+    by_row = np.isfinite(piece) if piece.ndim == 1 else np.isfinite(piece).all(axis=1)
+    return bool(by_row.all() or (keep is not None and (by_row | ~keep).all()))

@@ -135,6 +135,11 @@ class Design(ABC):
         """A batch that was read by `request`, in the form that `block` takes."""
         return batch
 
+    @property
+    def stored_columns(self) -> Sequence[str] | None:
+        """The name of each slot after the ones, if each is a column of the data just as it is stored."""
+        return None
+
     def stored_matrix(self, batch: Batch) -> Any:
         """The batch's predictors, if the data already hold them as one matrix."""
         return None

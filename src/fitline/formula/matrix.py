@@ -19,6 +19,7 @@ from ..sources import Batch, Categories, File, Reading, Request, Source
 from ..sources.arrays import array_source, as_matrix, frame_names, is_sparse, with_columns
 from ..sources.columns import NUMBER
 from ..sources.frames import is_a, require_same_order
+from ..sources.matrices import cells_where, gaps_by_column
 from ..sources.timeline import NO_TIMELINE, Timeline
 from ..table import Names, unused_name
 from .design import Design, SolePredictor, Term, rows_per_batch
@@ -146,26 +147,23 @@ class MatrixDesign(Design):
             vectors[name] = matrix[:, [position]].toarray() if is_sparse(matrix) else matrix[:, position]
         return vectors
 
+    @cached_property
+    def stored_columns(self) -> Sequence[str] | None:
+        return None if self._is_sparse or len(self._of_y) > 1 else [*self._predictors, "y"]
+
     def stored_matrix(self, batch: Batch) -> Any:
         return None if self._is_sparse else batch.values["X"]
 
     def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
-        rows, columns = _cells_where(np.isnan, self._responses_in(batch).reshape(batch.size, len(self._of_y)))
-        return {int(column): np.sort(rows[columns == column]) for column in np.unique(columns)}
+        return gaps_by_column(self._responses_in(batch).reshape(batch.size, len(self._of_y)))
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         found = {}
         if response and (gaps := self.response_gaps(batch)):
             found["y"] = reduce(np.union1d, gaps.values())
-        rows, columns = _cells_where(np.isnan, batch.values["X"])
-        if self._unneeded is not None:
-            rows, columns = (each[~self._unneeded[columns]] for each in (rows, columns))
-        if len(rows):
-            order = np.argsort(columns.astype(np.uint16) if self.columns < 2**16 else columns, kind="stable")
-            counts = np.bincount(columns)
-            lacking = np.flatnonzero(counts)
-            rows_by_column = np.split(rows[order], np.cumsum(counts[lacking]))
-            found |= {self._predictors[column]: its_rows for column, its_rows in zip(lacking, rows_by_column)}
+        for column, rows in gaps_by_column(batch.values["X"]).items():
+            if self._unneeded is None or not self._unneeded[column]:
+                found[self._predictors[column]] = rows
         return found
 
     def block(
@@ -268,7 +266,7 @@ def _require_no_infinity(block: Block, batch: Batch, names: Sequence[str]) -> No
         for column in np.atleast_2d(values.T):
             require_finite(column, block.keep, "y", batch, ["y"] if batch.values["y"].ndim == 1 else [])
     matrix = batch.values["X"]
-    for row, column in zip(*_cells_where(np.isinf, matrix)):
+    for row, column in zip(*cells_where(np.isinf, matrix)):
         if block.keep is None or block.keep[row]:
             place = batch.places([row])[0]
             raise DataError(f"{names[column]} is {matrix[row, column]} at {place}. Correct or remove that row.")
@@ -282,16 +280,3 @@ def _with_zeros(matrix: Any, in_columns: np.ndarray) -> Any:
     else:
         matrix.data[in_columns[matrix.indices]] = 0
     return matrix
-
-
-def _cells_where(test: np.ufunc, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of the floating-point values that pass the test, in a dense or sparse matrix."""
-    if matrix.dtype.kind != "f":
-        return np.empty(0, int), np.empty(0, int)
-    if not isinstance(matrix, np.ndarray):
-        entries = np.flatnonzero(test(matrix.data))
-        return matrix.indptr.searchsorted(entries, "right") - 1, matrix.indices[entries]
-    if matrix.flags.f_contiguous:  # the scan follows the order in memory
-        columns, rows = np.divmod(np.flatnonzero(test(matrix.T)), max(len(matrix), 1))
-        return rows, columns
-    return np.divmod(np.flatnonzero(test(matrix)), matrix.shape[1])

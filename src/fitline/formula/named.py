@@ -19,7 +19,7 @@ from ..sources import Batch, File, Reading, Request, Source, Times, open_table
 from ..sources.columns import BOOLEAN, DATE, NUMBER
 from ..sources.lagging import as_stored
 from ..sources.timeline import NO_TIMELINE, Timeline
-from .blocks import BlockMaker
+from .blocks import BlockMaker, BlockPlan, StoredRun
 from .columns import column_groups
 from .dates import MICROSECONDS_A_DAY, date_text
 from .design import (
@@ -119,7 +119,7 @@ class NamedDesign(Design):
     def request(self, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()) -> Request:
         own = self.needed.columns(response=response)
         return Request(
-            values=list(dict.fromkeys([*own.values, *values])),
+            values=list(dict.fromkeys([*own.values, *values])) if values else own.values,
             labels=list(dict.fromkeys([*own.labels, *labels])),
             known=self.readings,
             observations=response,
@@ -144,6 +144,23 @@ class NamedDesign(Design):
         stored = as_stored(request)
         return open_table(data, [*stored.values, *stored.labels], options).select(request)
 
+    @cached_property
+    def plan(self) -> BlockPlan:
+        return BlockPlan.of(self)
+
+    @cached_property
+    def stored_columns(self) -> Sequence[str] | None:
+        if self.plan.factors or self.layout.inexact or any(each.kind != "name" for each in self.formula.responses):
+            return None
+        return [*self.names[self.formula.intercept :], *self.responses]
+
+    def stored_matrix(self, batch: Batch) -> Any:
+        steps = self.plan.steps
+        if len(steps) != 1 or not isinstance(run := steps[0], StoredRun) or not run.is_needed:
+            return None
+        names, values = next(iter(batch.in_pieces(run.names)))
+        return values if len(names) == len(run.names) > 1 else None
+
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         return self.needed.missing(batch, response=response)
 
@@ -166,9 +183,13 @@ class NamedDesign(Design):
         design = copy(self)
         design.averages_unseen = average_unseen
         if unneeded is not None:
-            needed = [index for index, term in enumerate(self.terms) if not unneeded[term.positions].all()]
+            is_unneeded = unneeded.tolist()
+            needed = [
+                index for index, term in enumerate(self.terms) if not all(map(is_unneeded.__getitem__, term.positions))
+            ]
             design.needed = self.formula.with_terms(needed)
             design._filled_numbers = filled_numbers(design.needed, self.readings)
+            design.plan = BlockPlan.of(design)
         if average_unseen or self.fills:  # a row may then have an entry for every level
             design.batch_rows = min(self.batch_rows, max(2**23 // max(self.layout.sparse, 1), 64))
         return design

@@ -95,6 +95,10 @@ class PanelDesign(Design):
             data, options, response=response, values=values, labels=labels, passes=passes, timeline=timeline
         )
 
+    @property
+    def stored_columns(self) -> Sequence[str] | None:
+        return self._inner.stored_columns
+
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         return self._inner.missing(batch, response) | batch.missing((), () if self._fills_levels else self._labels)
 

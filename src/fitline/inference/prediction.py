@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,6 +29,8 @@ from .distributions import t_critical
 from .projection import Projection
 
 Columns: TypeAlias = Mapping[str, np.ndarray]
+
+_CACHED_ROWS = 2**17  # the results for so many stay in the cache until they are copied to their place
 
 
 @dataclass(slots=True)
@@ -55,9 +58,9 @@ class Predictor:
             )
             require_between(option("level"), self.level, 0, 1)
         require_choice(option("unseen"), self.unseen, ("error", "missing", "average"))
-        self.design, dropped = estimate.design, self.projection.dropped
-        if dropped is not None or self.unseen == "average" or self.design.fills:
-            self.design = self.design.for_prediction(dropped, average_unseen=self.unseen == "average")
+        self.design = self.projection.design_for_prediction
+        if self.unseen == "average":
+            self.design = estimate.design.for_prediction(self.projection.dropped, average_unseen=True)
         if self.back_transform and not estimate.design.logarithm:
             raise OptionError(
                 f"{option('back_transform')} undoes a logarithm, and the response {estimate.design.response} is not "
@@ -130,10 +133,23 @@ class Predictor:
         source = design.open(
             data, self.estimate.options, response=response, values=self.weight_columns, timeline=self.timeline
         )
+        if not isinstance(source, MemorySource):
+            return joined(reduce_batches(source, lambda batch: [function(batch)], operator.add, self.most_rows))
+        size, rows = source.whole.size, min(self.most_rows, _CACHED_ROWS)
         is_plain = not (response or self.interval or self.estimate.solution.dependencies is not None)
-        if is_plain and isinstance(source, MemorySource) and linear.is_one_product(design.stored_matrix(source.whole)):
-            return function(source.whole)  # the product shares out the rows itself, and batches would have to be joined
-        return joined(reduce_batches(source, lambda batch: [function(batch)], operator.add, self.most_rows))
+        if size <= rows and not source.whole.compiled:
+            return function(source.whole)
+        if is_plain and linear.is_one_product(design.stored_matrix(source.whole)):
+            return function(source.whole)  # the product shares out the rows itself
+        names = ["residual"] if response else ["prediction", "low", "high"] if self.interval else ["prediction"]
+        found = {name: np.empty(size) for name in names}
+
+        def fill_in(batch: Batch) -> None:
+            for name, values in function(batch).items():
+                found[name][batch.start : batch.start + batch.size] = values
+
+        reduce_batches(source, fill_in, lambda first, second: None, rows)
+        return found
 
     def _evaluate(
         self, batch: Batch, function: Callable[[Block], np.ndarray], *, response: bool, precise: bool
@@ -144,12 +160,7 @@ class Predictor:
         if design.shows_faults and not (has_aliases or self.estimate.effects):
             block = design.block(batch, None, response=response, precise=precise, checked=False)
             values = function(block)
-            if not batch.nulls and math.isfinite(values.dot(values)):
-                return block, values
-            is_explained = np.isfinite(values)  # or else, by a missing value
-            for rows in design.missing(batch, response).values():
-                values[rows], is_explained[rows] = np.nan, True
-            if is_explained.all():
+            if self._marked_as_missing(values, batch, response=response):
                 return block, values
         block = self._block(batch, response=response, precise=precise)
         if has_aliases:
@@ -164,6 +175,21 @@ class Predictor:
         if block.keep is not None:
             values[~block.keep] = np.nan
         return block, values
+
+    def _marked_as_missing(self, values: np.ndarray, batch: Batch, *, response: bool) -> bool:
+        """Give NaN to the rows that lack a value, and say whether all the others are finite."""
+        if not batch.nulls and math.isfinite(values.dot(values)):
+            return True
+        # A null that is marked apart has some number in its place, and so does not show.
+        suspects = np.flatnonzero(reduce(np.logical_or, batch.nulls.values(), ~np.isfinite(values)))
+        is_missing = np.zeros(len(suspects), bool)
+        for rows in self.design.missing(batch.take(suspects), response).values():
+            is_missing[rows] = True
+        if is_missing.all():
+            values[suspects] = np.nan
+            return True
+        values[suspects[is_missing]] = np.nan
+        return bool(np.isfinite(values[suspects[~is_missing]]).all())
 
     def _block(self, batch: Batch, *, response: bool, precise: bool) -> Block:
         estimate, skip_unseen = self.estimate, self.unseen == "missing"

@@ -17,6 +17,7 @@ import numpy as np
 from ..block import Block, Layout
 from ..estimate import Estimate, Sandwich
 from ..extended import Numbers, extend, rounded
+from ..formula import Design
 from ..moments import Moments
 from ..moments.products import quadratic, times, times_and_squares
 from ..rows.observations import Observations
@@ -58,6 +59,12 @@ class Projection:
         if not self.estimate.estimator.drops_terms or solution.dependencies is not None or solution.estimates.all():
             return None
         return solution.estimates == 0
+
+    @cached_property
+    def design_for_prediction(self) -> Design:
+        """The estimate's, asking new rows for no column that only dropped terms use."""
+        design = self.estimate.design
+        return design.for_prediction(self.dropped) if self.dropped is not None or design.fills else design
 
     @property
     def precise(self) -> bool:

@@ -13,7 +13,7 @@ from ..formula import Design
 from ..moments import Moments, moments_of
 from ..sources import Batch
 from ..sources.clock import CLOCK
-from .screening import screened_moments, stored_slots
+from .screening import screened_moments, suits_screening
 from .selection import RowSelection
 from .tally import Tally
 
@@ -119,13 +119,10 @@ class Recipe(NamedTuple):
 
     def _sums_screened(self, batch: Batch) -> Sums | None:
         """For columns that enter as they are stored, the kernel finds the missing values itself, with no scan."""
-        if self.clean or self.maps or self.selection.weights or not self.design.shows_faults:
-            return None
-        names = stored_slots(self.design, batch)
-        if names is None:
+        if self.clean or self.maps or self.selection.weights or not suits_screening(self.design, batch):
             return None
         chunk = self.chunk(batch, scan=Scan.NOTHING)
-        found = screened_moments(self.design, chunk.block, batch, names)
+        found = screened_moments(self.design, chunk.block, batch)
         if found is None:
             return None
         moments, incomplete, missing = found

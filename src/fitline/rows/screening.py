@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import operator
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..block import Block
@@ -21,25 +19,16 @@ class Screened(NamedTuple):
     missing: Counter[str]  # by column
 
 
-def stored_slots(design: Design, batch: Batch) -> Sequence[str] | None:
-    """The name of each slot after the ones; or None if some slot is plainly not one of the batch's columns."""
-    layout = design.layout
-    if layout.sparse or layout.inexact or (batch.nulls and not isinstance(batch.nulls, PackedNulls)):
-        return None
-    names = [*design.names[layout.intercept :], *design.responses]
-    if design.stored_matrix(batch) is not None:
-        return names if len(design.responses) == 1 else None
-    return names if all(map(batch.values.__contains__, names)) else None
+def suits_screening(design: Design, batch: Batch) -> bool:
+    has_plain_nulls = not batch.nulls or isinstance(batch.nulls, PackedNulls)
+    return design.shows_faults and design.stored_columns is not None and has_plain_nulls
 
 
-def screened_moments(design: Design, block: Block, batch: Batch, names: Sequence[str]) -> Screened | None:
+def screened_moments(design: Design, block: Block, batch: Batch) -> Screened | None:
     """None if the rows must be scanned after all, as they must for an infinity."""
-    if not can_screen(block):
+    names = design.stored_columns
+    if names is None or not can_screen(block):
         return None
-    if design.stored_matrix(batch) is None:
-        stored = [batch.values[name] for name in names]
-        if len(stored) != len(block.pieces) or not all(map(operator.is_, stored, block.pieces)):
-            return None
     nulls = [0, *map(batch.nulls.place, names)] if isinstance(batch.nulls, PackedNulls) else []
     moments, (incomplete, *counts) = moments_of_complete(block, nulls)
     if not moments.finite:

@@ -9,7 +9,8 @@ from ..display import quote
 from ..errors import DataError
 from .columns import BOOLEAN, LARGEST_EXACT, NUMBER, Batch, Categories, Reading, holds_long_integers, stored_as
 from .file import NO_OPTIONS
-from .frames import frame_part, is_a, raw_column
+from .frames import MemoryPart, frame_part, is_a, is_numpy_number, raw_column
+from .matrices import Named
 from .opening import is_dask
 from .parsing.converting import declared_reading, to_labels, to_values
 from .source import MemorySource, Source
@@ -23,7 +24,8 @@ def frame_names(values: Any) -> tuple[str, ...] | None:
     """Those of a frame's columns, unless they are just the positions that pandas gives."""
     if type(values) is np.ndarray or is_a(values, "polars", "LazyFrame"):
         return None
-    labels = list(values.column_names if hasattr(type(values), "column_names") else getattr(values, "columns", ()))
+    labels = values.column_names if hasattr(type(values), "column_names") else getattr(values, "columns", ())
+    labels = labels.tolist() if hasattr(labels, "tolist") else list(labels)
     return None if labels == list(range(len(labels))) else tuple(map(str, labels))
 
 
@@ -44,17 +46,17 @@ def with_columns(frame: Any, names: Sequence[str]) -> Any:
     if is_dask(frame):
         return frame[list(names)]
     part = frame_part(frame)
-    positions = list(map(part.position, names))
     if is_a(frame, "pandas", "DataFrame"):
+        positions = part.positions(names)
         frame = frame if positions == list(range(len(part.names))) else frame.iloc[:, positions]
         matrix = frame.values  # often with no copy
         if matrix.dtype.kind in "iu" or (matrix.dtype.kind == "f" and not _may_be_rounded(matrix)):
             return matrix
-        part, positions = frame_part(frame), list(range(len(names)))
-    batches = [
-        _side_by_side([_numbers_in(name, raw) for name, raw in zip(names, columns)]) for columns in part.read(positions)
-    ]
-    return (batches[0] if len(batches) == 1 else np.hstack([np.empty((len(names), 0)), *batches])).T
+        part = frame_part(frame)
+    if isinstance(part, MemoryPart):
+        return _side_by_side(part.named_pieces(list(names)))
+    batches = [_side_by_side(list(map(Named, zip(names), columns))) for columns in part.read(part.positions(names))]
+    return batches[0] if len(batches) == 1 else np.vstack([np.empty((0, len(names))), *batches])
 
 
 def _may_be_rounded(matrix: np.ndarray) -> bool:
@@ -62,13 +64,18 @@ def _may_be_rounded(matrix: np.ndarray) -> bool:
     return matrix.dtype == float and bool((np.abs(matrix[:1]) >= LARGEST_EXACT).any())
 
 
-def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
-    """A row for each column."""
-    are_long = any(holds_long_integers(column[:1]) for column in columns)
-    return np.array(columns, np.longdouble if are_long else None)
+def _side_by_side(pieces: list[Named]) -> np.ndarray:
+    """One matrix is not copied."""
+    if len(pieces) == 1 and pieces[0].is_matrix:
+        return pieces[0].values
+    parts = [raw.T if len(names) > 1 else _numbers_in(names[0], raw)[None] for names, raw in pieces]
+    are_long = any(holds_long_integers(part[:, :1]) for part in parts)
+    return np.concatenate(parts, dtype=np.longdouble if are_long else None).T
 
 
 def _numbers_in(name: str, raw: Any) -> np.ndarray:
+    if is_numpy_number(getattr(raw, "dtype", None)):
+        return raw
     is_category_of_numbers = str(getattr(raw, "type", "")).startswith(
         ("dictionary<values=int", "dictionary<values=double")
     )

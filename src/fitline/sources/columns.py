@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .matrices import MatrixColumns, gaps_by_column
 from .nulls import PackedNulls
 
 NUMBER, DATE, TEXT, BOOLEAN = "number", "date", "text", "boolean"
@@ -169,12 +170,12 @@ class Batch:
 
     def missing(self, values: Iterable[str], labels: Iterable[str] = ()) -> dict[str, np.ndarray]:
         """For each of these columns that lacks values, the positions of the rows that do."""
-        found = {}
-        for name, column in [
-            *((name, self.values[name]) for name in values),
-            *((name, self.labels[name]) for name in labels),
-        ]:
-            lacks = self.nulls.get(name)
+        found: dict[str, np.ndarray] = {}
+        for names, column in [*self.in_pieces(list(values)), *(([name], self.labels[name]) for name in labels)]:
+            if len(names) > 1:
+                found |= {names[position]: rows for position, rows in gaps_by_column(column).items()}
+                continue
+            lacks = self.nulls.get(names[0]) if self.nulls else None
             if isinstance(column, Categories):
                 lacks = None if column.is_complete else column.codes < 0
             elif isinstance(column, Times):
@@ -182,8 +183,14 @@ class Batch:
             elif column.dtype.kind == "f":
                 lacks = np.isnan(column) if lacks is None else np.isnan(column) | lacks
             if lacks is not None and len(rows := lacks.nonzero()[0]):
-                found[name] = rows
+                found[names[0]] = rows
         return found
+
+    def in_pieces(self, names: list[str]) -> Iterable[tuple[Sequence[str], Column]]:
+        """Those of the `values` in order, with their names. Any that are neighbours in a matrix are one piece."""
+        if isinstance(self.values, MatrixColumns):
+            return self.values.in_pieces(names)
+        return zip(zip(names), map(self.values.__getitem__, names))
 
     def places(self, rows: Any) -> list[str]:
         return self.locate([self.start + int(row) for row in rows])
@@ -208,7 +215,8 @@ class Batch:
             nulls = self.nulls.rows(rows.start, size)
         else:
             nulls = part(self.nulls)
-        return Batch(size, part(self.values), part(self.labels), start, compiled, locate, nulls)
+        values = self.values.rows(rows) if isinstance(self.values, MatrixColumns) else part(self.values)
+        return Batch(size, values, part(self.labels), start, compiled, locate, nulls)
 
 
 def concatenate(batches: Sequence[Batch], locate: Places) -> Batch:

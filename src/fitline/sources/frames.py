@@ -4,6 +4,7 @@ import datetime
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from decimal import Decimal
+from itertools import groupby
 from numbers import Number
 from typing import Any
 
@@ -11,7 +12,12 @@ import numpy as np
 
 from ..display import quote
 from ..errors import DataError
-from .part import Part, Piece
+from .matrices import FEWEST_COLUMNS, Named, consecutive
+from .part import Part, Piece, RawColumns
+
+# Up to this many rows, copying a column into a matrix costs less than handling it by itself at each later step.
+_SHORT = 1024
+_POLARS_NUMBERS = {f"{kind}{bits}" for kind in ("Float", "Int", "UInt") for bits in (8, 16, 32, 64)}
 
 
 class MemoryPart(Part):
@@ -21,25 +27,99 @@ class MemoryPart(Part):
         self.names, self._column_at = list(map(str, names)), column_at
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
-        columns = [raw_column(self.names[position], self._column_at(position)) for position in positions]
-        for position, column in zip(positions, columns):
-            if len(column) != len(columns[0]):
-                raise DataError(
-                    f"The columns' lengths differ: {quote(self.names[positions[0]])} has {len(columns[0]):,} values "
-                    f"and {quote(self.names[position])} has {len(column):,}. Give each column one value a row."
-                )
+        columns = self._raw_columns(positions)
+        _require_equal_lengths([self.names[position] for position in positions], columns)
         yield Piece.of(columns)
+
+    def named_pieces(self, names: list[str], apart: Collection[str] = ()) -> list[Named]:
+        """Raw columns in order. Many numbers of one type may come as one matrix, unless they are to be `apart`."""
+        pieces: list[Named] = []
+        for is_apart, group in groupby(names, apart.__contains__) if apart else [(False, names)]:
+            positions = self.positions(group)
+            is_wide = len(positions) >= FEWEST_COLUMNS and not is_apart
+            pieces += self._wide_pieces(positions) if is_wide else self._one_by_one(positions)
+        _require_equal_lengths([piece.names[0] for piece in pieces], [piece.values for piece in pieces])
+        return pieces
+
+    def _wide_pieces(self, positions: list[int]) -> list[Named]:
+        columns = self._raw_columns(positions)
+        if len(columns[0]) > _SHORT:
+            return self._one_by_one(positions, columns)
+        names = [self.names[position] for position in positions]
+        _require_equal_lengths(names, columns)
+        pieces, start = [], 0
+        for dtype, group in groupby(getattr(column, "dtype", None) for column in columns):
+            run = slice(start, start := start + len(list(group)))
+            if is_numpy_number(dtype) and run.stop - run.start >= FEWEST_COLUMNS:
+                pieces.append(Named(names[run], np.array(columns[run]).T))
+            else:
+                pieces += self._one_by_one(positions[run], columns[run])
+        return pieces
+
+    def _one_by_one(self, positions: Sequence[int], columns: RawColumns | None = None) -> list[Named]:
+        columns = columns or self._raw_columns(positions)
+        return [Named([self.names[position]], column) for position, column in zip(positions, columns)]
+
+    def _raw_columns(self, positions: Sequence[int]) -> RawColumns:
+        return [raw_column(self.names[position], self._column_at(position)) for position in positions]
+
+
+class PandasPart(MemoryPart):
+    """pandas is slow to hand out a column, and quick to hand out a view of any that it keeps as one matrix."""
+
+    def __init__(self, frame: Any, wanted: Collection[str]) -> None:
+        self._frame, self._labels = frame, frame.columns.tolist()
+        self._levels = [name for name in frame.index.names if name in wanted and name not in self._labels]
+        self.names = list(map(str, self._labels + self._levels))
+
+    def _column_at(self, position: int) -> Any:
+        if position < len(self._labels):
+            return self._frame[self._labels[position]]
+        return self._frame.index.get_level_values(self._levels[position - len(self._labels)])
+
+    def _wide_pieces(self, positions: list[int]) -> list[Named]:
+        dtypes = self._frame.dtypes.tolist() + [None] * len(self._levels)
+        places, kinds = np.array(positions), np.fromiter(map(id, dtypes), np.intp, len(dtypes))
+        pieces = []
+        for start, stop in consecutive(places, kinds[places]):
+            run = range(positions[start], positions[stop - 1] + 1)
+            pieces += self._numbers(run) if is_numpy_number(dtypes[run.start]) else self._one_by_one(run)
+        return pieces
+
+    def _numbers(self, run: range) -> list[Named]:
+        """Neighbours of one type. A long frame is never copied, so a run that is not one matrix is halved."""
+        if len(run) < FEWEST_COLUMNS:
+            return self._one_by_one(run)
+        if len(self._frame) > _SHORT:
+            if not (self._is_one_matrix(run[:2]) or self._is_one_matrix(run[-2:])):  # each column is likely by itself
+                return self._one_by_one(run)
+            if not self._is_one_matrix(run):
+                return self._numbers(run[: len(run) // 2]) + self._numbers(run[len(run) // 2 :])
+        return [Named(self.names[run.start : run.stop], self._frame.iloc[:, run.start : run.stop].to_numpy())]
+
+    def _is_one_matrix(self, run: range) -> bool:
+        """If so, the first row comes as a view each time that it is asked for."""
+        head = self._frame.iloc[:, run.start : run.stop].iloc[:1]
+        return np.may_share_memory(head.to_numpy(), head.to_numpy())
+
+
+def is_numpy_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+
+
+def _require_equal_lengths(names: Sequence[str], columns: RawColumns) -> None:
+    if len(set(map(len, columns))) > 1:
+        name, column = next((name, each) for name, each in zip(names, columns) if len(each) != len(columns[0]))
+        raise DataError(
+            f"The columns' lengths differ: {quote(names[0])} has {len(columns[0]):,} values and {quote(name)} has "
+            f"{len(column):,}. Give each column one value a row."
+        )
 
 
 def frame_part(data: Any, wanted: Collection[str] = ()) -> Part:
     """A level of a pandas index is a column only if it is `wanted`, so that "." does not take it in."""
     if is_a(data, "pandas", "DataFrame"):
-        labels = list(data.columns)
-        levels = [name for name in data.index.names if name in wanted and name not in labels]
-        return MemoryPart(
-            [*labels, *levels],
-            lambda at: data[labels[at]] if at < len(labels) else data.index.get_level_values(levels[at - len(labels)]),
-        )
+        return PandasPart(data, wanted)
     if is_a(data, "polars", "DataFrame"):
         return MemoryPart(data.columns, data.to_series)
     if isinstance(data, Mapping) or is_a(data, "pandas", "Series"):  # a series is one row
@@ -74,7 +154,7 @@ def require_same_order(by_name: Mapping[Any, Any]) -> None:
     indexes = [
         (name, each.index)
         for name, each in by_name.items()
-        if is_a(each, "pandas", "Series") or is_a(each, "pandas", "DataFrame")
+        if hasattr(each, "iloc") and (is_a(each, "pandas", "Series") or is_a(each, "pandas", "DataFrame"))
     ]
     for name, index in indexes[1:]:
         first_name, first = indexes[0]
@@ -91,7 +171,7 @@ def _of_mapping(columns: dict[Any, Any]) -> MemoryPart:
     values = list(columns.values())
 
     def column_at(position: int) -> Any:
-        if not _is_scalar(values[position]):
+        if getattr(values[position], "ndim", 0) or not _is_scalar(values[position]):
             return values[position]
         return [values[position]] * next((len(other) for other in values if not _is_scalar(other)), 1)
 
@@ -100,6 +180,8 @@ def _of_mapping(columns: dict[Any, Any]) -> MemoryPart:
 
 def raw_column(name: str, values: Any) -> Any:
     """A NumPy array of numbers, booleans or moments, or else an Arrow array. Numbers are not copied."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiu":
+        return values
     if not hasattr(values, "dtype") and isinstance(values, (Mapping, Set, Iterator)):
         raise DataError(f"Column {quote(name)} must be a list or an array, not a {type(values).__name__}. Convert it.")
     values = _unwrapped(values)
@@ -128,6 +210,8 @@ def exportable(series: Any) -> Any:
 def _unwrapped(values: Any) -> Any:
     """As NumPy, where that loses nothing."""
     dtype = getattr(values, "dtype", None)
+    if type(dtype).__name__ in _POLARS_NUMBERS and hasattr(values, "has_nulls"):
+        return values if values.has_nulls() else values.to_numpy()
     if isinstance(values, np.ma.MaskedArray):
         if values.dtype.kind in "fMm":
             return values.filled(values.dtype.type("NaT" if values.dtype.kind in "Mm" else "nan"))
@@ -142,9 +226,8 @@ def _unwrapped(values: Any) -> Any:
         from .parsing.arrow import unwrapped
 
         return unwrapped(values)
-    if hasattr(dtype, "is_float"):  # Polars
-        is_plain = (dtype.is_float() or dtype.is_integer()) and not str(dtype).endswith("128")  # type: ignore[union-attr]
-        return values.to_numpy() if is_plain and not values.has_nulls() else values
+    if hasattr(dtype, "is_float"):  # Polars' other types
+        return values
     if isinstance(dtype, np.dtype) or str(dtype).startswith("Sparse"):
         return np.asarray(values.values if hasattr(values, "iloc") else values)
     if str(dtype).startswith("period"):

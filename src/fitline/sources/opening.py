@@ -8,17 +8,13 @@ from typing import Any
 
 from ..display import quote
 from ..errors import DataError
-from .columns import NUMBER
 from .file import NO_OPTIONS, File, is_path
+from .frame_source import frame_source
 from .frames import MemoryPart, frame_part
 from .lagging import as_stored, follows_time, with_lags
-from .nulls import Bits, PackedNulls
-from .parsing.converting import Unsettled
-from .parsing.settling import reading_notes, settle
-from .part import PEEK_ROWS, Part
-from .source import MemorySource, Request, Source
-from .streams import Converter, StreamSource
-from .watch import Watch
+from .part import Part
+from .source import Request, Source
+from .streams import StreamSource
 
 # How the fitted file was read carries over to new files. Its layout does not: each file's own header shows that.
 INHERITED = ("decimal", "thousands", "encoding", "missing", "date_format")
@@ -51,7 +47,7 @@ class OpenTable:
     def others(self, taken: Collection[str], named: Collection[str]) -> list[str]:
         """The columns that `.` stands for: all with a name that are not `taken`. Those `named` keep that spelling."""
         part = self.parts[0]
-        skipped, spellings = set(map(part.position, taken)), {part.position(name): name for name in named}
+        skipped, spellings = set(part.positions(taken)), dict(zip(part.positions(named), named))
         return [
             spellings.get(position, name)
             for position, name in enumerate(part.names)
@@ -62,7 +58,7 @@ class OpenTable:
         if follows_time(request):
             return with_lags(self.select(as_stored(request)), request)
         if isinstance(self.parts[0], MemoryPart):
-            return _in_memory(self.parts[0], request)
+            return frame_source(self.parts[0], request)
         if self.distributed:
             from .cluster import ClusterSource
 
@@ -111,34 +107,3 @@ def _file_parts(options: File, wanted: Collection[str]) -> list[Part]:
         label = "standard input" if path == "-" else path
         parts.append(open_file(readable, label, options, wanted, previous=parts[-1] if parts else None))
     return parts
-
-
-def _in_memory(part: Part, request: Request) -> MemorySource:
-    names = list(dict.fromkeys([*request.values, *request.labels]))
-    (columns,) = part.read([part.position(name) for name in names] or [0])
-    nulls: dict[str, Bits] = {}
-    for index, name in enumerate(names):
-        is_number = name not in request.known or request.known[name].kind == NUMBER
-        if getattr(columns[index], "null_count", 0) and is_number and name not in request.labels:
-            from .parsing.arrow import split_nulls
-
-            columns[index], marks = split_nulls(columns[index])
-            if marks is not None:
-                nulls[name] = marks
-
-    def convert(complete: bool) -> MemorySource:
-        whole = complete or len(columns[0]) <= PEEK_ROWS
-        seen = columns if whole else [column[:PEEK_ROWS] for column in columns]
-        readings = settle(names, [seen], request, part, NO_OPTIONS, part.places, complete=whole)
-        source = MemorySource(Converter(request, readings, NO_OPTIONS).batch(columns, 0, part.places), readings)
-        if nulls:
-            source.whole.nulls = PackedNulls(nulls, 0, source.whole.size)
-        source.notes = reading_notes(readings, request)
-        if request.observations:
-            source.notes += Watch.of(source.whole, request, sampled=True).notes_on_codes(request.values)
-        return source
-
-    try:
-        return convert(complete=False)
-    except Unsettled:
-        return convert(complete=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -61,10 +62,16 @@ class Part:
 
     def matches(self, name: str) -> list[int]:
         """The positions of the columns of that name. In a file that has none, of those in another letter case."""
-        found = self._positions_by_name.get(name, [])
+        if name in self._sole_positions:
+            return [self._sole_positions[name]]
+        found = [position for position, other in enumerate(self.names) if other == name] if self._has_duplicates else []
         if not found and self.path:
             found = [position for position, other in enumerate(self.names) if loose(other) == loose(name)]
         return found
+
+    def positions(self, names: Iterable[str]) -> list[int]:
+        sole = self._sole_positions
+        return [sole[name] if name in sole else self.position(name) for name in names]
 
     def position(self, name: str) -> int:
         """Of the one column that matches."""
@@ -77,12 +84,17 @@ class Part:
             raise DataError(f"The header {quote(name)} is duplicated in {self.label}: columns {columns}. Rename one.")
         return found[0]
 
+    @property
+    def _has_duplicates(self) -> bool:
+        return len(self._sole_positions) < len(self.names)
+
     @cached_property
-    def _positions_by_name(self) -> dict[str, list[int]]:
-        positions: dict[str, list[int]] = {}
-        for position, name in enumerate(self.names):
-            positions.setdefault(name, []).append(position)
-        return positions
+    def _sole_positions(self) -> dict[str, int]:
+        """Of the columns whose names no other has."""
+        positions = dict(zip(self.names, range(len(self.names))))
+        if len(positions) == len(self.names):
+            return positions
+        return {name: positions[name] for name, count in Counter(self.names).items() if count == 1}
 
 
 def batch_rows(columns: int) -> int:

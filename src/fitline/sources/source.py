@@ -6,6 +6,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -91,10 +92,21 @@ class Source:
 
 
 class MemorySource(Source):
-    def __init__(self, whole: Batch, readings: dict[str, Reading], width: int | None = None) -> None:
-        self.whole, self.readings, self.notes = whole, readings, []
+    def __init__(
+        self,
+        whole: Batch,
+        readings: dict[str, Reading],
+        width: int | None = None,
+        find_notes: Callable[[], list[str]] = list,
+    ) -> None:
+        self.whole, self.readings, self._find_notes = whole, readings, find_notes
         self._width = width or len(whole.values) + len(whole.labels)
         whole.compiled = whole.size * self._width >= COMPILED_VALUES
+
+    @cached_property
+    def notes(self) -> list[str]:  # type: ignore[override]
+        """Finding them may take a look at every column, and a prediction never asks."""
+        return self._find_notes()
 
     def batches(self, rows: int, share: bool = False) -> Iterator[Batch]:
         size = self.whole.size
