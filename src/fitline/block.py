@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-_NARROW_ROUNDOFFS = {"float16": 2.0**-11, "float32": 2.0**-24}
+NARROW_ROUNDOFFS = {"float16": 2.0**-11, "float32": 2.0**-24}
 
 
 class Storage(NamedTuple):
@@ -35,7 +35,7 @@ class Storage(NamedTuple):
     @classmethod
     def of(cls, slots: int, types: Mapping[int, str | None], derived: Sequence[int] = ()) -> Storage | None:
         """From some slots' types, by name. It is None if none of them is narrow."""
-        narrow = {slot: _NARROW_ROUNDOFFS[name] for slot, name in types.items() if name in _NARROW_ROUNDOFFS}
+        narrow = {slot: NARROW_ROUNDOFFS[name] for slot, name in types.items() if name in NARROW_ROUNDOFFS}
         if not narrow:
             return None
         roundoffs = np.zeros(slots)

@@ -19,11 +19,10 @@ from ..sources.columns import NUMBER
 from .averaging import AverageLevel, averaged
 from .columns import ColumnGroup
 from .design import new_level_remedy
+from .expansion import term_label
 from .expressions import Evaluator, column_names, require_finite
-from .filling import MISSING_LEVEL
 from .levels import categories
 from .syntax import Node
-from .terms import term_label
 from .transforms import UNMARKED
 
 if TYPE_CHECKING:
@@ -49,14 +48,16 @@ class BlockPlan(NamedTuple):
         steps: list[StoredRun | ColumnGroup] = []
         factors: dict[Node, bool] = {}
         for group in design.groups:
-            factor, *others = group.coding
-            if others or factor.kind != "name" or design.readings[factor.value].kind != NUMBER:
+            name = group.column
+            if name is None or design.readings[name].kind != NUMBER:
                 steps.append(group)
                 factors |= {each: each.text in needed for each in group.coding}
-            elif steps and isinstance(run := steps[-1], StoredRun) and run.is_needed == (factor.text in needed):
-                run.names.append(factor.value)
+                continue
+            is_needed = next(iter(group.coding)).text in needed
+            if steps and isinstance(run := steps[-1], StoredRun) and run.is_needed == is_needed:
+                run.names.append(name)
             else:
-                steps.append(StoredRun([factor.value], is_needed=factor.text in needed))
+                steps.append(StoredRun([name], is_needed))
         return cls(steps, factors)
 
 
@@ -110,14 +111,14 @@ class BlockMaker:
     def level_codes(self, factor: Node) -> np.ndarray:
         """Each row's position among the levels. A row with no level, or a new one, gets 0."""
         design, evaluator, batch = self.design, self.evaluator, self.evaluator.batch
-        found, known = categories(factor, evaluator), design.codes[factor.text]
-        labels, for_gaps = found.texts(), known.get(MISSING_LEVEL, -1) if design.formula.fills else 0
-        lookup = np.array([*(known.get(label, -1) for label in labels), for_gaps], np.int32)
-        codes = lookup.take(found.codes)
+        found = categories(factor, evaluator)
+        codes = design.level_codes(factor, found)
         if UNMARKED in batch.values:
             codes[batch.values[UNMARKED] & (found.codes < 0)] = -1
-        elif lookup.min() >= 0:
+        if codes.min(initial=0) >= 0:
             return codes
+        if not design.fills:
+            codes[found.codes < 0] = 0
         unknown = codes < 0 if evaluator.keep is None else (codes < 0) & evaluator.keep
         is_averaged = unknown if design.averages_unseen else unknown & (found.codes < 0)
         if is_averaged.any():
@@ -125,7 +126,7 @@ class BlockMaker:
         if (unseen := unknown & ~is_averaged).any():
             if not self.skip_unseen:
                 row = np.argmax(unseen)
-                level = labels[found.codes[row]]
+                level = found.texts()[found.codes[row]]
                 raise DataError(
                     f"{factor.label} has the level {quote(level)} at {batch.places([row])[0]}, which the model has "
                     f"not seen. {suggestion(level, design.levels[factor.text])} {new_level_remedy()}"

@@ -11,8 +11,8 @@ from typing import TypeAlias
 
 from .. import limits
 from ..errors import FormulaError
+from .expansion import Product
 from .syntax import Node
-from .terms import Product
 
 # Each factor of one group of columns, and whether its baseline is left out.
 Coding: TypeAlias = dict[Node, bool]
@@ -24,6 +24,10 @@ def code_terms(terms: Sequence[Product], intercept: bool, is_category: Callable[
     coded = []
     for term in terms:
         categories = [factor for factor in term if is_category(factor)]
+        if not categories:
+            coded.append([dict.fromkeys(term, False)] if frozenset(term) not in supplied else [])
+            supplied.add(frozenset(term))
+            continue
         if len(categories) > limits.CATEGORIES_IN_TERM:
             raise FormulaError(f"A term has more categories than the limit of {limits.CATEGORIES_IN_TERM}. Split it.")
         codings: list[Coding] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
@@ -26,7 +27,7 @@ class ColumnGroup(NamedTuple):
     sizes: list[int]  # each factor's levels or columns
     categories: frozenset[Node]  # those of its factors that are
     first: int  # where it starts among the dense predictors, or among the sparse ones
-    first_position: int  # and among the coefficients
+    positions: range  # of its coefficients
 
     @property
     def sparse(self) -> bool:
@@ -42,19 +43,16 @@ class ColumnGroup(NamedTuple):
         return math.prod(size for factor, size in zip(self.coding, self.sizes) if factor in self.categories)
 
     @property
-    def coefficient_count(self) -> int:
-        return math.prod(map(len, self._with_coefficients()))
-
-    @property
-    def positions(self) -> range:
-        """Of its coefficients."""
-        return range(self.first_position, self.first_position + self.coefficient_count)
+    def column(self) -> str | None:
+        """The column of numbers or dates that it is, if it is nothing more."""
+        factor, *others = self.coding
+        return factor.value if factor.kind == "name" and not (others or self.categories) else None
 
     def positions_of_level(self, factor: Node, level: int) -> list[int]:
         """Of the coefficients that belong to one level of one of its categories."""
         index = list(self.coding).index(factor)
         levels = (self.coefficient_places() - self.first) // self.strides[index] % self.sizes[index]
-        return (self.first_position + np.flatnonzero(levels == level)).tolist()
+        return (self.positions.start + np.flatnonzero(levels == level)).tolist()
 
     @property
     def strides(self) -> list[int]:
@@ -69,11 +67,12 @@ class ColumnGroup(NamedTuple):
         return places
 
     def coefficient_places(self) -> np.ndarray:
-        if self.sizes == [1] and not self.sparse:  # a formula may have thousands of these
-            return np.array([self.first])
-        return self.places(self._with_coefficients())
+        """Counting as `first` does."""
+        return self.places([range(drops, size) for size, drops in zip(self.sizes, self.coding.values())])
 
     def coefficient_names(self, levels: Mapping[str, Sequence[str]]) -> list[str]:
+        if name := self.column:
+            return [name]
         by_factor = []
         for factor, drops_baseline in self.coding.items():
             if factor.text not in levels:
@@ -83,10 +82,6 @@ class ColumnGroup(NamedTuple):
             else:
                 by_factor.append([f"{factor.label}[{level}]" for level in levels[factor.text]])
         return [":".join(reversed(parts)) for parts in product(*reversed(by_factor))]
-
-    def _with_coefficients(self) -> list[range]:
-        """Each factor's levels or columns, less any baseline."""
-        return [range(int(drops), size) for size, drops in zip(self.sizes, self.coding.values())]
 
 
 def column_groups(formula: Formula, levels: Mapping[str, Sequence[str]]) -> list[ColumnGroup]:
@@ -98,16 +93,7 @@ def column_groups(formula: Formula, levels: Mapping[str, Sequence[str]]) -> list
             sizes = [len(levels[factor.text] if factor.text in levels else column_names(factor)) for factor in coding]
             categories = frozenset(factor for factor in coding if factor.text in levels)
             sparse = bool(categories)
-            groups.append(
-                ColumnGroup(
-                    term=term,
-                    coding=coding,
-                    sizes=sizes,
-                    categories=categories,
-                    first=filled[sparse],
-                    first_position=position,
-                )
-            )
-            filled[sparse] += groups[-1].slot_count
-            position += groups[-1].coefficient_count
+            stop = position + math.prod(map(operator.sub, sizes, coding.values()))  # less the baselines
+            groups.append(ColumnGroup(term, coding, sizes, categories, filled[sparse], range(position, stop)))
+            filled[sparse], position = filled[sparse] + math.prod(sizes), stop
     return groups

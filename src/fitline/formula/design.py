@@ -15,7 +15,7 @@ from ..errors import DataError
 from ..limits import COLUMNS, WIDE_COLUMNS
 from ..sources import Batch, File, Request, Source
 from ..sources.timeline import NO_TIMELINE, Timeline
-from .syntax import bare_categories
+from .spellings import bare_categories
 from .transforms import Logarithm
 
 if TYPE_CHECKING:
@@ -147,6 +147,13 @@ class Design(ABC):
     @abstractmethod
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         """For each column that lacks values, the positions of the rows that do."""
+
+    def incomplete(self, batch: Batch, response: bool) -> np.ndarray:
+        """For each row, whether it is among those."""
+        found = np.zeros(batch.size, bool)
+        for rows in self.missing(batch, response).values():
+            found[rows] = True
+        return found
 
     @abstractmethod
     def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:

@@ -141,7 +141,7 @@ def is_arithmetic(root: Node) -> bool:
 
 def passes_faults_on(root: Node) -> bool:
     """Whether a NaN or an infinity anywhere inside it is sure to make the result one too."""
-    for node in root.walk():
+    for node in root.walk() if root.parts else ():
         if (transform := transform_of(node)) and not transform.passes_faults_on:
             return False
         if node.is_condition or "/" in node.operators:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..block import CrossedTerm, Layout, Storage
+from ..block import NARROW_ROUNDOFFS, CrossedTerm, Layout, Storage
 from ..sources import Reading
 from ..sources.columns import DATE
 from .columns import ColumnGroup
@@ -23,61 +23,72 @@ def lay_out(
     first_target = 1 + sum(group.slot_count for group in groups if not group.sparse)
     dense = first_target + len(formula.responses)
     sparse = sum(group.slot_count for group in groups if group.sparse)
+    starts = [group.first + (dense if group.sparse else 1) for group in groups]
+    slots = [range(start, start + group.slot_count) for start, group in zip(starts, groups)]
 
-    def slots_of(group: ColumnGroup) -> range:
-        start = group.first + (dense if group.sparse else 1)
-        return range(start, start + group.slot_count)
-
-    def is_date(node: Node) -> bool:
-        return node.kind == "name" and readings[node.value].kind == DATE
-
-    def is_computed(node: Node) -> bool:
-        return not is_exact(node) or is_date(node)  # a date's days are a rounded quotient
-
-    inexact = [
-        slot for slot, each in enumerate(formula.responses, first_target) if formula.offsets or is_computed(each)
-    ]
+    inexact: list[int] = []
     exact: list[int] = []
     families: dict[str, list[int]] = {}  # by the column of the data
-    for group in (group for group in groups if not group.sparse):
-        factor, *others = group.coding
-        if others or is_computed(factor):
-            inexact += slots_of(group)
-        if not others and factor.kind == "name" and (is_date(factor) or readings[factor.value].stored_as == "int64"):
-            exact += slots_of(group)
-        if not others and is_arithmetic(factor) and len(inputs := factor.columns()) == 1:
-            families.setdefault(inputs[0], []).extend(slots_of(group))
+    columns = [0] if formula.intercept else []
+    for group, own in zip(groups, slots):
+        if name := group.column:
+            is_date = readings[name].kind == DATE
+            if is_date:  # its days are a rounded quotient
+                inexact += own
+            if is_date or readings[name].stored_as == "int64":
+                exact += own
+            families.setdefault(name, []).extend(own)
+            columns += own
+            continue
+        columns += (group.coefficient_places() + (own.start - group.first)).tolist()
+        if not group.sparse:
+            factor, *others = group.coding
+            if others or not is_exact(factor):
+                inexact += own
+            if not others and is_arithmetic(factor) and len(inputs := factor.columns()) == 1:
+                families.setdefault(inputs[0], []).extend(own)
+    for slot, response in enumerate(formula.responses, first_target):
+        is_date = response.kind == "name" and readings[response.value].kind == DATE
+        if formula.offsets or is_date or not is_exact(response):
+            inexact.append(slot)
 
-    types: dict[int, str | None] = {}
-    derived: list[int] = []
-    first_use: dict[str, set[Node]] = {}  # for each column of the data, the numeric factors of its first term
-    for group in groups:
-        numbers = group.coding.keys() - group.categories
-        inputs = [name for factor in numbers for name in factor.columns()]
-        first_use |= {name: numbers for name in inputs if name not in first_use}
-        own = slots_of(group)  # for x:g, each level's x is as much data as x itself
-        if any(first_use[name] != numbers for name in inputs):
-            own = own[:0]
-        elif any(size > 1 for factor, size in zip(group.coding, group.sizes) if factor in numbers):
-            own = own[:1]
-        derived += slots_of(group)[len(own) :]
-        if inputs:
-            types |= dict.fromkeys(own, min((readings[name].stored_as for name in inputs), key=_narrowest_first))
-
-    columns = [np.zeros(int(formula.intercept), int)]
-    columns += [group.coefficient_places() + (dense if group.sparse else 1) for group in groups]
     return Layout(
         dense=dense,
         sparse=sparse,
-        columns=np.concatenate(columns),
+        columns=np.array(columns, int),
         targets=tuple(range(first_target, dense)),
         inexact=tuple(sorted(inexact)),
-        families=tuple(tuple(slots) for slots in families.values() if len(slots) > 1),
+        families=tuple(tuple(family) for family in families.values() if len(family) > 1),
         exact=tuple(exact),
-        storage=Storage.of(dense + sparse, types, derived),
+        storage=_storage(groups, slots, readings, count=dense + sparse),
         crossed=_crossed_terms(formula, groups) if levels else (),
         named_baselines=_named_baselines(formula, groups, levels) if levels else (),
     )
+
+
+def _storage(
+    groups: Sequence[ColumnGroup], slots: Sequence[range], readings: Mapping[str, Reading], count: int
+) -> Storage | None:
+    """`slots` has each group's, and there are `count` in all."""
+    if not any(reading.stored_as in NARROW_ROUNDOFFS for reading in readings.values()):
+        return None
+    types: dict[int, str | None] = {}
+    derived: list[int] = []
+    first_use: dict[str, set[Node]] = {}  # for each column of the data, the numeric factors of its first term
+    for group, own in zip(groups, slots):
+        numbers = group.coding.keys() - group.categories
+        inputs = [name for factor in numbers for name in factor.columns()]
+        first_use |= {name: numbers for name in inputs if name not in first_use}
+        as_data = len(own)  # for x:g, each level's x is as much data as x itself
+        if any(first_use[name] != numbers for name in inputs):
+            as_data = 0
+        elif any(size > 1 for factor, size in zip(group.coding, group.sizes) if factor in numbers):
+            as_data = 1
+        derived += own[as_data:]
+        if inputs:
+            narrowest = min((readings[name].stored_as for name in inputs), key=_narrowest_first)
+            types |= dict.fromkeys(own[:as_data], narrowest)
+    return Storage.of(count, types, derived)
 
 
 def _narrowest_first(stored_as: str | None) -> tuple[bool, bool]:

@@ -13,13 +13,14 @@ import numpy as np
 from ..limits import COLUMNS, WIDE_COLUMNS
 from ..sources import Batch, Reading, Source
 from .design import Design, require_width
+from .expansion import Product
 from .expressions import Evaluator
 from .filling import Observed, filled_numbers, learn_means, observed_rows, with_means, with_missing_level
 from .levels import categories, is_category, ordered_levels, require_no_identifier_names, require_real_category
 from .named import NamedDesign
 from .panel import PanelDesign, design_of
 from .syntax import Node, indicator
-from .terms import Formula, Product
+from .terms import Formula
 from .transforms import TRANSFORMS, Constants, Mergeable, transform_of
 
 # What a model is before any row is read. The design of a matrix has nothing to learn.

@@ -113,8 +113,8 @@ def _plain_spelling(level: str) -> str:
 
 
 def require_no_identifier_names(formula: Formula) -> None:
-    for name in formula.others:
-        if _IDENTIFIER_NAME.fullmatch(name) and name in formula.inputs.values and formula.is_by_dot(name):
+    for name in filter(_IDENTIFIER_NAME.fullmatch, formula.others):
+        if name in formula.inputs.values and formula.is_by_dot(name):
             raise _identifier_error(name, "is named like an identifier")
 
 

@@ -238,15 +238,11 @@ def _level_codes(design: NamedDesign, factor: Node, evaluator: Evaluator) -> np.
     """A row that is not kept may have any code."""
     is_set_apart = factor.kind != "name" and factor.text in evaluator.batch.labels
     found = evaluator.batch.labels[factor.text] if is_set_apart else categories(factor, evaluator)
-    known = design.codes[factor.text]
-    labels = [*found.texts(), MISSING_LEVEL]
-    codes = np.array([known.get(label, -1) for label in labels]).take(found.codes)
-    if (
-        codes.min(initial=0) < 0
-        and (unknown := (codes < 0) & (True if evaluator.keep is None else evaluator.keep)).any()
-    ):
+    codes = design.level_codes(factor, found).astype(int)
+    unknown = codes < 0 if evaluator.keep is None else (codes < 0) & evaluator.keep
+    if unknown.any():
         row = int(np.argmax(unknown))
-        level, place = labels[found.codes[row]], evaluator.batch.places([row])[0]
+        level, place = [*found.texts(), MISSING_LEVEL][found.codes[row]], evaluator.batch.places([row])[0]
         if found.codes[row] < 0 and label_column(factor):
             raise DataError(f"{factor.label} has a gap at {place}, and had none in the fit. Leave such rows out.")
         has = "no level" if found.codes[row] < 0 else f"the level {quote(level)}, which the model has not seen,"

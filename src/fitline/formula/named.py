@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,35 +12,29 @@ import numpy as np
 from ..block import Block
 from ..errors import DataError, FitlineError
 from ..limits import WIDE_COLUMNS
-from ..sources import Batch, File, Reading, Request, Source, Times, open_table
-from ..sources.columns import BOOLEAN, DATE, NUMBER
-from ..sources.lagging import as_stored
-from ..sources.timeline import NO_TIMELINE, Timeline
+from ..sources import Batch, Categories, Reading, Request
+from ..sources.columns import BOOLEAN, NUMBER
 from .blocks import BlockMaker, BlockPlan, StoredRun
 from .columns import column_groups
-from .dates import MICROSECONDS_A_DAY, date_text
+from .described import FormulaDesign
 from .design import (
     Design,
-    LevelRows,
-    ResponseScale,
     SoleCategory,
-    SolePredictor,
-    Step,
     Term,
     require_width,
     rows_per_batch,
 )
-from .expressions import Evaluator, column_names, passes_faults_on
+from .expansion import term_label
+from .expressions import Evaluator, passes_faults_on
 from .filling import MISSING_LEVEL, filled_numbers, with_means
 from .layout import lay_out
-from .levels import level_notes
 from .margins import marginal_hypothesis, needing_baseline
 from .syntax import Node, indicator
-from .terms import Formula, term_label
-from .transforms import TRANSFORMS, Constants, Logarithm, transform_of
+from .terms import Formula
+from .transforms import Constants
 
 
-class NamedDesign(Design):
+class NamedDesign(FormulaDesign):
     def __init__(
         self,
         formula: Formula,
@@ -53,10 +44,7 @@ class NamedDesign(Design):
         most_columns: int = WIDE_COLUMNS,
         level_weights: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
-        """`levels` and `constants` are by an expression's text, and a category's first level is its baseline.
-
-        `level_weights` has the weight of the fitted rows at each level.
-        """
+        """`level_weights` has the weight of the fitted rows at each level."""
         self.formula, self.readings, self.levels, self.constants = formula, readings, levels, constants
         self.level_weights, self.fills = level_weights or {}, formula.fills
         self.needed, self.averages_unseen = formula, False  # `for_prediction` changes these
@@ -70,16 +58,12 @@ class NamedDesign(Design):
         self._require_width(most_columns)
         self.layout = lay_out(formula, self.groups, readings, levels)
 
-        self._kinds = {readings[name].kind for name in formula.columns(response=True).values}
-        numeric = not (levels or self.fills) and self._kinds <= {NUMBER, BOOLEAN}
+        kinds = {readings[name].kind for name in formula.columns(response=True).values}
+        numeric = not (levels or self.fills) and kinds <= {NUMBER, BOOLEAN}
         self.shows_faults = numeric and all(map(passes_faults_on, formula.expressions))
-        entries = sum(math.prod(len(column_names(factor)) for factor in group.coding) for group in self.groups)
+        entries = sum(group.slot_count // group.cells if group.sparse else group.slot_count for group in self.groups)
         computed = self.layout.inexact or levels  # such columns take memory of their own
         self.batch_rows = rows_per_batch(entries + len(self.responses), 2**20 if computed else 2**21)
-
-    @property
-    def text(self) -> str:
-        return " ".join(self.formula.text.splitlines()).strip()
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -96,7 +80,7 @@ class NamedDesign(Design):
     def terms(self) -> Sequence[Term]:
         widths = [0] * len(self.formula.terms)
         for group in self.groups:
-            widths[group.term] += group.coefficient_count
+            widths[group.term] += len(group.positions)
         terms, start = [], int(self.formula.intercept)
         for factors, width in zip(self.formula.terms, widths):
             terms.append(
@@ -127,23 +111,6 @@ class NamedDesign(Design):
             not_in_days=own.values,  # the fit's own notes say what a date's coefficient is
         )
 
-    def open(
-        self,
-        data: Any,
-        options: File,
-        *,
-        response: bool,
-        values: Sequence[str] = (),
-        labels: Sequence[str] = (),
-        passes: Callable[[Batch], np.ndarray] | None = None,
-        timeline: Timeline = NO_TIMELINE,
-    ) -> Source:
-        request = self.request(response=response, values=values, labels=labels)._replace(
-            passes=passes, timeline=timeline
-        )
-        stored = as_stored(request)
-        return open_table(data, [*stored.values, *stored.labels], options).select(request)
-
     @cached_property
     def plan(self) -> BlockPlan:
         return BlockPlan.of(self)
@@ -164,8 +131,10 @@ class NamedDesign(Design):
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         return self.needed.missing(batch, response=response)
 
-    def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
-        return self.formula.response_gaps(batch)
+    def incomplete(self, batch: Batch, response: bool) -> np.ndarray:
+        if self.stored_columns is None or not self.shows_faults:
+            return super().incomplete(batch, response)
+        return batch.incomplete(self.needed.columns(response=response).values)
 
     def block(
         self,
@@ -199,6 +168,12 @@ class NamedDesign(Design):
         """For each category, the position of each level."""
         return {text: {level: code for code, level in enumerate(levels)} for text, levels in self.levels.items()}
 
+    def level_codes(self, category: Node, found: Categories) -> np.ndarray:
+        """Each row's position among the levels. It is -1 for a new level, and for a gap unless gaps have a level."""
+        known = self.codes[category.text]
+        for_gaps = known.get(MISSING_LEVEL, -1) if self.fills else -1
+        return np.array([*(known.get(label, -1) for label in found.texts()), for_gaps], np.int32).take(found.codes)
+
     def level_shares(self, category: Node) -> np.ndarray:
         """Of the fitted rows that had a level, by weight."""
         if category.text not in self.level_weights:
@@ -211,28 +186,12 @@ class NamedDesign(Design):
             weights[self.codes[category.text][MISSING_LEVEL]] = 0
         return weights / weights.sum()
 
-    def filled(self, batch: Batch, keep: np.ndarray | None) -> Counter[str]:
-        gaps = batch.missing(*self.formula.inputs) if self.fills else {}
-        return +Counter({name: len(rows) if keep is None else int(keep[rows].sum()) for name, rows in gaps.items()})
-
     def without_indicators(self, columns: Iterable[str]) -> list[str]:
         return [name for name in columns if name in self._filled_numbers and name not in self.formula.indicated]
 
     @property
     def as_formula(self) -> NamedDesign:
         return self
-
-    @property
-    def has_constants(self) -> bool:
-        return bool(self.formula.learners or self.formula.indicated)
-
-    @property
-    def span_depends_on_constants(self) -> bool:
-        return self.formula.span_depends_on_constants
-
-    def baselines(self) -> dict[str, str]:
-        contrasted = (factor for group in self.groups for factor, drops in group.coding.items() if drops)
-        return {factor.label: self.levels[factor.text][0] for factor in contrasted}
 
     def against_baselines(self, batch: Batch, keep: np.ndarray | None) -> Iterator[tuple[np.ndarray, list[int]]]:
         maker = BlockMaker(self, self.evaluator(batch, keep))
@@ -259,40 +218,6 @@ class NamedDesign(Design):
         return np.concatenate(places)
 
     @property
-    def has_dates(self) -> bool:
-        return DATE in self._kinds
-
-    @property
-    def has_categories(self) -> bool:
-        return bool(self.levels)
-
-    @cached_property
-    def response_scale(self) -> ResponseScale | None:
-        (response,) = self.formula.responses
-        return _scale(response)
-
-    @property
-    def sole_predictor(self) -> SolePredictor | None:
-        values, labels = self.formula.inputs
-        if len(values) != 1 or labels or self.readings[values[0]].kind not in (NUMBER, DATE):
-            return None
-        if self.formula.indicated:  # some rows have no place along it
-            return None
-        (name,) = values
-        is_date = self.readings[name].kind == DATE
-
-        def batch_at(numbers: np.ndarray) -> Batch:
-            if not is_date:
-                return Batch(len(numbers), {name: numbers})
-            moments = (numbers * MICROSECONDS_A_DAY).astype(np.int64).view("datetime64[us]")
-            return Batch(len(numbers), {name: Times(moments)})
-
-        def values_in(batch: Batch) -> np.ndarray:
-            return batch.values[name].days() if is_date else batch.values[name]
-
-        return SolePredictor(label=name, is_date=is_date, values=values_in, batch_at=batch_at)
-
-    @property
     def sole_category(self) -> SoleCategory | None:
         if len(self.formula.factors) != 1 or not self.levels or self.offsets:
             return None
@@ -303,53 +228,8 @@ class NamedDesign(Design):
 
         return SoleCategory(factor.label, self.levels[factor.text], codes)
 
-    def level_rows(self, term: int) -> LevelRows | None:
-        groups = [group for group in self.groups if group.term == term] if self.levels else []
-        if len(groups) != 1 or not (group := groups[0]).sparse:
-            return None
-        by_factor = []
-        for (factor, drops_baseline), size in zip(group.coding.items(), group.sizes):
-            if factor in group.categories:
-                by_factor.append(self.levels[factor.text][drops_baseline:])
-            elif size > 1:
-                return None
-        (category, *more) = group.categories
-        baseline = self.levels[category.text][0] if group.coding[category] and not more else None
-        return LevelRows(baseline, labels=[":".join(reversed(levels)) for levels in product(*reversed(by_factor))])
-
-    def terms_wider_than(self, columns: int) -> list[Term]:
-        return [term for term in self.terms if len(term.positions) > columns]
-
-    def levels_of(self, term: Term) -> Sequence[str] | None:
-        text, *others = term.factors
-        return None if others else self.levels.get(text)
-
-    def scale_of(self, term: Term) -> ResponseScale | None:
-        return _scale(next(factor for factor in self.formula.factors if factor.text in term.factors))
-
-    def step_of(self, term: Term) -> Step:
-        (factor,) = (factor for factor in self.formula.factors if factor.text in term.factors)
-        transform = transform_of(factor)
-        if isinstance(transform, Logarithm) and not transform.offset:
-            return Step(f"{factor.parts[0].label} is 10% higher", math.log(1.1) / transform.ln_base)
-        if factor.is_indicator:
-            return Step(f"{factor.parts[0].label} is missing rather than at its mean", 1.0)
-        if factor.kind == "name" and self.readings[factor.value].kind == DATE:
-            return Step(f"{term.label} is one day later", 1.0)
-        if factor.kind == "name" and self.readings[factor.value].unit == "%":
-            return Step(f"{term.label} is one percentage point higher", 0.01)
-        return super().step_of(term)
-
-    def notes(self) -> list[str]:
-        notes = [note for category, levels in self.levels.items() for note in level_notes(category, levels)]
-        for call in self.formula.learners:
-            reading = self.readings[call.parts[0].value] if call.parts[0].kind == "name" else Reading(NUMBER)
-            in_words = date_text if reading.kind == DATE and reading.stored_as != "timedelta" else "{:.7g}".format
-            notes += TRANSFORMS[call.value].notes(call, self.constants[call.text], in_words)
-        return notes
-
     def _require_width(self, most: int) -> None:
-        columns = self.formula.intercept + sum(group.coefficient_count for group in self.groups)
+        columns = self.formula.intercept + sum(len(group.positions) for group in self.groups)
         if columns > most:
             widest = max(self.groups, key=lambda group: group.slot_count)
             label = term_label(self.formula.terms[widest.term])
@@ -362,13 +242,3 @@ class NamedDesign(Design):
         if self.formula.fills:
             batch = with_means(batch, self._filled_numbers, self.constants)
         return Evaluator(batch, self.constants, keep, precise=precise, checked=checked)
-
-
-def _scale(node: Node) -> ResponseScale | None:
-    if node.kind == "name":
-        return None
-    transform = transform_of(node)
-    if not isinstance(transform, Logarithm):
-        return ResponseScale()
-    logarithm, original = transform.of_shifted(node.parts[0])
-    return ResponseScale(logarithm, original.label)

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ..block import Block, Layout, Storage
-from ..sources import Batch, File, Request, Source
-from ..sources.timeline import NO_TIMELINE, Timeline
-from .design import Design, LevelRows, ResponseScale, SolePredictor, Step, Term, rows_per_batch
+from ..sources import Batch, Request
+from .described import FormulaDesign
+from .design import Design, SolePredictor, Term, rows_per_batch
 from .named import NamedDesign
 
 
-class PanelDesign(Design):
+class PanelDesign(FormulaDesign):
     """Its slots are dense, one for each coefficient, since taking out effects or projecting leaves nothing sparse.
 
     Absorbed effects take the intercept's place. The instruments' columns come after the coefficients', but only in
@@ -38,6 +36,8 @@ class PanelDesign(Design):
                 level_weights=whole.level_weights,
             )
         self.absorbed, self.responses, self.shows_faults = formula.absorbed, whole.responses, self._inner.shows_faults
+        self.formula, self.groups = self._inner.formula, self._inner.groups
+        self.readings, self.levels, self.constants = whole.readings, whole.levels, whole.constants
         self.offsets, self.fills = whole.offsets, whole.fills
         self._fills_levels = False  # of the absorbed factors; only a prediction does
         self._skipped = int(bool(self.absorbed))  # the inner design's intercept
@@ -61,10 +61,6 @@ class PanelDesign(Design):
         """The names of their columns."""
         return list(self.with_instruments.names[len(self.names) :])
 
-    @property
-    def text(self) -> str:
-        return self.whole.text
-
     @cached_property
     def names(self) -> tuple[str, ...]:
         return self._inner.names[self._skipped :]
@@ -79,31 +75,12 @@ class PanelDesign(Design):
     def request(self, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()) -> Request:
         return self._inner.request(response=response, values=values, labels=[*self._labels, *labels])
 
-    def open(
-        self,
-        data: Any,
-        options: File,
-        *,
-        response: bool,
-        values: Sequence[str] = (),
-        labels: Sequence[str] = (),
-        passes: Callable[[Batch], np.ndarray] | None = None,
-        timeline: Timeline = NO_TIMELINE,
-    ) -> Source:
-        labels = [*self._labels, *labels]
-        return self._inner.open(
-            data, options, response=response, values=values, labels=labels, passes=passes, timeline=timeline
-        )
-
     @property
     def stored_columns(self) -> Sequence[str] | None:
         return self._inner.stored_columns
 
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         return self._inner.missing(batch, response) | batch.missing((), () if self._fills_levels else self._labels)
-
-    def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
-        return self._inner.response_gaps(batch)
 
     def block(
         self,
@@ -133,9 +110,6 @@ class PanelDesign(Design):
         design._inner, design._fills_levels = self._inner.for_prediction(average_unseen=average_unseen), self.fills
         return design
 
-    def filled(self, batch: Batch, keep: np.ndarray | None) -> Counter[str]:
-        return self._inner.filled(batch, keep)
-
     @property
     def as_formula(self) -> NamedDesign:
         return self._inner
@@ -148,9 +122,6 @@ class PanelDesign(Design):
     def span_depends_on_constants(self) -> bool:
         return self.whole.span_depends_on_constants
 
-    def baselines(self) -> dict[str, str]:
-        return self._inner.baselines()
-
     def against_baselines(self, batch: Batch, keep: np.ndarray | None) -> Iterator[tuple[np.ndarray, list[int]]]:
         for rows, positions in self._inner.against_baselines(batch, keep):
             yield rows, [position - self._skipped for position in positions if position >= self._skipped]
@@ -159,35 +130,8 @@ class PanelDesign(Design):
         return self._inner.marginal_hypothesis(term)[:, self._skipped :]
 
     @property
-    def has_dates(self) -> bool:
-        return self._inner.has_dates
-
-    @property
-    def has_categories(self) -> bool:
-        return self._inner.has_categories
-
-    @property
-    def response_scale(self) -> ResponseScale | None:
-        return self._inner.response_scale
-
-    @property
     def sole_predictor(self) -> SolePredictor | None:
-        return None if self.absorbed else self._inner.sole_predictor
-
-    def level_rows(self, term: int) -> LevelRows | None:
-        return self._inner.level_rows(term)
-
-    def terms_wider_than(self, columns: int) -> list[Term]:
-        return [term for term in self.terms if len(term.positions) > columns]
-
-    def levels_of(self, term: Term) -> Sequence[str] | None:
-        return self._inner.levels_of(term)
-
-    def scale_of(self, term: Term) -> ResponseScale | None:
-        return self._inner.scale_of(term)
-
-    def step_of(self, term: Term) -> Step:
-        return self._inner.step_of(term)
+        return None if self.absorbed else super().sole_predictor
 
     def notes(self) -> list[str]:
         return self.whole.notes()

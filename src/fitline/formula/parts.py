@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from ..sources.timeline import Lag
 from .lags import lags_in, with_lagged_columns
-from .syntax import Node, fault, parse_formula, with_pi
+from .parser import parse_formula
+from .syntax import Node, fault, with_pi
 
 _FORM = 'Write "y ~ x | firm + year" for absorbed effects, and end with "| d ~ z" for d instrumented by z.'
 

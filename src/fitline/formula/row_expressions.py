@@ -23,7 +23,8 @@ from .dates import days_between, days_of, exact_days, is_date
 from .expressions import EQUALITIES, OPERATORS, Evaluator, Value, check_expression, passes_needed
 from .lags import lags_in, with_lagged_columns
 from .levels import is_number
-from .syntax import COMPARISONS, Node, column, fault, parse_expression, with_pi
+from .parser import parse_expression
+from .syntax import COMPARISONS, Node, column, fault, with_pi
 
 
 class Truth(NamedTuple):

@@ -12,7 +12,8 @@ from ..display import listing, quote
 from ..errors import FitlineError, FormulaError
 from ..estimate import Estimate
 from ..extended import Extended, extend, rounded
-from ..formula.syntax import Node, parse_expression
+from ..formula.parser import parse_expression
+from ..formula.syntax import Node
 from ..solvers.solution import uncentred
 from ..table import Table, UnknownName
 from .quantities import Quantities

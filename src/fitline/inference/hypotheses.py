@@ -10,7 +10,8 @@ from .. import limits
 from ..display import number, p_value, printable, quote
 from ..errors import FitlineError, FormulaError
 from ..estimate import Estimate
-from ..formula.syntax import Node, parse_equations
+from ..formula.parser import parse_equations
+from ..formula.syntax import Node
 from .contrasts import Contrast
 from .term_text import TermText
 

@@ -46,12 +46,17 @@ class LinearPredictor:
         values = rounded(times(block, shift, coefficients))
         return values if block.offset is None else values + block.offset
 
-    def is_one_product(self, predictors: Any) -> bool:
-        """Whether the fitted values of this matrix are a single call to BLAS, with no copy."""
-        return not self.precise_fitted and suits_blas(predictors, *self._for_fitted_values)
+    def is_one_product(self, predictors: Any, *, residuals: bool = False) -> bool:
+        """Whether the fitted values of this matrix, or its residuals, are a single call to BLAS, with no copy."""
+        if self.precise_fitted or (residuals and not self._residuals_need_no_shift):
+            return False
+        return suits_blas(predictors, *self._for_fitted_values)
 
     def residuals(self, block: Block) -> np.ndarray:
         """The block must have been made in extended precision if `precise_residuals` is set."""
+        if len(block.predictors) == 1 and self.is_one_product(block.predictors[0], residuals=True):
+            fitted = rounded(times(replace(block, responses=[]), *self._for_fitted_values))
+            return np.subtract(rounded(block.response), fitted, out=fitted)
         return rounded(times(block, self._solution.shift, self.residual_weights))
 
     @cached_property
@@ -74,6 +79,13 @@ class LinearPredictor:
         offsets = np.concatenate([np.abs(shift), np.zeros(self._layout.sparse)])
         for_fitted_rows = (1e-9 * self.sizes + tolerances * (self.sizes + offsets)) @ np.abs(directions)
         return np.abs(times(block, shift, directions)) > for_new_rows + for_fitted_rows
+
+    @cached_property
+    def _residuals_need_no_shift(self) -> bool:
+        """Whether the data are so near 0 that y less x'b, with no shift, keeps 13 digits of a typical residual."""
+        weights, solution = np.abs(self._residual_weights), self._solution
+        gross = weights @ self.rounding_sizes + weights[: self._layout.dense] @ np.abs(solution.shift)
+        return bool(ROUNDOFF * gross <= 1e-13 * math.sqrt(solution.rss / self.estimate.moments.weight))
 
     @cached_property
     def _for_fitted_values(self) -> tuple[np.ndarray, Numbers]:

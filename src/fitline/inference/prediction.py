@@ -136,10 +136,10 @@ class Predictor:
         if not isinstance(source, MemorySource):
             return joined(reduce_batches(source, lambda batch: [function(batch)], operator.add, self.most_rows))
         size, rows = source.whole.size, min(self.most_rows, _CACHED_ROWS)
-        is_plain = not (response or self.interval or self.estimate.solution.dependencies is not None)
         if size <= rows and not source.whole.compiled:
             return function(source.whole)
-        if is_plain and linear.is_one_product(design.stored_matrix(source.whole)):
+        is_plain = not self.interval and self.estimate.solution.dependencies is None
+        if is_plain and linear.is_one_product(design.stored_matrix(source.whole), residuals=response):
             return function(source.whole)  # the product shares out the rows itself
         names = ["residual"] if response else ["prediction", "low", "high"] if self.interval else ["prediction"]
         found = {name: np.empty(size) for name in names}
@@ -181,15 +181,15 @@ class Predictor:
         if not batch.nulls and math.isfinite(values.dot(values)):
             return True
         # A null that is marked apart has some number in its place, and so does not show.
-        suspects = np.flatnonzero(reduce(np.logical_or, batch.nulls.values(), ~np.isfinite(values)))
-        is_missing = np.zeros(len(suspects), bool)
-        for rows in self.design.missing(batch.take(suspects), response).values():
-            is_missing[rows] = True
-        if is_missing.all():
-            values[suspects] = np.nan
-            return True
-        values[suspects[is_missing]] = np.nan
-        return bool(np.isfinite(values[suspects[~is_missing]]).all())
+        is_suspect = reduce(np.logical_or, batch.nulls.values(), ~np.isfinite(values))
+        rows: slice | np.ndarray = slice(None)
+        if 8 * np.count_nonzero(is_suspect) < batch.size:  # so few that picking them out is quicker than a scan of all
+            rows = np.flatnonzero(is_suspect)
+            batch = batch.take(rows)
+        is_incomplete = self.design.incomplete(batch, response)
+        if batch.nulls:
+            values[rows] = np.where(is_incomplete, np.nan, values[rows])
+        return bool((is_incomplete | np.isfinite(values[rows])).all())
 
     def _block(self, batch: Batch, *, response: bool, precise: bool) -> Block:
         estimate, skip_unseen = self.estimate, self.unseen == "missing"

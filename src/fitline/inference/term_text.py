@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from .. import limits
 from ..errors import FormulaError
 from ..formula import Design
-from ..formula.syntax import Node, bare_categories
+from ..formula.spellings import bare_categories
+from ..formula.syntax import Node
 from ..table import Names, factor_names
 
 

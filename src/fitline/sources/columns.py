@@ -186,6 +186,15 @@ class Batch:
                 found[names[0]] = rows
         return found
 
+    def incomplete(self, numbers: list[str]) -> np.ndarray:
+        """For each row, whether it lacks any of these columns of numbers."""
+        found = np.zeros(self.size, bool)
+        for names, piece in self.in_pieces(numbers):
+            found |= np.isnan(piece).any(axis=1) if len(names) > 1 else np.isnan(piece)
+        for name in self.nulls.keys() & numbers if self.nulls else ():
+            found |= self.nulls[name]
+        return found
+
     def in_pieces(self, names: list[str]) -> Iterable[tuple[Sequence[str], Column]]:
         """Those of the `values` in order, with their names. Any that are neighbours in a matrix are one piece."""
         if isinstance(self.values, MatrixColumns):

@@ -9,7 +9,7 @@ from ...advice import option, suggestion
 from ...display import quote
 from ...errors import OptionError
 from ...formula import Design
-from ...formula.syntax import bare_categories
+from ...formula.spellings import bare_categories
 from ...table import factor_names, keys_meant, term_key
 
 _TIMES = " × "
