@@ -238,14 +238,14 @@ def test_totals_and_identifiers(save):
 
 def test_a_file_that_changes_between_passes(save, monkeypatch):
     path = save("y,g\n" + "1.25,a\n2.125,b\n" * 3 * LONG)
-    learn = fitline.specification.base.learn_designs
+    learn = fitline.specification.base.learn_recipes
 
     def learn_then_append(*arguments):
         design = learn(*arguments)
         path.write_text(path.read_text() + "3,a\n")
         return design
 
-    monkeypatch.setattr(fitline.specification.base, "learn_designs", learn_then_append)
+    monkeypatch.setattr(fitline.specification.base, "learn_recipes", learn_then_append)
     with pytest.raises(fitline.DataError, match="changed"):
         fitline.fit("y ~ g + scale(y)", path)
 

@@ -26,6 +26,8 @@ from .levels import is_number
 from .parser import parse_expression
 from .syntax import COMPARISONS, Node, column, fault, with_pi
 
+_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+
 
 class Truth(NamedTuple):
     """A condition on each row. Where it is neither true nor false, it is undefined."""
@@ -159,9 +161,9 @@ class _RowEvaluator(Evaluator):
         if node.kind == "call" or not node.is_condition:
             return self._as_truth(node)
         if node.operators[0] in COMPARISONS:
-            holds, undefined = self._comparison(node)
-            defined = np.broadcast_to(~undefined, self.batch.size)
-            return Truth(true=holds & defined, false=~holds & defined)
+            true, false = self._comparison(node)
+            size = self.batch.size
+            return Truth(true, false) if np.ndim(true) else Truth(np.full(size, true), np.full(size, false))
         true, false = self.truth(node.parts[0])
         for symbol, part in zip(node.operators, node.parts[1:]):
             other = self.truth(part)
@@ -183,8 +185,7 @@ class _RowEvaluator(Evaluator):
             )
         return truth
 
-    def _comparison(self, node: Node) -> tuple[np.ndarray, np.ndarray]:
-        """Where it holds, and where it is undefined."""
+    def _comparison(self, node: Node) -> Truth:
         (symbol,), (left, right) = node.operators, node.parts
         if (name := _compared_with_text(node)) and name.value in self.batch.labels:
             return self._text_comparison(node)
@@ -197,12 +198,12 @@ class _RowEvaluator(Evaluator):
             first, second = self._as_stored(left), self._as_stored(right)
         if isinstance(first, Extended) or isinstance(second, Extended):
             first, second = days_between(first, second), 0.0
-        undefined, also_undefined = sorted([np.isnan(first), np.isnan(second)], key=np.ndim, reverse=True)
-        if also_undefined.ndim or also_undefined:  # NumPy is slow to combine an array with a single boolean
-            undefined = undefined | also_undefined
-        return np.asarray(OPERATORS[symbol](first, second)), undefined
+        # Any comparison with NaN is false, except by !=.
+        if symbol in EQUALITIES:
+            return _equality(symbol, same=first == second, different=(first < second) | (first > second))
+        return Truth(true=OPERATORS[symbol](first, second), false=OPERATORS[_OPPOSITES[symbol]](first, second))
 
-    def _text_comparison(self, node: Node) -> tuple[np.ndarray, np.ndarray]:
+    def _text_comparison(self, node: Node) -> Truth:
         (symbol,), (subject, other) = node.operators, node.parts
         if subject.kind == "string":
             subject, other = other, subject
@@ -221,7 +222,7 @@ class _RowEvaluator(Evaluator):
             same = found.codes == code_of.get(other.value, -2)
             if not same.any():
                 self.unmatched.add(f"{subject.label} is never {quote(other.value)}")
-        return (same if symbol == "==" else ~same), undefined
+        return _equality(symbol, same=same, different=~(same | undefined))
 
     def _in_days(self, node: Node, beside: object) -> Numbers:
         """One side of a comparison that has a column of dates or durations in it."""
@@ -244,6 +245,10 @@ class _RowEvaluator(Evaluator):
     def _stored(self, node: Node) -> np.ndarray | Categories | Times:
         stored, nulls = self.batch.values[node.value], self.batch.nulls.get(node.value)
         return stored if nulls is None else np.where(nulls, np.nan, stored)
+
+
+def _equality(symbol: str, *, same: np.ndarray, different: np.ndarray) -> Truth:
+    return Truth(true=same, false=different) if symbol == "==" else Truth(true=different, false=same)
 
 
 def _compared_with_text(node: Node) -> Node | None:

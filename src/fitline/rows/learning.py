@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..formula import Design
 from ..formula.learning import Draft, PassSummary
 from ..moments import Moments
-from ..sources import Batch, Source
+from ..sources import Batch, MemorySource, Source
 from .observations import Observations
 from .recipe import Recipe
 from .selection import RowSelection
@@ -34,7 +34,12 @@ class Seen(NamedTuple):
 
 def learn_designs(drafts: Sequence[Draft | Design], source: Source, selection: RowSelection) -> list[Design]:
     """Finish each draft. They share their passes, so several take no more of them than the slowest would."""
-    current = list(drafts)
+    return [recipe.design for recipe in learn_recipes(drafts, source, selection)]
+
+
+def learn_recipes(drafts: Sequence[Draft | Design], source: Source, selection: RowSelection) -> list[Recipe]:
+    """The same, with whether those passes found that no row lacks a value."""
+    current, complete = list(drafts), [False] * len(drafts)
     while unfinished := {index: draft for index, draft in enumerate(current) if isinstance(draft, Draft)}:
         on_batch = partial(_look_for_each, list(unfinished.values()), selection)
         found = source.reduce(on_batch, lambda first, second: list(map(Seen.merge, first, second)), LEARNING_ROWS)
@@ -42,7 +47,12 @@ def learn_designs(drafts: Sequence[Draft | Design], source: Source, selection: R
             if not draft.earlier:
                 require_rows(tally, source)
             current[index] = draft.after(summary, tally.rows, source)
-    return [design for design in current if isinstance(design, Design)]
+            complete[index] = isinstance(source, MemorySource) and not tally.incomplete  # a file might yet change
+    return [
+        Recipe(design, selection, complete=is_complete)
+        for design, is_complete in zip(current, complete)
+        if isinstance(design, Design)
+    ]
 
 
 class SeenAndSummed(NamedTuple):

@@ -20,6 +20,7 @@ from .tally import Tally
 Result = TypeVar("Result")
 
 _WIDE = 320  # with more columns a scan costs little beside the sums, which a missing value would waste
+_LONG, _PEEK_ROWS = 2**16, 1024  # so does a look at the first rows of a long batch
 
 
 class Chunk(NamedTuple):
@@ -84,7 +85,8 @@ class Recipe(NamedTuple):
     design: Design
     selection: RowSelection
     maps: tuple[RowMap, ...] = ()
-    clean: bool = False  # whether an earlier pass found nothing missing or infinite
+    complete: bool = False  # whether an earlier pass found nothing missing
+    clean: bool = False  # or nothing missing or infinite
 
     @property
     def layout(self) -> Layout:
@@ -97,7 +99,7 @@ class Recipe(NamedTuple):
     def chunk(self, batch: Batch, precise: bool = False, scan: Scan = Scan.EVERYTHING) -> Chunk:
         if self.clean:
             scan = Scan.NOTHING
-        missing = self.design.missing(batch, response=True) if scan >= Scan.MISSING else {}
+        missing = self.design.missing(batch, response=True) if scan >= Scan.MISSING and not self.complete else {}
         keep, weights, tally = self.selection.apply(batch, missing)
         if scan == Scan.NOTHING and not self.clean and (tally.incomplete or tally.weightless):
             return self.chunk(batch, precise, Scan.MISSING)  # a row that is left out hides its gaps from the sums
@@ -137,10 +139,14 @@ class Recipe(NamedTuple):
     ) -> Result:
         """Summarise the batch's chunk. Where a fault is sure to show in the moments, each scan waits until one does."""
         if self.design.shows_faults and not self.maps:
-            # A null that is marked apart has some number in its place, and so would not show.
-            scans_first = batch.nulls or self.layout.dense > _WIDE
-            for scan in [Scan.MISSING] if scans_first else [Scan.NOTHING, Scan.MISSING]:
+            for scan in [Scan.MISSING] if self._scans_first(batch) else [Scan.NOTHING, Scan.MISSING]:
                 summary = summarise(self.chunk(batch, precise, scan))
                 if all(moments.finite for moments in moments_in(summary)):
                     return summary
         return summarise(self.chunk(batch, precise, Scan.EVERYTHING))
+
+    def _scans_first(self, batch: Batch) -> bool:
+        """A null that is marked apart has some number in its place, and so would not show in the sums."""
+        if batch.nulls or self.layout.dense > _WIDE:
+            return True
+        return batch.size > _LONG and not self.clean and bool(self.design.missing(batch.slice(0, _PEEK_ROWS), True))

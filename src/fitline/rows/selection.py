@@ -77,10 +77,10 @@ class RowSelection(NamedTuple):
 
         missing = missing | {name: rows for name, rows in self._missing(batch).items() if name not in missing}
         by_column = Counter(
-            {name: len(rows) if keep is None else int(keep[rows].sum()) for name, rows in missing.items()}
+            {name: len(rows) if keep is None else int(np.count_nonzero(keep[rows])) for name, rows in missing.items()}
         )
         keep = without_rows(keep, missing, batch.size)
-        complete = _count(keep, batch)
+        complete = _count(keep, batch) if missing else candidates
         tally = tally._replace(rows=complete, n=complete, incomplete=candidates - complete, missing=+by_column)
         if not self.weights:
             return Selected(keep, None, tally)

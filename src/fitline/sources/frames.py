@@ -90,12 +90,16 @@ class PandasPart(MemoryPart):
         """Neighbours of one type. A long frame is never copied, so a run that is not one matrix is halved."""
         if len(run) < FEWEST_COLUMNS:
             return self._one_by_one(run)
+        columns = slice(run.start, run.stop)
         if len(self._frame) > _SHORT:
             if not (self._is_one_matrix(run[:2]) or self._is_one_matrix(run[-2:])):  # each column is likely by itself
                 return self._one_by_one(run)
             if not self._is_one_matrix(run):
                 return self._numbers(run[: len(run) // 2]) + self._numbers(run[len(run) // 2 :])
-        return [Named(self.names[run.start : run.stop], self._frame.iloc[:, run.start : run.stop].to_numpy())]
+        elif 2 * len(run) > len(self._labels) and len(set(self._frame.dtypes.tolist())) == 1:
+            # Selecting columns that are each by themselves is slower than copying them all.
+            return [Named(self.names[columns], self._frame.to_numpy()[:, columns])]
+        return [Named(self.names[columns], self._frame.iloc[:, columns].to_numpy())]
 
     def _is_one_matrix(self, run: range) -> bool:
         """If so, the first row comes as a view each time that it is asked for."""

@@ -14,9 +14,8 @@ from ..formula import Design
 from ..formula.learning import Draft, Template, first_draft
 from ..inference.covariance import RobustErrors
 from ..limits import FEW_COLUMNS
-from ..rows.learning import learn_and_sum, learn_designs
+from ..rows.learning import learn_and_sum, learn_recipes
 from ..rows.observations import Observations
-from ..rows.recipe import Recipe
 from ..rows.selection import Predicate, RowSelection
 from ..sources import MemorySource, Source
 
@@ -49,8 +48,8 @@ class Specification(NamedTuple):
         is_summed = is_read and self.estimator.fits_from_moments and len(draft.terms) <= FEW_COLUMNS
         if is_summed and isinstance(draft, Draft) and draft.lacks_only_levels:
             return self.fit(learn_and_sum(draft, source, self.selection))
-        (design,) = learn_designs([draft], source, self.selection)
-        return self.fit(Observations(source, Recipe(design, self.selection)))
+        (recipe,) = learn_recipes([draft], source, self.selection)
+        return self.fit(Observations(source, recipe))
 
     def fit(self, observations: Observations) -> Estimate:
         return self.estimate(observations, self.estimator.fit(observations))
@@ -83,7 +82,7 @@ def observations_for(
     if subset:
         selection = selection.filtered(subset)
     drafts = [first_draft(each.template, source.readings, each.estimator.most_columns) for each in specifications]
-    return [Observations(source, Recipe(design, selection)) for design in learn_designs(drafts, source, selection)]
+    return [Observations(source, recipe) for recipe in learn_recipes(drafts, source, selection)]
 
 
 def chosen_estimator(**by_keyword: Any) -> Estimator:
