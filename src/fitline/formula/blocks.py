@@ -109,7 +109,7 @@ class BlockMaker:
         )
 
     def level_codes(self, factor: Node) -> np.ndarray:
-        """Each row's position among the levels. A row with no level, or a new one, gets 0."""
+        """The design's, with 0 for a row that has no level, or a new one that is skipped or averaged."""
         design, evaluator, batch = self.design, self.evaluator, self.evaluator.batch
         found = categories(factor, evaluator)
         codes = design.level_codes(factor, found)

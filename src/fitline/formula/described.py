@@ -17,14 +17,7 @@ from ..sources.lagging import as_stored
 from ..sources.timeline import NO_TIMELINE, Timeline
 from .columns import ColumnGroup
 from .dates import MICROSECONDS_A_DAY, date_text
-from .design import (
-    Design,
-    LevelRows,
-    ResponseScale,
-    SolePredictor,
-    Step,
-    Term,
-)
+from .design import Design, LevelRows, ResponseScale, SolePredictor, Step, Term
 from .levels import level_notes
 from .syntax import Node
 from .terms import Formula

@@ -111,8 +111,8 @@ class MatrixDesign(Design):
         return Request(names, known=dict.fromkeys(names, Reading(NUMBER)))
 
     def from_table(self, batch: Batch) -> Batch:
-        batch.values["X"] = np.column_stack([batch.values.get(name, np.zeros(batch.size)) for name in self._predictors])
-        return batch
+        matrix = np.column_stack([batch.values.get(name, np.zeros(batch.size)) for name in self._predictors])
+        return replace(batch, values=batch.values | {"X": matrix})
 
     def open(
         self,
