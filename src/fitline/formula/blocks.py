@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,18 +15,50 @@ from ..block import Block, Sparse
 from ..display import quote
 from ..errors import DataError
 from ..extended import Numbers, extend, rearranged, rounded
+from ..sources.columns import NUMBER
 from .averaging import AverageLevel, averaged
 from .columns import ColumnGroup
 from .design import new_level_remedy
+from .expansion import term_label
 from .expressions import Evaluator, column_names, require_finite
-from .filling import MISSING_LEVEL
 from .levels import categories
 from .syntax import Node
-from .terms import term_label
 from .transforms import UNMARKED
 
 if TYPE_CHECKING:
     from .named import NamedDesign
+
+
+class StoredRun(NamedTuple):
+    """Neighbouring terms that are each a column of numbers, just as it is stored."""
+
+    names: list[str]
+    is_needed: bool  # if not, as for terms that a lasso dropped, zeros stand in for them
+
+
+class BlockPlan(NamedTuple):
+    """What is the same for every block of a design."""
+
+    steps: list[StoredRun | ColumnGroup]  # in the order of the coefficients
+    factors: dict[Node, bool]  # those of the groups among the steps, and whether each is needed
+
+    @classmethod
+    def of(cls, design: NamedDesign) -> BlockPlan:
+        needed = {factor.text for factor in design.needed.factors}
+        steps: list[StoredRun | ColumnGroup] = []
+        factors: dict[Node, bool] = {}
+        for group in design.groups:
+            name = group.column
+            if name is None or design.readings[name].kind != NUMBER:
+                steps.append(group)
+                factors |= {each: each.text in needed for each in group.coding}
+                continue
+            is_needed = next(iter(group.coding)).text in needed
+            if steps and isinstance(run := steps[-1], StoredRun) and run.is_needed == is_needed:
+                run.names.append(name)
+            else:
+                steps.append(StoredRun([name], is_needed))
+        return cls(steps, factors)
 
 
 @dataclass(slots=True)
@@ -38,18 +70,24 @@ class BlockMaker:
 
     def block(self, response: bool) -> Block:
         design, evaluator, size = self.design, self.evaluator, self.evaluator.batch.size
-        codes = {each: self.level_codes(each) for each in design.needed.factors if each.text in design.levels}
-        numeric = {each: evaluator.columns(each) for each in design.needed.factors if each not in codes}
-        for each in () if design.needed is design.formula else set(design.formula.factors) - {*codes, *numeric}:
-            if each.text in design.levels:
-                codes[each] = np.zeros(size, np.int32)
-            else:
-                numeric[each] = [np.zeros(size)] * len(column_names(each))
+        steps, factors = design.plan
+        codes = {
+            each: self.level_codes(each) if is_needed else np.zeros(size, np.int32)
+            for each, is_needed in factors.items()
+            if each.text in design.levels
+        }
+        numeric = {
+            each: evaluator.columns(each) if is_needed else [np.zeros(size)] * len(column_names(each))
+            for each, is_needed in factors.items()
+            if each not in codes
+        }
 
         dense: list[Numbers] = []
         indices, values, groups = [], [], []  # one of each for every sparse entry that a row has
-        for group in design.groups:
-            if group.sparse:
+        for group in steps:
+            if isinstance(group, StoredRun):
+                dense += self._stored(group)
+            elif group.sparse:
                 cell = sum(codes[each] * stride for each, stride in zip(group.coding, group.strides) if each in codes)
                 for offset, column in self._products(group, numeric):
                     indices.append(cell + (group.first + offset))
@@ -71,16 +109,16 @@ class BlockMaker:
         )
 
     def level_codes(self, factor: Node) -> np.ndarray:
-        """Each row's position among the levels. A row with no level, or a new one, gets 0."""
+        """The design's, with 0 for a row that has no level, or a new one that is skipped or averaged."""
         design, evaluator, batch = self.design, self.evaluator, self.evaluator.batch
-        found, known = categories(factor, evaluator), design.codes[factor.text]
-        labels, for_gaps = found.texts(), known.get(MISSING_LEVEL, -1) if design.formula.fills else 0
-        lookup = np.array([*(known.get(label, -1) for label in labels), for_gaps], np.int32)
-        codes = lookup.take(found.codes)
+        found = categories(factor, evaluator)
+        codes = design.level_codes(factor, found)
         if UNMARKED in batch.values:
             codes[batch.values[UNMARKED] & (found.codes < 0)] = -1
-        elif lookup.min() >= 0:
+        if codes.min(initial=0) >= 0:
             return codes
+        if not design.fills:
+            codes[found.codes < 0] = 0
         unknown = codes < 0 if evaluator.keep is None else (codes < 0) & evaluator.keep
         is_averaged = unknown if design.averages_unseen else unknown & (found.codes < 0)
         if is_averaged.any():
@@ -88,13 +126,26 @@ class BlockMaker:
         if (unseen := unknown & ~is_averaged).any():
             if not self.skip_unseen:
                 row = np.argmax(unseen)
-                level = labels[found.codes[row]]
+                level = found.texts()[found.codes[row]]
                 raise DataError(
                     f"{factor.label} has the level {quote(level)} at {batch.places([row])[0]}, which the model has "
                     f"not seen. {suggestion(level, design.levels[factor.text])} {new_level_remedy()}"
                 )
             evaluator.keep = ~unseen if evaluator.keep is None else evaluator.keep & ~unseen
         return np.maximum(codes, 0, out=codes)
+
+    def _stored(self, run: StoredRun) -> list[np.ndarray]:
+        """As vectors and matrices, in their own types and uncopied."""
+        evaluator, batch = self.evaluator, self.evaluator.batch
+        if not run.is_needed:
+            return [np.broadcast_to(0.0, (batch.size, len(run.names)))]
+        pieces = []
+        for names, piece in batch.in_pieces(run.names):
+            if evaluator.checked and not _is_finite(piece, evaluator.keep):
+                for name in names:
+                    require_finite(batch.values[name], evaluator.keep, name, batch, [name])
+            pieces.append(piece)
+        return pieces
 
     def _with_averages(self, sparse: Sparse, groups: Sequence[ColumnGroup]) -> Sparse:
         if not self._averages:
@@ -156,3 +207,11 @@ class BlockMaker:
             values=rearranged(row_by_row, *values),
             width=self.design.layout.sparse,
         )
+
+
+def _is_finite(piece: np.ndarray, keep: np.ndarray | None) -> bool:
+    """Whether a vector or a matrix is, in the rows kept."""
+    if piece.dtype.kind != "f":
+        return True
+    by_row = np.isfinite(piece) if piece.ndim == 1 else np.isfinite(piece).all(axis=1)
+    return bool(by_row.all() or (keep is not None and (by_row | ~keep).all()))

@@ -15,7 +15,7 @@ from ..errors import DataError
 from ..limits import COLUMNS, WIDE_COLUMNS
 from ..sources import Batch, File, Request, Source
 from ..sources.timeline import NO_TIMELINE, Timeline
-from .syntax import bare_categories
+from .spellings import bare_categories
 from .transforms import Logarithm
 
 if TYPE_CHECKING:
@@ -135,6 +135,11 @@ class Design(ABC):
         """A batch that was read by `request`, in the form that `block` takes."""
         return batch
 
+    @property
+    def stored_columns(self) -> Sequence[str] | None:
+        """The name of each slot after the ones, if each is a column of the data just as it is stored."""
+        return None
+
     def stored_matrix(self, batch: Batch) -> Any:
         """The batch's predictors, if the data already hold them as one matrix."""
         return None
@@ -142,6 +147,13 @@ class Design(ABC):
     @abstractmethod
     def missing(self, batch: Batch, response: bool) -> dict[str, np.ndarray]:
         """For each column that lacks values, the positions of the rows that do."""
+
+    def incomplete(self, batch: Batch, response: bool) -> np.ndarray:
+        """For each row, whether it is among those."""
+        found = np.zeros(batch.size, bool)
+        for rows in self.missing(batch, response).values():
+            found[rows] = True
+        return found
 
     @abstractmethod
     def response_gaps(self, batch: Batch) -> dict[int, np.ndarray]:
