@@ -14,6 +14,8 @@ from .summing import worth_expanding
 
 _RUN_VALUES = 2**16  # a copy of this many values stays in the cache
 _WIDEST_KERNEL = 40  # a triangular factor with more columns than this is quicker through BLAS
+_NARROWEST_PANEL = 48  # BLAS slows with fewer columns
+_NARROWEST_ROWS = 4  # it takes several times as long as the kernel over shorter rows than this
 
 
 def times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
@@ -33,11 +35,28 @@ def times_and_squares(
         from .kernels import Tiles
 
         return Tiles(block).project(shift, np.column_stack([vector, matrix]))
-    squares = []
-    for run in block.runs(4096):
-        product = times(run, shift, matrix)
-        squares.append(np.einsum("ij,ij->i", product, product))
-    return times(block, shift, vector), np.concatenate(squares)
+    height = block.height
+    panels = _triangular_panels(matrix[:height])
+
+    def multiply(run: Block) -> np.ndarray:
+        columns, found = run.stacked(less=shift), np.zeros((2, run.size))
+        found[0] = vector[:height] @ columns
+        for panel in panels:
+            product = panel @ columns[: panel.shape[1]]
+            found[1] += np.einsum("ij,ij->j", product, product)
+        return found
+
+    runs = block.runs(max(_RUN_VALUES // height, 512))
+    is_large = block.size * matrix.size >= WORTH_SHARING
+    products, squares = np.hstack(list(ordered_map(multiply, runs) if is_large else map(multiply, runs)))
+    return products, squares
+
+
+def _triangular_panels(matrix: np.ndarray) -> list[np.ndarray]:
+    """Its columns, some at a time and transposed, without the zeros that end them. A triangle is half zeros."""
+    width = max(matrix.shape[1] // 8, _NARROWEST_PANEL)
+    panels = (matrix[:, start : start + width] for start in range(0, matrix.shape[1], width))
+    return [panel[: np.flatnonzero(panel.any(axis=1)).max(initial=0) + 1].T for panel in panels]
 
 
 def quadratic(block: Block, shift: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -79,7 +98,9 @@ def _dense_times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
 def suits_blas(piece: Numbers, shift: np.ndarray, vector: np.ndarray) -> bool:
     """Whether BLAS can take the piece as it is. It may skip a column whose coefficient is 0, and so miss a NaN."""
     is_plain = type(piece) is np.ndarray and piece.ndim == 2 and piece.dtype == float and piece.flags.forc
-    return is_plain and not np.count_nonzero(shift) and np.count_nonzero(vector[1:]) == piece.shape[1]
+    if not is_plain or (piece.flags.c_contiguous and piece.shape[1] < _NARROWEST_ROWS and len(piece) > _RUN_VALUES):
+        return False
+    return not np.count_nonzero(shift) and np.count_nonzero(vector[1:]) == piece.shape[1]
 
 
 def _sparse_times(block: Block, matrix: Numbers) -> Numbers:

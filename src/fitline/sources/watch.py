@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -131,7 +130,7 @@ class Watch(NamedTuple):
         ends, passes = {}, None
         numeric = (name for name, values in batch.values.items() if isinstance(values, np.ndarray))
         names = [name for name in numeric if name not in request.incidental and batch.size]
-        if sampled and batch.size > _RUNS * _RUN_ROWS:
+        if sampled and names and (batch.size > _RUNS * _RUN_ROWS or not request.passes):
             names = _with_codes_in_sample(batch, names)
         for name in names:
             values = batch.values[name]
@@ -158,21 +157,31 @@ class Watch(NamedTuple):
         return [note for name, (low, high) in pairs for note in (*low.note(name, high), *high.note(name, low))]
 
 
-def _with_codes_in_sample(batch: Batch, names: Sequence[str]) -> list[str]:
-    stride = batch.size // (8 * _RUNS) * 8  # whole bytes of the nulls' bits
-    samples = np.empty((len(names), _RUNS, _RUN_ROWS))
-    for sample, name in zip(samples, names):
-        sample[:] = batch.values[name][: _RUNS * stride].reshape(_RUNS, stride)[:, :_RUN_ROWS]
-        if isinstance(batch.nulls, PackedNulls) and name in batch.nulls:
-            sample[batch.nulls.in_runs(name, count=_RUNS, stride=stride, length=_RUN_ROWS)] = np.nan
-    by_column = samples.reshape(len(names), _RUNS * _RUN_ROWS)
-    least, greatest = np.fmin.reduce(by_column, axis=1).tolist(), np.fmax.reduce(by_column, axis=1).tolist()
-    return list(compress(names, map(_has_code, by_column, least, greatest)))
+def _with_codes_in_sample(batch: Batch, names: list[str]) -> list[str]:
+    """The sample of a short column is all of it."""
+    is_short = batch.size <= _RUNS * _RUN_ROWS
+    runs, length = (1, batch.size) if is_short else (_RUNS, _RUN_ROWS)
+    stride = length if is_short else batch.size // (8 * _RUNS) * 8  # whole bytes of the nulls' bits
+    samples, at = np.empty((len(names), runs, length)), 0
+    for own, piece in batch.in_pieces(names):
+        samples[at : at + len(own)] = piece.T[..., : runs * stride].reshape(len(own), runs, stride)[..., :length]
+        if isinstance(batch.nulls, PackedNulls) and own[0] in batch.nulls:
+            name = own[0]
+            nulls = (
+                batch.nulls[name] if is_short else batch.nulls.in_runs(name, count=runs, stride=stride, length=length)
+            )
+            samples[at][nulls.reshape(runs, length)] = np.nan
+        at += len(own)
+    by_column = samples.reshape(len(names), runs * length)
+    least, greatest = np.fmin.reduce(by_column, axis=1), np.fmax.reduce(by_column, axis=1)
+    return [
+        name
+        for position, (name, low, high) in enumerate(zip(names, least.tolist(), greatest.tolist()))
+        if (_may_be_code(low) or _may_be_code(high)) and _has_code(by_column[position], low, high)
+    ]
 
 
 def _has_code(values: np.ndarray, least: float, greatest: float) -> bool:
-    if not (_may_be_code(least) or _may_be_code(greatest)):
-        return False
     low, high = End.of(values, least, 1), End.of(values, greatest, -1)
     # In a sample, once is enough.
     return any(end.rows and end._replace(rows=2).note("", other) for end, other in ((low, high), (high, low)))
@@ -183,7 +192,7 @@ def _extremes(values: np.ndarray) -> tuple[float, float]:
 
 
 def _may_be_code(value: float) -> bool:
-    if not math.isfinite(value) or (abs(value) < 9 and not value.is_integer()):
+    if (-9 < value < 9 and not value.is_integer()) or not math.isfinite(value):
         return False
     return (value < 0 and value.is_integer()) or abs(value) >= 1e20 or bool(_USUAL_CODE.fullmatch(_text(value)))
 
