@@ -22,7 +22,7 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("width", [1, 3, 4, 7, 8, 9, 11, 12, 17, 26, 27, 40])
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 7, 8, 9, 11, 12, 17, 26, 27, 40])
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "i4"])
 def test_every_layout_gives_the_exact_sums(width, dtype):
     rng = np.random.default_rng(width)

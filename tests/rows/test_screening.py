@@ -27,20 +27,27 @@ def columns():
 
 @pytest.fixture
 def both_ways(monkeypatch):
-    """Fits with and without the kernel's screening, holds one to the other, and says whether it screened."""
+    """Fits with and without the kernel's screening, holds one to the other, and says whether it screened.
+
+    The same batches give the same bits. Summing in place cuts the rows otherwise, and so is held to rounding.
+    """
     monkeypatch.setattr(source, "COMPILED_VALUES", 0)
+    monkeypatch.setattr("fitline.moments.parts._LEAST_VALUES", 1)
     screen = recipe.screened_moments
 
     def compare(fit):
-        results = []
+        in_place, results = fit(), []
+        monkeypatch.setattr(recipe.Recipe, "sums_in_place", lambda *given: None)
         monkeypatch.setattr(recipe, "screened_moments", lambda *given: results.append(screen(*given)) or results[-1])
         screened = fit()
         monkeypatch.setattr(recipe, "screened_moments", lambda *given: None)
         scanned = fit()
         np.testing.assert_array_equal(screened.estimates, scanned.estimates)
         np.testing.assert_array_equal(screened.std_errors, scanned.std_errors)
-        assert str(screened) == str(scanned)
-        assert screened.notes == scanned.notes
+        np.testing.assert_allclose(in_place.estimates, scanned.estimates, rtol=1e-12)
+        np.testing.assert_allclose(in_place.std_errors, scanned.std_errors, rtol=1e-13)
+        assert str(in_place) == str(screened) == str(scanned)
+        assert in_place.notes == screened.notes == scanned.notes
         return screened, any(results)
 
     return compare

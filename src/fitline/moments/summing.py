@@ -154,12 +154,16 @@ def _from_kernel(found: CrossProducts) -> Moments:
     )
 
 
-def can_screen(block: Block) -> bool:
-    """Whether `moments_of_complete` takes it."""
-    return block.sparse is None and _suits_kernels(block) and can_compile()
+def can_screen(block: Block, shared: bool) -> bool:
+    """Whether `moments_of_complete` takes it. One that is `shared` may be too long to convert to another type."""
+    if block.sparse or not (_suits_kernels(block) and can_compile()):
+        return False
+    from .tile import TYPE_CODES
+
+    return not shared or all(rounded(piece).dtype in TYPE_CODES for piece in block.pieces)
 
 
-def moments_of_complete(block: Block, nulls: Sequence[int], shared: bool = False) -> tuple[Moments, list[int]]:
+def moments_of_complete(block: Block, nulls: Sequence[int], shared: bool) -> tuple[Moments, list[int]]:
     """The float64 moments of the rows kept that lack no value; and by slot, how many others lack that column.
 
     Slot 0 has the count of all those others. `nulls` is `Gaps.nulls`, or empty if only NaN marks a missing value.

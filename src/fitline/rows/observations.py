@@ -9,7 +9,7 @@ from typing import TypeVar
 from ..block import Block, Layout
 from ..formula import Design
 from ..moments import Moments
-from ..sources import Batch, Source
+from ..sources import Batch, MemorySource, Source
 from ..threads import merge_in_order
 from .recipe import Chunk, Recipe, RowMap, Sums
 from .selection import Predicate, RowSelection
@@ -89,6 +89,8 @@ class Observations:
         """The float64 moments and the tally. It takes one pass, unless they are known."""
         if self.known_moments and self.known_tally:
             return Sums(self.known_moments, self.known_tally)
+        if isinstance(self.source, MemorySource) and (sums := self.recipe.sums_in_place(self.source.whole)):
+            return sums
         return reduce_batches(self.source, self.recipe.sums, Sums.merge, self.recipe.batch_rows)
 
     def record(self, tally: Tally) -> None:

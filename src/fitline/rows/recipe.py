@@ -13,12 +13,14 @@ from ..formula import Design
 from ..moments import Moments, moments_of
 from ..sources import Batch
 from ..sources.clock import CLOCK
+from ..threads import merge_in_order
 from .screening import screened_moments, suits_screening
 from .selection import RowSelection
 from .tally import Tally
 
 Result = TypeVar("Result")
 
+_BATCHES_AT_ONCE = 32  # compiled code cannot be interrupted, so it is given only so many
 _WIDE = 320  # with more columns a scan costs little beside the sums, which a missing value would waste
 _LONG, _PEEK_ROWS = 2**16, 1024  # so does a look at the first rows of a long batch
 
@@ -115,16 +117,27 @@ class Recipe(NamedTuple):
 
     def sums(self, batch: Batch) -> Sums:
         """In float64."""
-        if batch.compiled and (sums := self._sums_screened(batch)):
+        if not self.clean and (sums := self._sums_screened(batch)):
             return sums
         return self.summed(batch, lambda chunk: Sums(moments_of(chunk.block), chunk.tally), lambda sums: [sums.moments])
 
-    def _sums_screened(self, batch: Batch) -> Sums | None:
+    def sums_in_place(self, whole: Batch) -> Sums | None:
+        """Of rows in memory that the kernel can read where they lie, which it shares among the threads itself."""
+        if not self.selection.takes_all:
+            return None
+        found = []
+        for run in whole.runs(_BATCHES_AT_ONCE * self.batch_rows):
+            if (sums := self._sums_screened(run, shared=True)) is None:
+                return None
+            found.append(sums)
+        return merge_in_order(found, Sums.merge)
+
+    def _sums_screened(self, batch: Batch, shared: bool = False) -> Sums | None:
         """For columns that enter as they are stored, the kernel finds the missing values itself, with no scan."""
-        if self.clean or self.maps or self.selection.weights or not suits_screening(self.design, batch):
+        if self.maps or self.selection.weights or not suits_screening(self.design, batch):
             return None
         chunk = self.chunk(batch, scan=Scan.NOTHING)
-        found = screened_moments(self.design, chunk.block, batch)
+        found = screened_moments(self.design, chunk.block, batch, shared)
         if found is None:
             return None
         moments, incomplete, missing = found

@@ -21,16 +21,16 @@ class Screened(NamedTuple):
 
 def suits_screening(design: Design, batch: Batch) -> bool:
     has_plain_nulls = not batch.nulls or isinstance(batch.nulls, PackedNulls)
-    return design.shows_faults and design.stored_columns is not None and has_plain_nulls
+    return batch.compiled and design.shows_faults and design.stored_columns is not None and has_plain_nulls
 
 
-def screened_moments(design: Design, block: Block, batch: Batch) -> Screened | None:
+def screened_moments(design: Design, block: Block, batch: Batch, shared: bool) -> Screened | None:
     """None if the rows must be scanned after all, as they must for an infinity."""
     names = design.stored_columns
-    if names is None or not can_screen(block):
+    if names is None or not can_screen(block, shared):
         return None
     nulls = [0, *map(batch.nulls.place, names)] if isinstance(batch.nulls, PackedNulls) else []
-    moments, (incomplete, *counts) = moments_of_complete(block, nulls)
+    moments, (incomplete, *counts) = moments_of_complete(block, nulls, shared)
     if not moments.finite:
         return None
     by_column = list(zip(names, counts))

@@ -37,6 +37,11 @@ class RowSelection(NamedTuple):
     compared: tuple[Formula, ...] = ()  # formulas that are to have the same rows, so that each must be able to use them
 
     @property
+    def takes_all(self) -> bool:
+        """Whether it uses every row that the design can, and weighs them alike."""
+        return not (self.weights or self.required or self.where or self.subset or self.compared)
+
+    @property
     def has_frequencies(self) -> bool:
         return self.weights is not None and self.weights.frequencies
 
@@ -67,7 +72,7 @@ class RowSelection(NamedTuple):
 
     def apply(self, batch: Batch, missing: dict[str, np.ndarray]) -> Selected:
         """`missing` has the positions of the rows that lack each of the design's columns."""
-        if not (missing or self.weights or self.required or self.where or self.subset or self.compared):
+        if self.takes_all and not missing:
             return Selected(None, None, Tally(rows=batch.size, n=batch.size))
         keep = self.subset(batch) if self.subset else None
         tally = Tally(rows=0, n=0)
