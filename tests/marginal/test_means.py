@@ -126,10 +126,11 @@ def test_tukey_is_scipys_on_a_one_way_design(rows):
 
 @pytest.mark.parametrize(("means", "df"), [(3, 1), (6, 5), (30, 40), (200, 5000)])
 def test_the_studentized_range(means, df):
-    for q in (0, 0.5, 3, 6):
-        close(studentized_range_tail(q, means, df), stats.studentized_range.sf(q, means, df), atol=1e-10)
+    q = np.array([6, 0, 0.5, 3, 3.001])
+    close(studentized_range_tail(q, means, df), stats.studentized_range.sf(q, means, df), atol=1e-10)
     close(stats.studentized_range.sf(2**0.5 * tukey_critical(0.95, means, df), means, df), 0.05)
-    close(studentized_range_tail(2**0.5 * 25, 2, df), 2 * stats.t.sf(25, df))  # the far tail
+    t = np.linspace(0, 25, 1000)  # into the far tail
+    close(studentized_range_tail(2**0.5 * t, 2, df), 2 * stats.t.sf(t, df))
 
 
 def test_holm_is_within_each_group(rows):
@@ -360,3 +361,21 @@ def test_how_a_file_was_read_is_said(rows, tmp_path):
 def test_a_gap_that_the_fit_has_no_level_for_is_refused(rows):
     with pytest.raises(DataError, match="h has a gap at data row 3, and had none in the fit"):
         fitline.fit("y ~ g + h", rows, fill_missing=True).means(rows.assign(h=rows.h.mask(rows.index == 2)), "g")
+
+
+def test_balanced_means_beside_many_numbers():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(200, 71)), columns=["y", *(f"x{index}" for index in range(70))])
+    model = fitline.fit("y ~ .", rows)
+    expected = [mean_prediction(model, rows, x0=value) for value in (1, 2)]
+    close(model.means(rows, "x0", at=[1, 2], balanced=True)["estimate"], expected)
+
+
+@pytest.mark.parametrize("se", ["classical", "hc1"])
+def test_each_of_many_contrasts_is_the_one_that_its_own_pair_gives(rows, se):
+    """The first value is so far off that, measured from it, the variances of the others' differences cancel."""
+    model, values = fitline.fit("y ~ x * h + I(x^2)", rows, se=se), [-1e6, 0, 1e-7, 2]
+    table = model.contrasts(rows, "x", at=values, by="h")
+    pairs = [model.contrasts(rows, "x", at=[values[j], values[i]], by="h") for i, j in zip(*np.tril_indices(4, -1))]
+    for name in ("estimate", "std_error"):
+        close(table[name].reshape(3, 6).T, [pair[name] for pair in pairs], 1e-11)

@@ -36,18 +36,19 @@ class Quantities(NamedTuple):
         return cls(values, errors)
 
     def table(
+        self, estimate: Estimate, labels: Mapping[str, np.ndarray], level: float, notes: Sequence[str] = ()
+    ) -> Table:
+        """With each one's own test and interval."""
+        return self.table_of(estimate, labels, estimate_columns(estimate, self.values, self.errors, level), notes)
+
+    def table_of(
         self,
         estimate: Estimate,
         labels: Mapping[str, np.ndarray],
-        level: float,
-        notes: Sequence[str] = (),
-        in_place: Mapping[str, np.ndarray] = {},
+        columns: Mapping[str, np.ndarray],
+        notes: Sequence[str],
     ) -> Table:
-        """`labels` are the columns that say what each is, and keep their names if those clash with the table's own.
-
-        `in_place` has any p-values and limits that are not those of each estimate by itself.
-        """
-        columns = estimate_columns(estimate, self.values, self.errors, level) | dict(in_place)
+        """`labels` are the columns that say what each is, and keep their names if those clash with the others."""
         columns = {unused_name(name, labels): values for name, values in columns.items()}
         cautions = [*estimate.warnings, FILLING_CAUTION] if estimate.tally.filled else estimate.warnings
         return Table({**labels, **columns}, [*cautions, *notes, *self._on_gaps(estimate, labels)])

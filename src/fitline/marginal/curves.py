@@ -16,8 +16,9 @@ from ..inference.quantities import Quantities
 from ..sources import Batch
 from ..subsets.grouping import Grouping
 from .averages import Averages
+from .pairs import differences
 from .settings import Variable
-from .tables import Question, differences, mean_predictions, mean_quantities
+from .tables import Question, mean_predictions, mean_quantities
 
 _POINTS_ALONG = 120
 _FEW_GROUPS = 6  # a number in the model with more values than this is set to three typical ones

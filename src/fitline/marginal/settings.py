@@ -168,7 +168,8 @@ class Grid(NamedTuple):
     def of(cls, settings: Sequence[Setting]) -> Grid:
         shape = [len(each.shown) for each in settings]
         values, labels, shown, size = {}, {}, {}, math.prod(shape)
-        for setting, rows in zip(settings, np.unravel_index(np.arange(size), shape) if shape else ()):
+        for index, setting in enumerate(settings):
+            rows = np.arange(size) // math.prod(shape[index + 1 :]) % shape[index]
             shown[setting.variable.name] = setting.shown[rows]
             for name in setting.variable.carriers:
                 values[name] = setting.column[rows]

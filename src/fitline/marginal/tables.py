@@ -21,12 +21,13 @@ from ..limits import CONTRASTS, require_between, require_choice
 from ..sources.columns import DATE, NUMBER
 from ..subsets.grouping import group_columns
 from ..table import Table, keys_meant, term_key, unused_name
+from ..threads.blas import with_serial_blas
 from .averages import Averages, over_reference_grid, over_rows
+from .pairs import all_differences, all_pairs
 from .population import Population
 from .settings import Setting, Variable
 
 FEW_VALUES = 12  # a number with no more than these needs no `at`
-_RUN_VALUES = 2**20
 
 
 class Question(NamedTuple):
@@ -74,7 +75,42 @@ def mean_quantities(estimate: Estimate, averages: Averages) -> Quantities:
 
 def means_table(estimate: Estimate, data: Any, question: Question, *, balanced: bool, level: float) -> Table:
     require_between(option("level"), level, 0, 1)
+    return _of_means(estimate, question, mean_predictions(estimate, data, question, balanced=balanced), level)
+
+
+def contrasts_table(
+    estimate: Estimate, data: Any, question: Question, *, balanced: bool, adjust: str | None, level: float
+) -> Table:
+    require_between(option("level"), level, 0, 1)
+    adjust = _adjustment(adjust)
     averages = mean_predictions(estimate, data, question, balanced=balanced)
+    return _of_contrasts(estimate, question, averages, adjust, level)
+
+
+@with_serial_blas
+def effect_tables(
+    estimate: Estimate, data: Any, question: Question, *, balanced: bool, adjust: str | None, level: float
+) -> dict[str, Table]:
+    """A number's slopes, and the means and contrasts at any values given for it; or a category's."""
+    require_between(option("level"), level, 0, 1)
+    adjust, name, tables = _adjustment(adjust), question.variable.name, {}
+    if not balanced and _has_slope(estimate, question.variable):
+        tables["slopes"] = slopes_table(estimate, data, question, level=level)
+    if not tables or name in question.at:
+        averages = mean_predictions(estimate, data, question, balanced=balanced)
+        tables["means"] = _of_means(estimate, question, averages, level)
+        if len(set(averages.labels[name].tolist())) > 1:
+            tables["contrasts"] = _of_contrasts(estimate, question, averages, adjust, level)
+    return tables
+
+
+def _adjustment(adjust: str | None) -> str:
+    adjust = "none" if adjust is None else adjust
+    require_choice(option("adjust"), adjust, ADJUSTMENTS)
+    return adjust
+
+
+def _of_means(estimate: Estimate, question: Question, averages: Averages, level: float) -> Table:
     notes = [f"Mean predictions of {_predicted(estimate)}.", *averages.notes]
     if estimate.effects:
         notes.append("They have no errors, since the absorbed effects have none. Their contrasts do.")
@@ -82,13 +118,8 @@ def means_table(estimate: Estimate, data: Any, question: Question, *, balanced: 
     return mean_quantities(estimate, averages).table(estimate, averages.labels, level, [" ".join(notes)])
 
 
-def contrasts_table(
-    estimate: Estimate, data: Any, question: Question, *, balanced: bool, adjust: str | None, level: float
-) -> Table:
-    require_between(option("level"), level, 0, 1)
-    adjust = "none" if adjust is None else adjust
-    require_choice(option("adjust"), adjust, ADJUSTMENTS)
-    averages, name = mean_predictions(estimate, data, question, balanced=balanced), question.variable.name
+def _of_contrasts(estimate: Estimate, question: Question, averages: Averages, adjust: str, level: float) -> Table:
+    name = question.variable.name
     own = averages.labels[name]
     count = len(question.at[name].shown) if name in question.at else len(set(own.tolist()))
     families = len(own) // count
@@ -99,29 +130,28 @@ def contrasts_table(
             f"That is {pairs:,} contrasts, and the limit is {CONTRASTS:,}. Choose some in {option('at')}."
         )
 
-    later, earlier = (np.add.outer(count * np.arange(families), each).ravel() for each in np.tril_indices(count, -1))
+    later, earlier = all_pairs(families, count)
     labels = {each: values[later] for each, values in averages.labels.items() if each != name}
-    texts = [_operand(value) for value in own]
-    labels[unused_name("contrast", labels)] = np.array(
-        [f"{texts[first]} - {texts[second]}" for first, second in zip(later, earlier)], object
-    )
-    found = differences(estimate, averages, later, earlier)
+    texts = np.array([_operand(value) for value in own], object)
+    labels[unused_name("contrast", labels)] = (texts + " - ")[later] + texts[earlier]
+    values, errors = found = all_differences(estimate, averages, count)
     notes = [f"Differences in the mean prediction of {_predicted(estimate)}.", *averages.notes]
     notes += _on_lags(question.variable)
     covariance = estimate.covariance
-    if count == 2 or covariance is None or found.errors is None:
+    if count == 2 or covariance is None or errors is None:
+        return found.table(estimate, labels, level, [" ".join(notes)])
+    notes.append(_ON_ADJUSTMENTS[adjust].format(" within each group" if families > 1 else ""))
+    if adjust == "none":
         return found.table(estimate, labels, level, [" ".join(notes)])
 
-    t = found.values / np.where(found.errors > 0, found.errors, np.nan)
-    p, critical = np.empty((2, len(t)))
-    for family in np.split(np.arange(len(t)), families):
-        tested = family[~np.isnan(t[family])]
-        means = len(np.union1d(later[tested], earlier[tested]))
-        p[family], critical[family] = adjusted(t[family], means=means, df=covariance.df, level=level, adjust=adjust)
-    notes.append(_ON_ADJUSTMENTS[adjust].format(" within each group" if families > 1 else ""))
-    margins = critical * found.errors
-    allowed = {"p": p, "ci_low": found.values - margins, "ci_high": found.values + margins}
-    return found.table(estimate, labels, level, [" ".join(notes)], in_place=allowed)
+    t = values / np.where(errors > 0, errors, np.nan)
+    compared = np.union1d(later[~np.isnan(t)], earlier[~np.isnan(t)])
+    means = np.bincount(compared // count, minlength=families)
+    p, critical = adjusted(t.reshape(families, -1), means=means, df=covariance.df, level=level, adjust=adjust)
+    margins = critical[later // count] * errors
+    columns = {"estimate": values, "std_error": errors, "t": t, "p": p.ravel()}
+    columns |= {"ci_low": values - margins, "ci_high": values + margins}
+    return found.table_of(estimate, labels, columns, [" ".join(notes)])
 
 
 _ON_ADJUSTMENTS = {
@@ -193,17 +223,6 @@ def _every_value(estimate: Estimate, variable: Variable, population: Population)
             remedies.append(spelt(python="ask for its slopes", command="for its slopes leave out --balanced"))
         raise OptionError(f"{quote(variable.name)} has {len(values):,} different values. {'; or '.join(remedies)}.")
     return variable.set_to(values)
-
-
-def differences(estimate: Estimate, averages: Averages, later: np.ndarray, earlier: np.ndarray) -> Quantities:
-    """The rows of L are subtracted, so a difference may be determined where neither mean is."""
-    weights, constants, parts = averages.weights, averages.constants, []
-    for run in np.array_split(np.arange(len(later)), math.ceil((1 + len(later) * weights.shape[1]) / _RUN_VALUES)):
-        first, second = later[run], earlier[run]
-        parts.append(Quantities.of(estimate, weights[first] - weights[second], constants[first] - constants[second]))
-    errors: Sequence[Any] = [part.errors for part in parts]
-    values = np.concatenate([part.values for part in parts])
-    return Quantities(values, None if errors[0] is None else np.concatenate(errors))
 
 
 def _predicted(estimate: Estimate) -> str:

@@ -2,14 +2,13 @@
 
 import csv
 import re
-from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import fitline
 
-from ...errors import NoSlope, OptionError
+from ...errors import OptionError
 from ..options import (
     Errors,
     Files,
@@ -56,6 +55,8 @@ def effects(
       fitline effects "price ~ area * type" houses.csv --of area --by type
       fitline effects "price ~ area + type" houses.csv --of type --plot type.png
     """
+    from ...marginal.tables import Question, effect_tables
+
     data, values, groups = reading.file(files), _settings(at or [], of), by or []
     require_outputs([plot], data.paths())
     if plot and (len(groups) > 1 or balanced):
@@ -65,15 +66,8 @@ def effects(
     model = fitline.fit(
         formula, data, se=errors.value(), loss=losses.value(), fill_missing=fill_missing, **selection.keywords()
     )
-    asked: dict[str, Any] = {"by": groups, "at": values, "level": level}
-    tables = {}
-    if not balanced:
-        with suppress(NoSlope):
-            tables["slopes"] = model.slopes(data, of, **asked)
-    if not tables or of in values:
-        tables["means"] = model.means(data, of, balanced=balanced, **asked)
-        if len(set(tables["means"][of].tolist())) > 1:
-            tables["contrasts"] = model.contrasts(data, of, balanced=balanced, adjust=adjust, **asked)
+    question = Question.of(model._estimate, of, groups, values)
+    tables = effect_tables(model._estimate, data, question, balanced=balanced, adjust=adjust, level=level)
     if plot:
         fitline.save_chart(model.plot(data, x=of, by=next(iter(groups), None)), plot)
     if as_json:
