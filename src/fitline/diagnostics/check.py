@@ -12,7 +12,7 @@ import numpy as np
 from ..block import Block, Layout
 from ..estimate import Estimate, Fit, JointFit
 from ..estimators.discounting.reweighting import added
-from ..estimators.discounting.row_sample import Drawn
+from ..estimators.sampling import Drawn
 from ..inference.fingerprint import Fingerprint
 from ..inference.goodness import residual_variance, total_squares
 from ..inference.influence import Influence, measure_influence

@@ -13,7 +13,8 @@ import numpy as np
 from ..display import counted, listing, number, printable
 from ..estimate import Estimate
 from ..estimators.discounting.reweighting import Line, is_near, near, refitted
-from ..estimators.discounting.row_sample import Drawn, RowSample, draw
+from ..estimators.discounting.row_sample import RowSample
+from ..estimators.sampling import Drawn, draw
 from ..extended import rounded
 from ..inference.contrasts import Contrast
 from ..inference.distributions import t_critical

@@ -21,7 +21,8 @@ from ..sources import Batch
 from .discounting.estimator import RobustLoss, Unfinished, inverse
 from .discounting.m_steps import Solved, at_fixed_scale, s_estimate
 from .discounting.reweighting import Line, Part, Passes, Sums, is_near, near, refitted
-from .discounting.row_sample import Drawn, RowSample, draw
+from .discounting.row_sample import RowSample
+from .sampling import Drawn, draw
 
 _SUBSETS = 500
 _SAMPLED, _SCREENED = 8000, 2000  # rows, or with many columns these many for each:

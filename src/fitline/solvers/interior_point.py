@@ -1,6 +1,6 @@
 """A point near the minimum of the check loss, by the Frisch-Newton method (Portnoy and Koenker, 1997).
 
-It follows the central path of the dual program, max y'a subject to X'a = (1 − q) X'1 and 0 ≤ a ≤ 1, by Mehrotra's
+It follows the central path of the dual program, max y'a subject to X'a = (1 − q) X'w and 0 ≤ a ≤ w, by Mehrotra's
 predictor and corrector. Only the speed of the simplex method depends on how near it gets.
 """
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..threads.products import times_transpose
+from .split_matrix import SplitMatrix
 
 _MOST_STEPS = 60
 _TO_BOUNDARY = 0.9995
@@ -24,16 +24,16 @@ class _Step(NamedTuple):
     dual_length: float
 
 
-def near_minimum(columns: np.ndarray, y: np.ndarray, weights: np.ndarray, q: float) -> np.ndarray:
-    """`columns` is (p, rows), and y should be near 0 for a typical row."""
+def near_minimum(matrix: SplitMatrix, y: np.ndarray, weights: np.ndarray, q: float) -> np.ndarray:
+    """y should be near 0 for a typical row."""
     sizes = np.abs(y[:: len(y) // 256 + 1])
     typical = float(np.median(sizes) or sizes.mean())
     if not typical:
-        return np.zeros(len(columns))
+        return np.zeros(matrix.width)
     weights = weights / np.median(weights[:: len(y) // 256 + 1])
-    path = _Path(columns * weights, np.clip(y / typical, -_FAR, _FAR) * weights, q)
+    path = _Path(matrix, np.clip(y / typical, -_FAR, _FAR), weights, q)
     # The rows nearest the line lie about 1/rows apart, so at this gap they are nearly the right ones.
-    enough = len(columns) / len(y)
+    enough = matrix.width / len(y)
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
             if path.gap < enough or not path.advance():
@@ -42,12 +42,12 @@ def near_minimum(columns: np.ndarray, y: np.ndarray, weights: np.ndarray, q: flo
 
 
 class _Path:
-    """A residual is `positive` less `negative`. At the end the first needs a share of 1, and the second of 0."""
+    """A residual is `positive` less `negative`. At the end the first needs all its weight as its share, the second none."""
 
-    def __init__(self, columns: np.ndarray, y: np.ndarray, q: float) -> None:
-        self._columns, self.coefficients = columns, np.zeros(len(columns))
-        self._shares, self._rests = np.full(len(y), 1 - q), np.full(len(y), q)  # a, and 1 − a
-        margin = 0.3 + 0.1 * np.abs(y)
+    def __init__(self, matrix: SplitMatrix, y: np.ndarray, weights: np.ndarray, q: float) -> None:
+        self._matrix, self.coefficients = matrix, np.zeros(matrix.width)
+        self._shares, self._rests = (1 - q) * weights, q * weights  # a, and w − a
+        margin = 0.3 / weights + 0.1 * np.abs(y)
         self._positive, self._negative = np.maximum(y, 0) + margin, np.maximum(-y, 0) + margin
         self.gap = float(self._shares @ self._negative + self._rests @ self._positive)
 
@@ -55,9 +55,8 @@ class _Path:
         """False if rounding has made a further step impossible."""
         self._below, self._above = self._negative / self._shares, self._positive / self._rests
         self._diagonal = 1 / (self._below + self._above)
-        normal = times_transpose(self._columns * np.sqrt(self._diagonal))
         try:
-            self._inverse = np.linalg.inv(normal)
+            self._inverse = np.linalg.inv(self._matrix.gram(self._diagonal))
         except np.linalg.LinAlgError:
             return False
         predictor = self._step(-self._negative, -self._positive)
@@ -79,8 +78,8 @@ class _Path:
     def _step(self, negative_aim: np.ndarray, positive_aim: np.ndarray) -> _Step:
         """The aims are the changes in the residual's parts that would be wanted if the shares stood still."""
         wanted = negative_aim - positive_aim
-        coefficients = self._inverse @ (self._columns @ (self._diagonal * wanted))
-        shares = self._diagonal * (wanted - coefficients @ self._columns)
+        coefficients = self._inverse @ self._matrix.sums(self._diagonal * wanted)
+        shares = self._diagonal * (wanted - self._matrix.times(coefficients))
         negative, positive = negative_aim - self._below * shares, positive_aim + self._above * shares
         primal = max(-(shares / self._shares).min(), (shares / self._rests).max(), _TO_BOUNDARY)
         dual = max(-(negative / self._negative).min(), -(positive / self._positive).min(), _TO_BOUNDARY)

@@ -17,6 +17,7 @@ import numpy as np
 from ..errors import ConvergenceError
 from ..extended import ROUNDOFF
 from .interior_point import near_minimum
+from .split_matrix import SplitMatrix
 
 _INDEPENDENT = 1e-7  # the share of a row's length that must lie outside the span of the others
 _REFRESH = 40  # steps between exact recomputations
@@ -24,7 +25,7 @@ _JITTER_SHARES = (1.0, 1e-2, 1e-4)
 
 
 class Program(NamedTuple):
-    columns: np.ndarray  # (p, rows): about orthonormal
+    matrix: SplitMatrix  # well conditioned, with columns of about one length
     y: np.ndarray
     weights: np.ndarray
     jitter: np.ndarray
@@ -48,24 +49,24 @@ def contradicts(residuals: np.ndarray, duals: np.ndarray, q: float, tolerance: f
 
 def minimise(program: Program, start: np.ndarray | None = None) -> Vertex | None:
     """None if the rows do not determine every coefficient. Of several minima it gives about the lowest line."""
-    columns, y, weights, jitter, q, noise = program
+    matrix, y, weights, jitter, q, noise = program
     if start is None:
-        start = near_minimum(columns, y + jitter, weights, q)
-    residuals, lengths = y - start @ columns, np.sqrt(np.einsum("ij,ij->j", columns, columns))
-    basis = _independent(columns, lengths, np.abs(residuals + jitter) / (lengths + 1e-300))
+        start = near_minimum(matrix, y + jitter, weights, q)
+    residuals, lengths = y - matrix.times(start), matrix.lengths()
+    basis = _independent(matrix, lengths, np.abs(residuals + jitter) / (lengths + 1e-300))
     if basis is None:
         return None
-    walk, jittered = _Walk(columns, weights, lengths, q, basis), None
+    walk, jittered = _Walk(matrix, weights, lengths, q, basis), None
     for share in _JITTER_SHARES:
         duals = walk.to_minimum(residuals + share * jitter)
         if jittered is None:
             jittered = start + walk.inverse @ (residuals + jitter)[walk.basis]
-        step, along_edges = walk.inverse @ residuals[walk.basis], walk.inverse.T @ columns
-        left = residuals - step @ columns
+        step = walk.inverse @ residuals[walk.basis]
+        left = residuals - matrix.times(step)
         rounding = noise + ROUNDOFF * (np.linalg.norm(start) + np.linalg.norm(step)) * lengths.mean()
-        tolerance = 4 * float(rounding) * (1 + float(np.abs(along_edges).sum(axis=0).max()))
+        tolerance = 4 * float(rounding) * (1 + _magnification(matrix, walk.inverse))
         if not contradicts(left, duals, q, tolerance).any():
-            is_unique = _is_unique(along_edges, np.abs(left) <= tolerance, duals, walk.basis, q)
+            is_unique = _is_unique(matrix, walk, np.flatnonzero(np.abs(left) <= tolerance), duals, q)
             return Vertex(start + step, walk.basis, walk.inverse, duals, tolerance, is_unique, jittered)
     raise not_converged()
 
@@ -77,14 +78,21 @@ def not_converged() -> ConvergenceError:
     )
 
 
+def _magnification(matrix: SplitMatrix, inverse: np.ndarray) -> float:
+    """The most that a fitted value moves if each basis row's moves by 1. A cheap bound picks the rows to look at."""
+    bounds = matrix.absolute().times(np.abs(inverse).sum(axis=1))
+    rows = np.argpartition(-bounds, min(64, len(bounds) - 1))[:64]
+    return float(np.abs(matrix.take(rows).times(inverse)).sum(axis=1).max())
+
+
 class _Walk:
     def __init__(
-        self, columns: np.ndarray, weights: np.ndarray, lengths: np.ndarray, q: float, basis: np.ndarray
+        self, matrix: SplitMatrix, weights: np.ndarray, lengths: np.ndarray, q: float, basis: np.ndarray
     ) -> None:
-        self._columns, self._weights, self._lengths, self._q, self.basis = columns, weights, lengths, q, basis
+        self._matrix, self._weights, self._lengths, self._q, self.basis = matrix, weights, lengths, q, basis
         # Along a level edge, the way that lowers the mean fitted value is taken. The sines part any ties in that.
-        totals = columns @ weights
-        self._preference = totals / (np.linalg.norm(totals) or 1) + 1e-3 * np.sin(1 + np.arange(len(columns)))
+        totals = matrix.sums(weights)
+        self._preference = totals / (np.linalg.norm(totals) or 1) + 1e-3 * np.sin(1 + np.arange(matrix.width))
 
     def to_minimum(self, y: np.ndarray) -> np.ndarray:
         """The duals there."""
@@ -99,32 +107,33 @@ class _Walk:
         raise not_converged()
 
     def _recompute(self, y: np.ndarray) -> None:
-        self.inverse = np.linalg.inv(self._columns[:, self.basis].T)
-        self._residuals = y - (self.inverse @ y[self.basis]) @ self._columns
+        self.inverse = np.linalg.inv(self._matrix.array(self.basis))
+        self._residuals = y - self._matrix.times(self.inverse @ y[self.basis])
         if self._is_above is None:  # after that the steps keep it, since rounding could turn a sign
             self._is_above = self._residuals > 0
         self._is_free = np.ones(len(y), bool)
         self._is_free[self.basis] = False
         scores = self._weights * (self._q - ~self._is_above) * self._is_free
-        self._gradient = self._columns @ scores
+        self._gradient = self._matrix.sums(scores)
         self._gradient_noise = 1024 * ROUNDOFF * (self._lengths @ np.abs(scores))  # tied rows' roundings lean one way
 
-    def _slopes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the loss along each edge, upwards and downwards; and the rounding in them."""
+    def _slopes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the loss along each edge, upwards and downwards; the rounding in them; and the edges' lengths."""
         pull, own = self._gradient @ self.inverse, self._weights[self.basis]
-        noise = self._gradient_noise * np.linalg.norm(self.inverse, axis=0) + 1e-12 * min(self._q, 1 - self._q) * own
-        return np.array([own * (1 - self._q) - pull, own * self._q + pull]), noise
+        sizes = np.sqrt(np.einsum("ij,ij->j", self.inverse, self.inverse))
+        noise = self._gradient_noise * sizes + 1e-12 * min(self._q, 1 - self._q) * own
+        return np.array([own * (1 - self._q) - pull, own * self._q + pull]), noise, sizes
 
     def _step(self) -> bool:
         """False at the minimum."""
         assert self._is_above is not None
-        (slopes, noise), sizes = self._slopes(), np.linalg.norm(self.inverse, axis=0)
+        slopes, noise, sizes = self._slopes()
         if not (is_open := slopes < -noise).any():
             slopes_of_preference = np.outer([1, -1], self._preference @ self.inverse)
             if not (is_open := (slopes <= noise / 4) & (slopes_of_preference < 0)).any():
                 return False
         way, edge = np.unravel_index(np.where(is_open, slopes / sizes, np.inf).argmin(), slopes.shape)
-        rises = (1 - 2 * way) * self.inverse[:, edge] @ self._columns
+        rises = self._matrix.times((1 - 2 * way) * self.inverse[:, edge])
         approach = np.where(self._is_above, rises, -rises) * self._is_free
         ahead = np.flatnonzero(approach > 1e-10 * sizes[edge] * self._lengths)
         if not len(ahead):
@@ -143,9 +152,10 @@ class _Walk:
         self._is_above[crossed] ^= True
         self._is_above[leaving], self._is_free[leaving], self._is_free[entering] = leaves_above, True, False
         after = (self._q - ~self._is_above[rows]) * self._is_free[rows]
-        self._gradient += self._columns[:, rows] @ (self._weights[rows] * (after - before))
+        changed = self._matrix.array(rows)
+        self._gradient += (self._weights[rows] * (after - before)) @ changed
 
-        along_edges = self._columns[:, entering] @ self.inverse
+        along_edges = changed[-2] @ self.inverse
         new_edge = self.inverse[:, edge] / along_edges[edge]
         self.inverse -= np.outer(new_edge, along_edges)
         self.inverse[:, edge], self.basis[edge] = new_edge, entering
@@ -153,7 +163,7 @@ class _Walk:
     def _duals(self) -> np.ndarray:
         """One that is at a bound but for rounding is put there."""
         assert self._is_above is not None
-        (upwards, downwards), noise = self._slopes()
+        (upwards, downwards), noise, _ = self._slopes()
         duals, own = self._q - ~self._is_above, self._weights[self.basis]
         within = np.where(upwards <= noise, self._q - 1, self._q - downwards / own)
         duals[self.basis] = np.where(downwards <= noise, self._q, within)
@@ -172,14 +182,14 @@ def _until_level(times: np.ndarray, gains: np.ndarray, wanted: float) -> np.ndar
         count *= 16
 
 
-def _independent(columns: np.ndarray, lengths: np.ndarray, distances: np.ndarray) -> np.ndarray | None:
+def _independent(matrix: SplitMatrix, lengths: np.ndarray, distances: np.ndarray) -> np.ndarray | None:
     """The p nearest rows that are, by Gram and Schmidt's method."""
-    p, order = len(columns), np.argsort(distances)
+    p, order = matrix.width, np.argsort(distances)
     span = np.empty((p, p))
     chosen: list[int] = []
     for start in range(0, len(order), 2 * p + 200):
         rows = order[start : start + 2 * p + 200]
-        rests, found = columns[:, rows].T / (lengths[rows, None] + 1e-300), span[: len(chosen)]
+        rests, found = matrix.array(rows) / (lengths[rows, None] + 1e-300), span[: len(chosen)]
         rests -= rests @ found.T @ found
         for index in np.flatnonzero(np.vecdot(rests, rests) > _INDEPENDENT**2):
             found = span[: len(chosen)]
@@ -193,17 +203,21 @@ def _independent(columns: np.ndarray, lengths: np.ndarray, distances: np.ndarray
     return None
 
 
-def _is_unique(along_edges: np.ndarray, is_tied: np.ndarray, duals: np.ndarray, basis: np.ndarray, q: float) -> bool:
+def _is_unique(matrix: SplitMatrix, walk: _Walk, tied: np.ndarray, duals: np.ndarray, q: float) -> bool:
     """Another minimum lies along the level edges, if some mixture of them puts no tied row on its wrong side."""
+    basis = walk.basis
     level = np.flatnonzero((duals[basis] == q) | (duals[basis] == q - 1))
     if not len(level):
         return True
     ways = np.where(duals == q, -1.0, 1.0)  # in which the line may leave each row
-    blocking = along_edges[level][:, is_tied] * ways[basis[level], None] * ways[is_tied]
-    blocking = np.unique(np.round(blocking[:, blocking.min(axis=0) < -1e-9], 9), axis=1)
-    if (blocking.min(axis=1, initial=0) >= 0).any():
+    edges = walk.inverse[:, level] * ways[basis[level]]
+    mixture = matrix.times(edges @ np.sin(1 + np.arange(len(level))))  # rows that are alike count once
+    tied = tied[np.unique((mixture * ways)[tied], return_index=True)[1]]
+    blocking = np.round(matrix.take(tied).times(edges) * ways[tied, None], 9)
+    blocking = blocking[blocking.min(axis=1) < -1e-9]
+    if (blocking.min(axis=0, initial=0) >= 0).any():
         return False
     from scipy.optimize import linprog
 
-    furthest = linprog(-np.ones(len(level)), A_ub=-blocking.T, b_ub=np.zeros(blocking.shape[1]), bounds=(0, 1))
+    furthest = linprog(-np.ones(len(level)), A_ub=-blocking, b_ub=np.zeros(len(blocking)), bounds=(0, 1))
     return not furthest.success or -furthest.fun < 0.5

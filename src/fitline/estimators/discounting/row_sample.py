@@ -1,45 +1,20 @@
-"""A seeded sample of the rows, in which to search for a line that outliers do not pull.
-
-A row is drawn with a chance that grows with its leverage, so that rare levels are not missed, and stands for as many
-rows as the reciprocal of that chance.
-"""
+"""A sample of the rows, in which to search for a line that outliers do not pull."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...block import Block
 from ...estimate import Estimate
 from ...extended import rounded
-from ...rows.folds import scramble
 from ...solvers.s_search import Candidates, HeldRows, search
+from ..sampling import Drawn, chances
 from .reweighting import ROUNDING, Line
 
 _WIDEST_DENSE = 100  # with more levels than this the matrix is kept sparse
-
-
-class Drawn(NamedTuple):
-    """The rows that were drawn from one chunk."""
-
-    block: Block
-    shares: np.ndarray  # of all the rows' chances
-    lots: np.ndarray  # a row is in a sample of any size that is above its lot
-
-
-def draw(
-    estimate: Estimate, block: Block, positions: np.ndarray, importance: np.ndarray | None, size: int, seed: int
-) -> Drawn:
-    """From the rows used. `importance` sums to 1 over all of them, and is needless if they are few."""
-    counts = block.row_weights() if estimate.selection.has_frequencies else 1.0
-    shares = np.full(block.size, counts / estimate.tally.n)
-    if importance is not None:
-        shares = (shares + importance) / 2
-    lots = (scramble(positions, seed) >> np.uint64(11)).view(np.int64) * 2.0**-53 / shares
-    taken = np.flatnonzero(lots < (size if estimate.tally.rows > size else np.inf))
-    return Drawn(block.take(taken), shares[taken], lots[taken])
 
 
 class RowSample:
@@ -113,7 +88,7 @@ class RowSample:
         return Line(self._estimate.design.layout, self._shift, centred)
 
     def _counts(self, size: int | None) -> np.ndarray:
-        return self._frequencies if size is None else self._frequencies / np.minimum(size * self._shares, 1)
+        return self._frequencies if size is None else self._frequencies / chances(self._shares, size)
 
 
 def _orthonormalising(columns: np.ndarray, counts: np.ndarray) -> np.ndarray:

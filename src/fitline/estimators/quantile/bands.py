@@ -21,20 +21,33 @@ from ...rows.folds import scramble
 from ...rows.recipe import Chunk
 from ...solvers.simplex import contradicts
 from ...solvers.solution import residual_weights
+from ...solvers.split_matrix import SplitMatrix, accurate_sums
+from ..sampling import chances, draw
+from .coordinates import Coordinates
 
-# A row is held as its weight, and then that times each of: its residual, its jitter and its orthonormal columns. A pool
-# is the sum of those, after a count of its rows.
-WEIGHT, RESIDUAL, JITTER, COLUMNS = 0, 1, 2, slice(3, None)
+# A pool is a count of its rows, the sum of their weights, and the weighted sums of their other values.
+COUNT, WEIGHT, RESIDUAL, JITTER, COLUMNS = 0, 1, 2, 3, slice(4, None)
 
 
 class Held(NamedTuple):
     """Rows that count one by one."""
 
     positions: np.ndarray
-    table: np.ndarray  # (3 + rank, rows)
+    weights: np.ndarray
+    residuals: np.ndarray  # from the stage's line
+    jitter: np.ndarray
+    spreads: np.ndarray  # as a `_Sample` has them
+    matrix: SplitMatrix
 
     def merge(self, other: Held) -> Held:
-        return Held(np.concatenate([self.positions, other.positions]), np.hstack([self.table, other.table]))
+        positions, weights, residuals, jitter, spreads = map(np.concatenate, zip(self[:-1], other[:-1]))
+        return Held(positions, weights, residuals, jitter, spreads, SplitMatrix.stacked([self.matrix, other.matrix]))
+
+    def pooled(self, pools: np.ndarray, count: int) -> np.ndarray:
+        """Each row into its own of so many pools."""
+        summed = self.weights, self.weights * self.residuals, self.weights * self.jitter
+        sums = [np.bincount(pools, minlength=count), *(accurate_sums(pools, each, count) for each in summed)]
+        return np.column_stack([*sums, self.matrix.sums_by_code(self.weights, pools, count)])
 
 
 class Reduced(NamedTuple):
@@ -46,12 +59,17 @@ class Reduced(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A minimum of the reduced rows, to be tried on them all."""
+    """A minimum of the reduced rows, to be tried on them all.
+
+    If it `splits` the pools, each row gets a *key* from its pool and from its side of this line: below, on or above.
+    The first split also parts the rows by the axis that they lie nearest to, which tells levels apart.
+    """
 
     centred: Numbers
     duals: np.ndarray  # by pool
     tolerance: float
-    moves: np.ndarray | None = None  # if its strays were pooled: the new pool of each key
+    splits: bool = False
+    keys: np.ndarray | None = None  # those that its pass found, in order: each has become a pool
 
 
 class Strays(NamedTuple):
@@ -59,24 +77,25 @@ class Strays(NamedTuple):
 
     room: int  # how many may be held
     held: Held | None  # None if there are more
-    sums: KeyedSums  # as pools, by key
+    keys: np.ndarray  # of those held; or their pools, unless the trial splits
+    pools: KeyedSums  # of all the pooled rows by key, if it does
     of_basis: KeyedSums  # by position, the residuals of the rows that the trial passes through
 
     def merge(self, other: Strays) -> Strays:
-        held = self.held.merge(other.held) if self.held and other.held else None
-        held = held if held and len(held.positions) <= self.room else None
-        return Strays(self.room, held, self.sums.merge(other.sums), self.of_basis.merge(other.of_basis))
+        held, keys = None, self.keys[:0]
+        if self.held and other.held and len(self.keys) + len(other.keys) <= self.room:
+            held, keys = self.held.merge(other.held), np.append(self.keys, other.keys)
+        return Strays(self.room, held, keys, self.pools.merge(other.pools), self.of_basis.merge(other.of_basis))
 
 
 class _Sample(NamedTuple):
     block: Block
     positions: np.ndarray
     jitter: np.ndarray
-    lengths: np.ndarray | None  # of the rows among the effects, if they were needed
+    spreads: np.ndarray  # the standard error of each row's fitted value, but for a constant; or 1 if it is not needed
 
     def take(self, rows: np.ndarray) -> _Sample:
-        lengths = None if self.lengths is None else self.lengths[rows]
-        return _Sample(self.block.take(rows), self.positions[rows], self.jitter[rows], lengths)
+        return _Sample(self.block.take(rows), self.positions[rows], self.jitter[rows], self.spreads[rows])
 
 
 @dataclass(frozen=True)
@@ -84,6 +103,7 @@ class Stage:
     """Some share of the rows, seen from a line. It holds no data."""
 
     projection: Projection  # of the least-squares fit
+    coordinates: Coordinates
     shift: np.ndarray
     centred: Numbers  # the line
     share: float
@@ -91,94 +111,88 @@ class Stage:
     q: float
 
     def reduced(self, below: float, above: float, chunk: Chunk) -> Reduced:
-        """The band's edges are distances, in residuals over a row's length."""
-        sample = self._sample(chunk, with_lengths=True)
-        residuals = self.residuals(sample.block, self.centred)
-        assert sample.lengths is not None
-        distances = (residuals + sample.jitter) / (sample.lengths + 1e-300)
-        sides = np.array([distances < -below, distances > above])
-        pools = np.zeros((2, 4 + self.projection.estimate.rank))
-        inside = np.flatnonzero(~sides.any(axis=0))
-        if len(inside) == sample.block.size:
+        """The band's edges are distances, in residuals over a row's spread."""
+        has_edges, pools = min(below, above) < np.inf, np.zeros((2, 4 + self.projection.estimate.rank))
+        sample = self._sample(chunk, with_spreads=has_edges)
+        residuals = self._residuals(sample.block, self.centred)
+        if not has_edges or not sample.block.size:
             return Reduced(self._held(sample, residuals), pools)
-        weights = sides * sample.block.row_weights()
-        pools[:, 0], pools[:, 1 + WEIGHT] = sides.sum(axis=1), weights.sum(axis=1)
-        pools[:, 1 + RESIDUAL], pools[:, 1 + JITTER] = weights @ residuals, weights @ sample.jitter
-        pools[:, 1:][:, COLUMNS] = self._column_sums(sample.block, weights)
+        distances = (residuals + sample.jitter) / (sample.spreads + 1e-300)
+        sides = np.array([distances < -below, distances > above])
+        weights, inside = sides * sample.block.row_weights(), np.flatnonzero(~sides.any(axis=0))
+        pools[:, COUNT], pools[:, WEIGHT] = sides.sum(axis=1), weights.sum(axis=1)
+        pools[:, RESIDUAL], pools[:, JITTER] = weights @ residuals, weights @ sample.jitter
+        pools[:, COLUMNS] = self.coordinates.sums(sample.block, weights)
         return Reduced(self._held(sample.take(inside), residuals[inside]), pools)
 
     def strays(self, trials: Sequence[Trial], held: np.ndarray, basis: np.ndarray, room: int, chunk: Chunk) -> Strays:
-        """Under the last trial. Replaying the others finds each row's pool. The positions are sorted."""
-        sample = self._sample(chunk, with_lengths=False)
-        of_basis = self._exact_residuals(sample, trials[-1].centred, basis)
-        own = self.residuals(sample.block, self.centred)
-        pools = (own + sample.jitter > 0).astype(np.int64)
-        for trial in trials:
-            residuals = self.residuals(sample.block, trial.centred)
-            rows = np.flatnonzero(contradicts(residuals, trial.duals.take(pools), self.q, trial.tolerance))
-            found = self._held(sample.take(rows), own[rows])
-            keys = self._keys(pools[rows], found, residuals[rows] > 0)
-            if trial.moves is not None:
-                pools[rows] = trial.moves[keys]
-        is_pooled = held.take(held.searchsorted(found.positions), mode="clip") != found.positions
-        found = Held(found.positions[is_pooled], found.table[:, is_pooled])
-        keys, key_of_row = np.unique(keys[is_pooled], return_inverse=True)
-        sums = np.array([np.bincount(key_of_row, each, len(keys)) for each in (None, *found.table)], float).T
+        """Under the last trial. Replaying the others' splits finds each row's pool. The positions are sorted."""
+        sample = self._sample(chunk, with_spreads=False)
+        own, is_pooled = self._residuals(sample.block, self.centred), np.ones(sample.block.size, bool)
+        is_pooled[_places(sample.positions, held)] = False
+        keys = (own + sample.jitter > 0).astype(np.int64)
+        if trials[-1].splits:
+            every_row = self._held(sample, own)
+            axes, entries = every_row.matrix.largest()
+        for index, trial in enumerate(trials):
+            pools, residuals = keys, self._residuals(sample.block, trial.centred)
+            if trial.splits:
+                keys = pools if index else 4 * axes + 2 * (entries > 0) + pools
+                keys = 3 * keys + (residuals >= -trial.tolerance) + (residuals > trial.tolerance)
+            if trial.keys is not None:
+                keys = _ranks(trial.keys, keys)
+        rows = np.flatnonzero(contradicts(residuals, trial.duals.take(pools), self.q, trial.tolerance) & is_pooled)
+        found = self._held(sample.take(rows), own[rows]) if len(rows) <= room else None
+        split = KeyedSums(keys[:0], np.empty((0, 4 + self.projection.estimate.rank)))
+        if trial.splits:
+            distinct = np.flatnonzero(np.bincount(keys[is_pooled]))
+            codes = np.where(is_pooled, _ranks(distinct, keys), len(distinct))
+            split = KeyedSums(distinct, every_row.pooled(codes, len(distinct) + 1)[:-1])
+        of_basis = self.exact_residuals(trial.centred, basis, chunk)
+        return Strays(room, found, keys[rows if found else rows[:0]], split, of_basis)
 
-        return Strays(room, found if len(found.positions) <= room else None, KeyedSums(keys, sums), of_basis)
+    def exact_residuals(self, centred: Numbers, wanted: np.ndarray, chunk: Chunk) -> KeyedSums:
+        """By position, of those of the wanted rows that the chunk has."""
+        block, positions = chunk.used()
+        places = _places(positions, wanted)
+        return KeyedSums(positions[places], self._residuals(block.take(places), extend(centred)))
 
-    def _exact_residuals(self, sample: _Sample, centred: Numbers, positions: np.ndarray) -> KeyedSums:
-        places = sample.positions.searchsorted(positions)
-        places = places[sample.positions.take(places, mode="clip") == positions] if sample.block.size else places[:0]
-        return KeyedSums(sample.positions[places], self.residuals(sample.block.take(places), extend(centred)))
-
-    @property
-    def keys_in_pool(self) -> int:
-        return 4 * self.projection.estimate.rank
-
-    def _keys(self, pools: np.ndarray, strays: Held, are_above: np.ndarray) -> np.ndarray:
-        """Strays are parted by side, and by the axis that they lie nearest to, which tells levels apart."""
-        columns = strays.table[COLUMNS]
-        axes = np.abs(columns).argmax(axis=0)
-        return pools * self.keys_in_pool + 4 * axes + 2 * (columns[axes, np.arange(len(axes))] > 0) + are_above
-
-    def residuals(self, block: Block, centred: Numbers) -> np.ndarray:
+    def _residuals(self, block: Block, centred: Numbers) -> np.ndarray:
         """In the precision of the coefficients."""
         weights = residual_weights(self.projection.estimate.design.layout, centred[None])[0]
         return rounded(times(block, self.shift, weights)) if block.size else np.empty(0)
 
-    def _sample(self, chunk: Chunk, *, with_lengths: bool) -> _Sample:
-        """A row's chance is half by count and half by leverage, so that a rare level is not missed."""
+    def _sample(self, chunk: Chunk, *, with_spreads: bool) -> _Sample:
         (block, positions), estimate = chunk.used(), self.projection.estimate
-        lengths = np.empty(0) if with_lengths or self.share < 1 else None
-        if lengths is not None and block.size:
-            lengths = np.sqrt(self.projection.unit_variances(self.projection.working(block)))
-        halves = scramble(positions, 0).view(np.int32)
-        sample = _Sample(block, positions, halves[::2] * (self.jitter_size / 2**31), lengths)
-        if self.share == 1:
-            return sample
-        assert lengths is not None
-        chances = self.share / 2 * (1 + block.row_weights() * lengths**2 * (estimate.tally.rows / estimate.rank))
-        rows = np.flatnonzero(halves[1::2].view(np.uint32) < chances * 2**32)
-        sample = sample.take(rows)
-        sample.block.weights = sample.block.row_weights() / np.minimum(chances[rows], 1)
-        return sample
+        variances = np.ones(block.size)
+        if block.size and (with_spreads or self.share < 1):
+            variances = self.projection.unit_variances(self.projection.working(block))
+        if self.share < 1:
+            size, leverages = self.share * estimate.tally.rows, variances * block.row_weights()
+            block, places, shares, _ = draw(estimate, block, positions, leverages / estimate.rank, size, seed=0)
+            block.weights = block.row_weights() / chances(shares, size)
+            positions, variances = positions[places], variances[places]
+        jitter = scramble(positions, 0).view(np.int32)[::2] * (self.jitter_size / 2**31)  # the draw took the other half
+        return _Sample(block, positions, jitter, np.sqrt(variances))
 
     def _held(self, sample: _Sample, residuals: np.ndarray) -> Held:
-        table = np.empty((3 + self.projection.estimate.rank, sample.block.size))
-        if sample.block.size:
-            table[COLUMNS] = self.projection.in_effects(self.projection.working(sample.block)).T
-        table[WEIGHT], table[RESIDUAL], table[JITTER] = 1, residuals, sample.jitter
-        table *= sample.block.row_weights()
-        return Held(sample.positions, table)
+        block, positions, jitter, spreads = sample
+        return Held(
+            positions, block.row_weights().astype(float), residuals, jitter, spreads, self.coordinates.of(block)
+        )
 
-    def _column_sums(self, block: Block, weights: np.ndarray) -> np.ndarray:
-        """For each row of weights, among the effects."""
-        working, length = self.projection.working(block), max(2**16 // block.height, 256)
-        sums = np.zeros((len(weights), len(self.projection.factor)))
-        for index, run in enumerate(working.runs(length)):
-            own = weights[:, index * length : (index + 1) * length]
-            sums[:, : run.height] += own @ run.stacked(less=self.projection.shift).T
-        if working.sparse:
-            sums[:, working.height :] = weights @ working.sparse.matrix()
-        return sums @ self.projection.factor
+
+def _places(positions: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where among the positions are those of the wanted that are there. Both are sorted."""
+    if not len(positions):
+        return np.empty(0, int)
+    wanted = wanted[wanted.searchsorted(positions[0]) : wanted.searchsorted(positions[-1], "right")]
+    places = positions.searchsorted(wanted)
+    return places[positions[places] == wanted]
+
+
+def _ranks(distinct: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Each key's place among the distinct ones. One that is not there, as a held row's may not be, has any place."""
+    ranks = np.zeros(distinct.max(initial=0) + 1, np.int64)
+    ranks[distinct] = np.arange(len(distinct))
+    return ranks.take(keys, mode="clip")
