@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..threads.blas import serial_blas
 from .split_matrix import SplitMatrix
 
 _MOST_STEPS = 60
@@ -34,7 +35,7 @@ def near_minimum(matrix: SplitMatrix, y: np.ndarray, weights: np.ndarray, q: flo
     path = _Path(matrix, np.clip(y / typical, -_FAR, _FAR), weights, q)
     # The rows nearest the line lie about 1/rows apart, so at this gap they are nearly the right ones.
     enough = matrix.width / len(y)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), serial_blas():  # again, for SciPy's own
         for _ in range(_MOST_STEPS):
             if path.gap < enough or not path.advance():
                 break
@@ -42,10 +43,12 @@ def near_minimum(matrix: SplitMatrix, y: np.ndarray, weights: np.ndarray, q: flo
 
 
 class _Path:
-    """A residual is `positive` less `negative`. At the end the first needs all its weight as its share, the second none."""
+    """A residual is `positive` less `negative`. At the end the first needs a share of w, and the second of 0."""
 
     def __init__(self, matrix: SplitMatrix, y: np.ndarray, weights: np.ndarray, q: float) -> None:
-        self._matrix, self.coefficients = matrix, np.zeros(matrix.width)
+        from scipy.linalg import lapack
+
+        self._lapack, self._matrix, self.coefficients = lapack, matrix, np.zeros(matrix.width)
         self._shares, self._rests = (1 - q) * weights, q * weights  # a, and w − a
         margin = 0.3 / weights + 0.1 * np.abs(y)
         self._positive, self._negative = np.maximum(y, 0) + margin, np.maximum(-y, 0) + margin
@@ -55,9 +58,10 @@ class _Path:
         """False if rounding has made a further step impossible."""
         self._below, self._above = self._negative / self._shares, self._positive / self._rests
         self._diagonal = 1 / (self._below + self._above)
-        try:
-            self._inverse = np.linalg.inv(self._matrix.gram(self._diagonal))
-        except np.linalg.LinAlgError:
+        self._factor, has_failed = self._lapack.dpotrf(
+            self._matrix.gram(self._diagonal).T, clean=False, overwrite_a=True
+        )
+        if has_failed:
             return False
         predictor = self._step(-self._negative, -self._positive)
         aim = self.gap * (self._gap_after(predictor) / self.gap) ** 3 / (2 * len(self._shares))
@@ -78,7 +82,7 @@ class _Path:
     def _step(self, negative_aim: np.ndarray, positive_aim: np.ndarray) -> _Step:
         """The aims are the changes in the residual's parts that would be wanted if the shares stood still."""
         wanted = negative_aim - positive_aim
-        coefficients = self._inverse @ self._matrix.sums(self._diagonal * wanted)
+        coefficients, _ = self._lapack.dpotrs(self._factor, self._matrix.sums(self._diagonal * wanted))
         shares = self._diagonal * (wanted - self._matrix.times(coefficients))
         negative, positive = negative_aim - self._below * shares, positive_aim + self._above * shares
         primal = max(-(shares / self._shares).min(), (shares / self._rests).max(), _TO_BOUNDARY)

@@ -65,7 +65,8 @@ class HeldRows(NamedTuple):
         """The change in each candidate that weighted least squares makes."""
         matrix, weights = self.matrix, weights * self.counts
         if isinstance(matrix, np.ndarray):
-            grams = (matrix.T * weights[:, None]) @ matrix
+            scaled = matrix.T * np.sqrt(weights)[:, None]
+            grams = scaled @ scaled.mT
         else:
             grams = np.array([(matrix.T @ (matrix * each[:, None])).toarray() for each in weights])
         diagonals = np.einsum("ijj->ij", grams)
@@ -162,17 +163,28 @@ def _through_random_rows(rows: HeldRows, subsets: int, generator: np.random.Gene
         new = _outside(basis, units[chosen])
         if len(dependent := np.flatnonzero(np.vecdot(new, new) < _INDEPENDENT**2)):
             lacking = _outside(basis[dependent], generator.normal(size=(len(dependent), width)))
-            reaches = np.abs(lacking @ units.T)
-            suits = reaches >= 1e-3 * reaches.max(axis=1, keepdims=True)
-            _, places = np.nonzero(suits)
-            sizes = np.count_nonzero(suits, axis=1)
-            chosen[dependent] = places[sizes.cumsum() - sizes + generator.integers(sizes)]
+            chosen[dependent] = _rows_along(lacking, units, generator)
             new[dependent] = _outside(basis[dependent], units[chosen[dependent]])
         sizes = np.sqrt(np.vecdot(new, new))
         sizes[sizes < 1e-3 * _INDEPENDENT] = np.inf  # these rows do not span the columns
         bases[:, place] = new / sizes[:, None]
         fits += bases[:, place] * ((targets[chosen] - np.vecdot(units[chosen], fits)) / sizes)[:, None]
     return fits
+
+
+def _rows_along(directions: np.ndarray, units: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """For each direction, a random row that has a part along it. A few rows are tried first, and then all."""
+    chosen, lacking = np.zeros(len(directions), int), np.arange(len(directions))
+    for rows in (generator.integers(len(units), size=3 * units.shape[1]), np.arange(len(units))):
+        parts = np.abs(directions[lacking] @ units[rows].T)
+        largest = parts.max(axis=1)
+        suits = parts >= 1e-3 * largest[:, None]
+        counts = np.count_nonzero(suits, axis=1)
+        places = np.flatnonzero(suits)[counts.cumsum() - counts + generator.integers(counts)]
+        chosen[lacking] = rows[places % len(rows)]
+        if not len(lacking := lacking[largest < 1e-3]):
+            break
+    return chosen
 
 
 def _outside(bases: np.ndarray, vectors: np.ndarray) -> np.ndarray:

@@ -90,9 +90,9 @@ class _Walk:
         self, matrix: SplitMatrix, weights: np.ndarray, lengths: np.ndarray, q: float, basis: np.ndarray
     ) -> None:
         self._matrix, self._weights, self._lengths, self._q, self.basis = matrix, weights, lengths, q, basis
-        # Along a level edge, the way that lowers the mean fitted value is taken. The sines part any ties in that.
+        # Along a level edge, the way that lowers the mean fitted value is taken. The rest parts any ties in that.
         totals = matrix.sums(weights)
-        self._preference = totals / (np.linalg.norm(totals) or 1) + 1e-3 * np.sin(1 + np.arange(matrix.width))
+        self._preference = totals / (np.linalg.norm(totals) or 1) + 1e-3 * _arbitrary(matrix.width)
 
     def to_minimum(self, y: np.ndarray) -> np.ndarray:
         """The duals there."""
@@ -184,23 +184,36 @@ def _until_level(times: np.ndarray, gains: np.ndarray, wanted: float) -> np.ndar
 
 def _independent(matrix: SplitMatrix, lengths: np.ndarray, distances: np.ndarray) -> np.ndarray | None:
     """The p nearest rows that are, by Gram and Schmidt's method."""
-    p, order = matrix.width, np.argsort(distances)
-    span = np.empty((p, p))
+    p, waiting = matrix.width, np.argsort(distances)
+    span, places = np.empty((p, p)), np.arange(min(p + 64, len(waiting)))
     chosen: list[int] = []
-    for start in range(0, len(order), 2 * p + 200):
-        rows = order[start : start + 2 * p + 200]
-        rests, found = matrix.array(rows) / (lengths[rows, None] + 1e-300), span[: len(chosen)]
-        rests -= rests @ found.T @ found
-        for index in np.flatnonzero(np.vecdot(rests, rests) > _INDEPENDENT**2):
-            found = span[: len(chosen)]
-            rest = rests[index] - found @ rests[index] @ found
-            if (length := np.sqrt(rest @ rest)) > _INDEPENDENT:
-                rest -= found @ rest @ found  # twice is enough
-                span[len(chosen)] = rest / length
-                chosen.append(rows[index])
-                if len(chosen) == p:
-                    return np.array(chosen)
+    while len(places):
+        for start in range(0, len(places), 64):
+            rows, before = waiting[places[start : start + 64]], len(chosen)
+            rests = matrix.array(rows) / (lengths[rows, None] + 1e-300)
+            rests -= rests @ span[:before].T @ span[:before]
+            for index in np.flatnonzero(np.vecdot(rests, rests) > _INDEPENDENT**2):
+                found, newest = span[: len(chosen)], span[before : len(chosen)]
+                rest = rests[index] - newest @ rests[index] @ newest
+                if (length := np.sqrt(rest @ rest)) > _INDEPENDENT:
+                    span[len(chosen)] = (rest - found @ rest @ found) / length  # twice is enough
+                    chosen.append(rows[index])
+                    if len(chosen) == p:
+                        return np.array(chosen)
+        # One direction outside the span shows which rows could still add to it, and which of those are alike.
+        waiting, found, outside = np.delete(waiting, places), span[: len(chosen)], _arbitrary(p)
+        for _ in range(2):
+            outside -= found @ outside @ found
+        parts = matrix.times(outside / np.linalg.norm(outside))[waiting] / (lengths[waiting] + 1e-300)
+        could_add = np.abs(parts) > 1e-3 * _INDEPENDENT
+        waiting, parts = waiting[could_add], parts[could_add].astype(np.float32)
+        places = np.sort(np.unique(parts, return_index=True)[1])[: p + 64]
     return None
+
+
+def _arbitrary(length: int) -> np.ndarray:
+    """A fixed vector that no rows' pattern will match."""
+    return np.sin(1 + np.arange(length) ** 2)
 
 
 def _is_unique(matrix: SplitMatrix, walk: _Walk, tied: np.ndarray, duals: np.ndarray, q: float) -> bool:
@@ -211,7 +224,7 @@ def _is_unique(matrix: SplitMatrix, walk: _Walk, tied: np.ndarray, duals: np.nda
         return True
     ways = np.where(duals == q, -1.0, 1.0)  # in which the line may leave each row
     edges = walk.inverse[:, level] * ways[basis[level]]
-    mixture = matrix.times(edges @ np.sin(1 + np.arange(len(level))))  # rows that are alike count once
+    mixture = matrix.times(edges @ _arbitrary(len(level)))  # rows that are alike count once
     tied = tied[np.unique((mixture * ways)[tied], return_index=True)[1]]
     blocking = np.round(matrix.take(tied).times(edges) * ways[tied, None], 9)
     blocking = blocking[blocking.min(axis=1) < -1e-9]

@@ -1,7 +1,8 @@
-"""Rows held in memory as a matrix X, whose first columns are dense and whose last, if it has many levels, are sparse."""
+"""Rows held in memory as a matrix X, whose first columns are dense, and whose others may be sparse."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -35,6 +36,12 @@ class SplitMatrix(NamedTuple):
         first = len(self.dense)
         sparse = None if self.sparse is None else type(self.sparse)(rows[:, first:])
         return self.stacked([self, SplitMatrix(rows[:, :first].T, sparse)])
+
+    def dense_if_quicker(self) -> SplitMatrix:
+        """Dense is quicker once an eighth of the sparse part is filled, as it is by many categories of few levels."""
+        if self.sparse is None or 8 * self.sparse.nnz <= math.prod(self.sparse.shape):
+            return self
+        return SplitMatrix(np.vstack([self.dense, self.sparse.toarray(order="F").T]))
 
     @property
     def width(self) -> int:

@@ -28,13 +28,15 @@ class Coordinates:
             slots = np.sort(projection.layout.columns)
             self._dense, self._sparse = slots[slots < layout.dense], slots[slots >= layout.dense]
             self._scales = np.zeros(layout.slots)
-            self._scales[slots] = 1 / np.sqrt(estimate.moments.about(projection.shift).gram(slots).diagonal())
+            gram = rounded(estimate.moments.about(projection.shift).gram(slots))
+            self._scales[slots] = 1 / np.sqrt(gram.diagonal())
             self._to_coefficients = (layout.columns[:, None] == slots) * self._scales[slots]
 
     @property
     def values_in_row(self) -> int:
         """About how many a row takes to hold."""
-        return len(self._dense) + 4 if self.is_split else self._projection.estimate.rank
+        estimate = self._projection.estimate
+        return 2 + (len(self._dense) + 2 * len(estimate.design.layout.crossed) if self.is_split else estimate.rank)
 
     def of(self, block: Block) -> SplitMatrix:
         projection = self._projection

@@ -142,7 +142,7 @@ class _Search:
         if not self._projection.precise:
             gross += np.abs(stage.centred) @ self._projection.linear.sizes[self._start.design.layout.columns]
         return Program(
-            matrix=held.matrix.with_rows(means[:, COLUMNS]),
+            matrix=held.matrix.with_rows(means[:, COLUMNS]).dense_if_quicker(),
             y=np.append(held.residuals, means[:, RESIDUAL]),
             weights=np.append(held.weights, pools[:, WEIGHT]),
             jitter=np.append(held.jitter, means[:, JITTER]),
