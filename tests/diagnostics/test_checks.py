@@ -38,3 +38,11 @@ def test_a_check_that_cannot_run_says_why():
     assert not findings.warnings
     data = {"y": np.sqrt(np.arange(30)), "g": list("ab") * 15}
     assert fitline.fit("y ~ g", data).check(data)["curvature"].status == "skipped"
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ 1 + offset(z)", "y ~ x"])
+def test_no_curve_is_read_from_the_rounding_of_equal_fitted_values(formula):
+    for seed in range(10):
+        y, z, x = np.random.default_rng(seed).normal(size=(3, 150))
+        rows = {"y": np.tile(y, 2), "z": np.tile(z, 2), "x": np.append(x, -x)}  # so that the slope is 0
+        assert fitline.fit(formula, rows).check(rows)["curvature"].status == "skipped"

@@ -12,7 +12,7 @@ from scipy.optimize import linprog
 
 import fitline
 from fitline import Cluster, FitlineError, OptionError, Quantile
-from fitline.estimators.quantile import minimum
+from fitline.estimators.quantile import coordinates, minimum
 
 
 def check_loss(residuals, q, weights=1.0):
@@ -81,6 +81,40 @@ def test_a_band_that_is_far_too_narrow_is_repaired(kind, monkeypatch):
     monkeypatch.setattr(minimum, "_FEWEST_ROWS", 60)
     monkeypatch.setattr(minimum, "_band", lambda sampled, rank, q: 2 * rank / sampled)
     close(fitline.fit_arrays(X, y, loss=Quantile(0.4)).estimates, expected.estimates, 1e-11, atol=1e-13)
+
+
+def with_levels(rows, levels, seed):
+    """Some are rare, and the response is whole numbers."""
+    rng = np.random.default_rng(seed)
+    g, x = rng.choice(levels, rows, p=rng.dirichlet(np.ones(levels))), rng.normal(size=rows)
+    y = np.round(rng.normal(size=levels)[g] + rng.standard_t(2, rows))
+    return pd.DataFrame({"g": g, "x": x, "y": y, "w": rng.lognormal(size=rows)})
+
+
+@pytest.mark.parametrize("formula", ["y ~ C(g)", "y ~ 0 + C(g)", "y ~ C(g) + x + I(-x)", "y ~ C(g) * x"])
+@pytest.mark.parametrize("is_narrow", [False, True])
+def test_many_levels_held_sparse_give_the_same_minimum(formula, is_narrow, monkeypatch):
+    rows, q = with_levels(2500, 45, seed=2), 0.7
+    X, x = np.eye(45)[rows.g], rows[["x"]].to_numpy()
+    X = np.hstack([X, X * x] if "* x" in formula else [X, x] if "x" in formula else [X])
+    if is_narrow:
+        monkeypatch.setattr(minimum, "_FEWEST_ROWS", 60)
+        monkeypatch.setattr(minimum, "_band", lambda sampled, rank, q: 2 * rank / sampled)
+    model = fitline.fit(formula, rows, loss=Quantile(q), weights="w")
+    close(check_loss(model.residuals(rows), q, rows.w), program(X, rows.y, q, rows.w)[0])
+    monkeypatch.setattr(coordinates, "_FEWEST_SPARSE", 1000)
+    dense = fitline.fit(formula, rows, loss=Quantile(q), weights="w")
+    close(model.predict(rows), dense.predict(rows), atol=1e-11)
+    assert model.notes == dense.notes
+
+
+def test_whole_numbers_against_many_levels_take_few_passes(monkeypatch):
+    """The rounding in a pool of tied rows must not make them all stray."""
+    rows, solved, solves = with_levels(400_000, 50, seed=0), minimum._Search.solved, []
+    monkeypatch.setattr(minimum._Search, "solved", lambda *given, **named: solves.append(1) or solved(*given, **named))
+    model = fitline.fit("y ~ C(g)", rows, loss=Quantile())
+    close(model.predict(rows), rows.groupby("g").y.transform("quantile", interpolation="lower"), atol=1e-14)
+    assert len(solves) <= 12
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -240,6 +274,7 @@ def test_what_does_not_apply():
     tied = fitline.fit("y ~ x", rows.assign(y=rows.y.where(rows.index > 45, 0)), loss=Quantile())
     assert tied.std_errors is None
     assert "exactly on the line" in repr(tied)
+    assert "none to spare" in fitline.fit("y ~ x", rows[:2], loss=Quantile()).notes[-1]
 
 
 def test_the_command(tmp_path):

@@ -119,7 +119,7 @@ def _examine(projection: Projection, chunk: Chunk) -> _Examined:
         influence=influence,
         fingerprint=Fingerprint.of(rows, chunk),
         scaled=scaled,
-        for_curvature=curvature.auxiliary_block(estimate, rows, influence.fitted),
+        for_curvature=curvature.auxiliary_block(estimate, rows),
         for_variance=variance.auxiliary_block(estimate, rows, scaled),
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..block import Block, Layout
 from ..display import number
 from ..estimate import Estimate, Fit
-from ..extended import rounded
+from ..extended import ROUNDOFF, rounded
 from ..inference.distributions import f_p_value
 from ..inference.goodness import total_squares
 from ..inference.projection import ProjectedRows
@@ -20,13 +20,11 @@ _LEAST_SHARE = 0.01  # of the residual variance
 _POWERS = slice(-2, None)  # their place among the auxiliary regression's coefficients
 
 
-def auxiliary_block(estimate: Estimate, rows: ProjectedRows, fitted: np.ndarray) -> Block:
+def auxiliary_block(estimate: Estimate, rows: ProjectedRows) -> Block:
     """The residuals, on the design's columns and two powers of the standardised fitted values."""
-    layout, moments = estimate.design.layout, estimate.moments
-    centre = moments.means()[layout.target] if layout.intercept else 0.0
-    if rows.block.offset is not None:  # the part of any offset or absorbed effects is left out
-        fitted = fitted - rows.block.offset
-    standardised = (fitted - centre) / (math.sqrt(total_squares(estimate) / moments.weight) or 1.0)
+    centre, spread = _centre_and_spread(estimate)
+    fitted = rounded(rows.block.response) - rows.residuals  # without the part of any offset or absorbed effects
+    standardised = (fitted - centre) / spread
     squares = standardised * standardised
     predictors = [*rows.block.predictors, squares, squares * standardised]
     return replace(rows.block, predictors=predictors, responses=[rows.residuals])
@@ -41,8 +39,12 @@ def auxiliary_layout(working: Layout) -> Layout:
 
 def finding(estimate: Estimate, layout: Layout, auxiliary: Fit) -> Finding:
     moments, solution, slots = auxiliary.moments, auxiliary.solution, layout.columns[_POWERS]
-    # Rounding in the fitted values can leave a trace of a power that is really a combination of the design's columns.
     norms = np.sqrt(moments.gross_squares[slots] + moments.weight * moments.shift[slots] ** 2)
+    centre, spread = _centre_and_spread(estimate)
+    typical = math.sqrt(norms[0] / math.sqrt(moments.weight))  # of a standardised fitted value
+    if typical <= 1e-12 + 4 * ROUNDOFF * abs(centre) / spread:
+        return skipped(NAME, "the fitted values are all the same, so their powers add nothing", reset=None)
+    # Rounding in the fitted values can leave a trace of a power that is really a combination of the design's columns.
     over_remainders = rounded(solution.factor).diagonal()[_POWERS] * norms
     is_new = ~solution.aliased[_POWERS] & (over_remainders < 1e7)
     df = int(is_new.sum())
@@ -69,3 +71,10 @@ def finding(estimate: Estimate, layout: Layout, auxiliary: Fit) -> Finding:
         advice=f"{log_advice(estimate)}a log of a predictor, poly(x, 2), or an interaction.",
         reset={"statistic": statistic, "df": df, "p": p},
     )
+
+
+def _centre_and_spread(estimate: Estimate) -> tuple[float, float]:
+    """Of the response, by which the fitted values are standardised."""
+    layout, moments = estimate.design.layout, estimate.moments
+    centre = moments.means()[layout.target] if layout.intercept else 0.0
+    return centre, math.sqrt(total_squares(estimate) / moments.weight) or 1.0

@@ -224,7 +224,7 @@ def _is_unique(matrix: SplitMatrix, walk: _Walk, tied: np.ndarray, duals: np.nda
         return True
     ways = np.where(duals == q, -1.0, 1.0)  # in which the line may leave each row
     edges = walk.inverse[:, level] * ways[basis[level]]
-    mixture = matrix.times(edges @ _arbitrary(len(level)))  # rows that are alike count once
+    mixture = np.round(matrix.times(edges @ _arbitrary(len(level))), 11)  # rows that are alike count once
     tied = tied[np.unique((mixture * ways)[tied], return_index=True)[1]]
     blocking = np.round(matrix.take(tied).times(edges) * ways[tied, None], 9)
     blocking = blocking[blocking.min(axis=1) < -1e-9]

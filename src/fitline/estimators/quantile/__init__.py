@@ -108,6 +108,8 @@ class Quantile(Loss):
         return notes
 
     def limitation(self, estimate: Estimate) -> str:
+        if estimate.covariance is None and estimate.df_resid <= 0:
+            return "the fit passes through every row, with none to spare"
         if estimate.covariance is None:
             return "so many rows lie exactly on the line that the residuals' density there cannot be estimated"
         return "that rests on least squares, and this is a quantile fit"

@@ -29,6 +29,14 @@ from .coordinates import Coordinates
 COUNT, WEIGHT, RESIDUAL, JITTER, COLUMNS = 0, 1, 2, 3, slice(4, None)
 
 
+class Band(NamedTuple):
+    """Its edges are distances from a line, in residuals over a row's spread."""
+
+    below: float
+    above: float
+    spanning: np.ndarray  # the sorted positions of rows that determine every coefficient, and so are always held
+
+
 class Held(NamedTuple):
     """Rows that count one by one."""
 
@@ -110,15 +118,15 @@ class Stage:
     jitter_size: float
     q: float
 
-    def reduced(self, below: float, above: float, chunk: Chunk) -> Reduced:
-        """The band's edges are distances, in residuals over a row's spread."""
-        has_edges, pools = min(below, above) < np.inf, np.zeros((2, 4 + self.projection.estimate.rank))
-        sample = self._sample(chunk, with_spreads=has_edges)
+    def reduced(self, band: Band | None, chunk: Chunk) -> Reduced:
+        """With no band, every row is held."""
+        sample, pools = self._sample(chunk, with_spreads=bool(band)), np.zeros((2, 4 + self.projection.estimate.rank))
         residuals = self._residuals(sample.block, self.centred)
-        if not has_edges or not sample.block.size:
+        if not band or not sample.block.size:
             return Reduced(self._held(sample, residuals), pools)
         distances = (residuals + sample.jitter) / (sample.spreads + 1e-300)
-        sides = np.array([distances < -below, distances > above])
+        distances[_places(sample.positions, band.spanning)] = 0
+        sides = np.array([distances < -band.below, distances > band.above])
         weights, inside = sides * sample.block.row_weights(), np.flatnonzero(~sides.any(axis=0))
         pools[:, COUNT], pools[:, WEIGHT] = sides.sum(axis=1), weights.sum(axis=1)
         pools[:, RESIDUAL], pools[:, JITTER] = weights @ residuals, weights @ sample.jitter

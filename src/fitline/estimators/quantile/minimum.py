@@ -22,7 +22,7 @@ from ...memory import require_memory
 from ...moments import KeyedSums
 from ...rows.observations import Observations
 from ...solvers.simplex import Program, Vertex, minimise, not_converged
-from .bands import COLUMNS, COUNT, JITTER, RESIDUAL, WEIGHT, Reduced, Stage, Strays, Trial
+from .bands import COLUMNS, COUNT, JITTER, RESIDUAL, WEIGHT, Band, Reduced, Stage, Strays, Trial
 from .coordinates import Coordinates
 
 _JITTER = 1e-10  # of the response's spread
@@ -48,10 +48,11 @@ def minimum_of(start: Estimate, rows: Observations, q: float) -> Minimum:
             raise not_converged()
         shares = shares[1:]
     stage, reduced, vertex = first
+    spanning = np.sort(reduced.held.positions[vertex.basis])  # each stage's sample holds the last's
     for share in shares[1:]:
         edges = _band_edges(reduced, vertex, _band(stage.share * start.tally.rows, start.rank, q))
         stage = replace(stage, centred=stage.coordinates.moved(stage.centred, vertex.jittered), share=share)
-        reduced = search.reduced(stage, *edges)
+        reduced = search.reduced(stage, Band(*edges, spanning))
         vertex = search.solved(stage, reduced)
         if share < 1 and not _pools_keep_sides(reduced, vertex, q):
             reduced, vertex, _ = search.verified(stage, reduced, vertex)
@@ -74,26 +75,26 @@ class _Search:
         stage = Stage(
             self._projection, Coordinates(self._projection), shift, centred, share, jitter_size=1.0, q=self._q
         )
-        reduced = self.reduced(stage, math.inf, math.inf)
+        reduced = self.reduced(stage, None)
         responses = reduced.held.residuals
         shift[layout.target] = np.median(responses) if layout.intercept else 0
         deviations = np.abs(responses - shift[layout.target])
         self._spread = float(np.median(deviations[deviations > 0])) if deviations.any() else abs(responses[0]) or 1.0
         stage = replace(stage, jitter_size=_JITTER * self._spread)
         if abs(shift[layout.target]) > 8 * self._spread:  # so far from 0, the responses may have lost digits
-            reduced = self.reduced(stage, math.inf, math.inf)
+            reduced = self.reduced(stage, None)
         else:
             residuals, jitter = responses - shift[layout.target], reduced.held.jitter * stage.jitter_size
             reduced = reduced._replace(held=reduced.held._replace(residuals=residuals, jitter=jitter))
         vertex = minimise(self._program(stage, reduced))
         return vertex and (stage, reduced, vertex)
 
-    def reduced(self, stage: Stage, below: float, above: float) -> Reduced:
+    def reduced(self, stage: Stage, band: Band | None) -> Reduced:
         rank, rows = self._start.rank, stage.share * self._start.tally.rows
-        held = rows if below == above == math.inf else rows * _band(rows / _GROWTH, rank, self._q)
+        held = rows * _band(rows / _GROWTH, rank, self._q) if band else rows
         values = held * stage.coordinates.values_in_row
         require_memory(40 * values, "The rows that a quantile fit solves at once", "Use fewer terms.")
-        return self._pass(partial(stage.reduced, below, above), Reduced.merge)
+        return self._pass(partial(stage.reduced, band), Reduced.merge)
 
     def solved(self, stage: Stage, reduced: Reduced, start: np.ndarray | None = None) -> Vertex:
         if (vertex := minimise(self._program(stage, reduced), start)) is None:
