@@ -108,13 +108,16 @@ def test_many_levels_held_sparse_give_the_same_minimum(formula, is_narrow, monke
     assert model.notes == dense.notes
 
 
-def test_whole_numbers_against_many_levels_take_few_passes(monkeypatch):
+@pytest.mark.parametrize("seed", range(3))
+def test_whole_numbers_against_levels_take_few_passes(seed, monkeypatch):
     """The rounding in a pool of tied rows must not make them all stray."""
-    rows, solved, solves = with_levels(400_000, 50, seed=0), minimum._Search.solved, []
+    rng, solved, solves = np.random.default_rng(seed), minimum._Search.solved, []
+    g = rng.integers(0, 10, 100_000)
+    rows = pd.DataFrame({"g": g, "y": np.round(rng.normal(size=10)[g] + rng.standard_t(2, len(g)))})
     monkeypatch.setattr(minimum._Search, "solved", lambda *given, **named: solves.append(1) or solved(*given, **named))
     model = fitline.fit("y ~ C(g)", rows, loss=Quantile())
     close(model.predict(rows), rows.groupby("g").y.transform("quantile", interpolation="lower"), atol=1e-14)
-    assert len(solves) <= 12
+    assert len(solves) <= 10
 
 
 @pytest.mark.parametrize("seed", range(30))

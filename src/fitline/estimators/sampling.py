@@ -29,9 +29,8 @@ def draw(
 ) -> Drawn:
     """From the rows used. `importance` sums to 1 over all of them, and is needless if they are few."""
     counts = block.row_weights() if estimate.selection.has_frequencies else 1.0
-    shares = np.full(block.size, counts / estimate.tally.n)
-    if importance is not None:
-        shares = (shares + importance) / 2
+    by_count = counts / estimate.tally.n
+    shares = np.full(block.size, by_count) if importance is None else (by_count + importance) / 2
     lots = (scramble(positions, seed) >> np.uint64(11)).view(np.int64) * 2.0**-53 / shares
     taken = np.flatnonzero(lots < (size if estimate.tally.rows > size else np.inf))
     return Drawn(block.take(taken), taken, shares[taken], lots[taken])

@@ -172,16 +172,18 @@ class Stage:
 
     def _sample(self, chunk: Chunk, *, with_spreads: bool) -> _Sample:
         (block, positions), estimate = chunk.used(), self.projection.estimate
-        variances = np.ones(block.size)
-        if block.size and (with_spreads or self.share < 1):
-            variances = self.projection.unit_variances(self.projection.working(block))
+        is_measured = block.size and (with_spreads or self.share < 1)
+        variances = (
+            self.projection.unit_variances(self.projection.working(block)) if is_measured else np.ones(block.size)
+        )
         if self.share < 1:
-            size, leverages = self.share * estimate.tally.rows, variances * block.row_weights()
+            size = self.share * estimate.tally.rows
+            leverages = variances if block.weights is None else variances * block.weights
             block, places, shares, _ = draw(estimate, block, positions, leverages / estimate.rank, size, seed=0)
             block.weights = block.row_weights() / chances(shares, size)
             positions, variances = positions[places], variances[places]
         jitter = scramble(positions, 0).view(np.int32)[::2] * (self.jitter_size / 2**31)  # the draw took the other half
-        return _Sample(block, positions, jitter, np.sqrt(variances))
+        return _Sample(block, positions, jitter, np.sqrt(variances) if is_measured else variances)
 
     def _held(self, sample: _Sample, residuals: np.ndarray) -> Held:
         block, positions, jitter, spreads = sample

@@ -30,7 +30,7 @@ _FEWEST_ROWS = 2000  # of a sample
 _GROWTH = 16  # from one stage to the next, at most
 _WIDEST_BAND = 0.3  # as a share of the rows
 _MOST_TRIALS = 200
-_TRIALS_UNSPLIT = 2
+_TRIALS_UNSPLIT = 2  # after so many, the pools are split however few the strays
 
 
 class Minimum(NamedTuple):
@@ -72,9 +72,8 @@ class _Search:
         shift = self._start.solution.shift.copy()
         shift[layout.target] = 0
         centred = extend(zeros) if self._projection.precise else zeros
-        stage = Stage(
-            self._projection, Coordinates(self._projection), shift, centred, share, jitter_size=1.0, q=self._q
-        )
+        coordinates = Coordinates(self._projection)
+        stage = Stage(self._projection, coordinates, shift, centred, share, jitter_size=1.0, q=self._q)
         reduced = self.reduced(stage, None)
         responses = reduced.held.residuals
         shift[layout.target] = np.median(responses) if layout.intercept else 0
@@ -120,7 +119,7 @@ class _Search:
             strays = self._pass(of_chunk, Strays.merge)
             if strays.held and not len(strays.keys):
                 return reduced, vertex, _corrected(stage, held.positions, vertex, centred, strays.of_basis)
-            if not (splits or strays.held):
+            if not (splits or strays.held):  # too many to hold, so the same trial is made again
                 splits = True
                 continue
             keys = np.arange(len(pools))
@@ -128,10 +127,8 @@ class _Search:
                 keys, pools = strays.pools
                 earlier.append(trial._replace(keys=keys))
             if strays.held:
-                held, pools = (
-                    held.merge(strays.held),
-                    pools - strays.held.pooled(keys.searchsorted(strays.keys), len(keys)),
-                )
+                held = held.merge(strays.held)
+                pools = pools - strays.held.pooled(keys.searchsorted(strays.keys), len(keys))
             reduced = Reduced(held, pools)
             vertex = self.solved(stage, reduced, start=vertex.jittered)
         raise not_converged()
