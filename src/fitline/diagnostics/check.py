@@ -12,7 +12,7 @@ import numpy as np
 from ..block import Block, Layout
 from ..estimate import Estimate, Fit, JointFit
 from ..estimators.discounting.reweighting import added
-from ..estimators.discounting.row_sample import Drawn
+from ..estimators.sampling import Drawn
 from ..inference.fingerprint import Fingerprint
 from ..inference.goodness import residual_variance, total_squares
 from ..inference.influence import Influence, measure_influence
@@ -119,7 +119,7 @@ def _examine(projection: Projection, chunk: Chunk) -> _Examined:
         influence=influence,
         fingerprint=Fingerprint.of(rows, chunk),
         scaled=scaled,
-        for_curvature=curvature.auxiliary_block(estimate, rows, influence.fitted),
+        for_curvature=curvature.auxiliary_block(estimate, rows),
         for_variance=variance.auxiliary_block(estimate, rows, scaled),
     )
 
