@@ -26,6 +26,22 @@ _TINY, _HUGE = 1e-240, 1e240
 _LARGEST_EXACT = 2.0**53
 
 
+class Rows(NamedTuple):
+    """Rows of data as the compiled loops take them."""
+
+    values: np.ndarray  # a row for each of [1 X y], and a column for each row of data
+    lows: np.ndarray  # what rounding took from those values, or empty
+    weights: np.ndarray  # or empty if all are 1
+    counts: np.ndarray  # the observations that each row stands for; or empty if all are 1
+
+    def scaled(self, shifts: np.ndarray) -> np.ndarray:
+        """Each row less its own shift, times the root of its weight: (rows, columns). One of weight 0 is 0."""
+        with np.errstate(all="ignore"):
+            shifted = self.values.T - shifts + (self.lows.T if len(self.lows) else 0.0)
+            roots = np.sqrt(self.weights)[:, None]
+            return np.where(roots > 0, shifted * roots, 0.0) if len(roots) else shifted
+
+
 class Fits(NamedTuple):
     """A row or a value for each fit. Errors are relative, and are infinite or NaN where nothing can be vouched for."""
 
@@ -36,9 +52,8 @@ class Fits(NamedTuple):
     total_squares: np.ndarray  # of the response: about its mean, or about 0 without an intercept
     estimate_error: np.ndarray  # the worst among the estimates
     overall_error: np.ndarray  # the worst among the estimates and their standard errors
-    swept: (
-        np.ndarray
-    )  # (fits, height - 1, height): [-V, b] for the shifted columns, with 0 for a term left out; or empty
+    # (fits, height - 1, height): [-V, b] for the shifted columns, with 0 for a term left out; or empty
+    swept: np.ndarray
 
 
 class _Problems(NamedTuple):
@@ -72,6 +87,13 @@ class _Work(NamedTuple):
 def triangle(height: int) -> int:
     """The number of entries in the upper triangle of a square matrix."""
     return height * (height + 1) // 2
+
+
+def values_roundoff(shifts: np.ndarray, gross_squares: np.ndarray, column_rounding: np.ndarray) -> np.ndarray:
+    """The error that each fit's values came with, as `_find_roundoff` has it. The arrays have a row for each fit."""
+    rounding = np.where(np.abs(shifts) >= _LARGEST_EXACT, 1.0, column_rounding) * shifts
+    shares = np.where(gross_squares > 0, rounding**2 * gross_squares[:, :1] / gross_squares, 0.0)
+    return ROUNDOFF * np.sqrt(shares.max(axis=1))
 
 
 def solve_many(

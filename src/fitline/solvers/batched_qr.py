@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..extended import ROUNDOFF
-from .batched import Fits
+from .batched import Fits, values_roundoff
 
 # Past this variance inflation, a fit of its own should look for a near identity.
 _MOST_INFLATION = 1e7
@@ -44,9 +44,8 @@ def solve_from_rows(
         rss = np.where(df > 0, upper[:, -1, -1] ** 2, 0.0)
 
         # The result is exact for columns that are off by `roundoff` of their norms. The names are as in `batched`.
-        rounding = np.where(np.abs(shifts) >= 2.0**53, 1.0, column_rounding) * shifts
-        of_values = np.where(is_kept & (gross > 0), rounding**2 * gross[:, :1] / gross, 0.0).max(axis=1)
-        roundoff = ROUNDOFF * (4 + np.sqrt(length) + np.sqrt(of_values))[:, None]
+        of_values = values_roundoff(shifts * is_kept, gross, column_rounding)
+        roundoff = (ROUNDOFF * (4 + np.sqrt(length)) + of_values)[:, None]
         amplification = np.vecdot((loadings @ factor.transpose(0, 2, 1)) ** 2, gross[:, None, :-1])
         gross_rss = np.vecdot(centred**2, gross[:, :-1]) + gross[:, -1]
         misses = roundoff * (np.sqrt(variances * gross_rss[:, None]) + np.sqrt(amplification * rss[:, None]))

@@ -19,10 +19,10 @@ from ..inference.influence import LEVERAGE_ONE
 from ..jit import Loop, helper
 from ..rows.recipe import Recipe
 from ..rows.selection import RowSelection
-from ..solvers.batched import Fits
+from ..solvers.batched import Fits, Rows
 from ..sources import Batch
 from ..sources.clock import count_series
-from .sums import SubsetRows, SubsetSums
+from .sums import SubsetSums, subset_rows
 
 _TILE_ROWS = 256
 _GOAL = 1e-9  # the relative error that robust errors are held to
@@ -95,7 +95,7 @@ def group_errors(
     influences = _Influences(np.empty((width, block.size)), np.zeros((count, width)), np.ones(count))
     variances, room = np.zeros((count, width)), np.empty((sums.height + 2, _TILE_ROWS))
     with np.errstate(all="ignore"):
-        _find_influences(steps, SubsetRows.of(recipe, block), stops, sums.shifts, fits.swept, kind, room, influences)
+        _find_influences(steps, subset_rows(recipe, block), stops, sums.shifts, fits.swept, kind, room, influences)
         if kind.is_independent:
             variances = np.add.reduceat(np.square(influences.values, out=influences.values), stops - sizes, axis=1).T
         else:
@@ -153,7 +153,7 @@ def _clusters(block: Block, ticks: np.ndarray, begins: np.ndarray) -> tuple[np.n
 
 @Loop
 def _find_influences(
-    rows: SubsetRows,
+    rows: Rows,
     stops: np.ndarray,
     shifts: np.ndarray,
     swept: np.ndarray,

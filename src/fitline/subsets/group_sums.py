@@ -10,21 +10,22 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ..block import Block
-from ..extended import ROUNDOFF, Numbers, running_roundoff
-from ..jit import Loop, aligned_zeros, helper
-from ..jit.vectors import LANES, VectorLoop, dot, multiply, subtract_padded
+from ..extended import ROUNDOFF, Numbers
+from ..jit import Loop, helper
+from ..jit.vectors import VectorLoop
 from ..moments import Moments
 from ..moments.keyed import sorted_union
 from ..rows.keys import positions_in, shuffled
 from ..rows.observations import Observations, reduce_batches
 from ..rows.recipe import Chunk, Recipe
 from ..rows.tally import Tally
+from ..solvers.batched import Rows
 from ..sources import Batch
 from .grouping import Grouping
-from .loops import move_shift, set_shift
-from .sums import SubsetRows, SubsetSums, slots_of
+from .sums import SubsetSums, move_shift, slots_of, subset_rows
+from .tiles import TILE_ROWS, Tile, add_by_tiles, tiled_roundoff
 
-_TILE_ROWS, _SAMPLE_ROWS = 256, 16
+_SAMPLE_ROWS = 16
 _RUN_VALUES = 2**17  # a copy of this many values stays in the cache
 # A batch has about this many rows for each group, within these limits on its values.
 _ROWS_A_GROUP, _LEAST_VALUES, _MOST_VALUES = 32, 2**18, 2**21
@@ -59,14 +60,6 @@ class GroupSums(NamedTuple):
         return GroupSums(groups, spread(self.sizes), sums, spread(self.roundoffs), self.tally)
 
 
-class _Tile(NamedTuple):
-    """Room for some rows of one group."""
-
-    shifted: np.ndarray  # (columns of [1 X y], rows)
-    weighted: np.ndarray  # those times their weights
-    lost: np.ndarray  # (triangle,): what adding up the group's tiles has rounded away
-
-
 def sum_groups(observations: Observations, grouping: Grouping) -> GroupSums:
     """With a place for every group."""
     height = len(slots_of(observations.layout))
@@ -93,17 +86,16 @@ def _of_batch(recipe: Recipe, grouping: Grouping, batch: Batch) -> GroupSums:
             _sort_by_counting(steps, codes, keep, stops - used, order)
 
         sums, bounds = SubsetSums.zeros(len(groups), recipe.layout), np.append(0, stops[groups])
-        shifted = aligned_zeros(height, _TILE_ROWS)
-        weighted = shifted if block.weights is None else aligned_zeros(height, _TILE_ROWS)
-        tile, block = _Tile(shifted, weighted, lost=np.zeros(sums.products.shape[1])), replace(block, keep=None)
+        tile, lost = Tile.empty(height, block.weights is not None), np.zeros(sums.products.shape[1])
+        block = replace(block, keep=None)
         if order is not None:
             block = _reordered(block, order)
         for run in runs_of_groups(bounds, _RUN_VALUES // height):
             places = slice(bounds[run.start], bounds[run.stop])
-            rows = SubsetRows.of(recipe, block.take(places))
+            rows = subset_rows(recipe, block.take(places))
             its_stops = bounds[run.start + 1 : run.stop + 1] - places.start
-            _sum_runs(steps, rows, its_stops, recipe.layout.intercept, tile, sums.take(run))
-        roundoffs = running_roundoff(np.minimum(used[groups], _TILE_ROWS) / LANES + 3)
+            _sum_runs(steps, rows, its_stops, recipe.layout.intercept, tile, lost, sums.take(run))
+        roundoffs = tiled_roundoff(used[groups])
         return GroupSums(groups, sizes[groups], sums, roundoffs, chunk.tally)
 
     with np.errstate(all="ignore"):
@@ -148,67 +140,31 @@ def _sort_by_counting(codes: np.ndarray, keep: np.ndarray, places: np.ndarray, o
 
 
 @VectorLoop
-def _sum_runs(rows: SubsetRows, stops: np.ndarray, intercept: bool, tile: _Tile, sums: SubsetSums) -> None:
+def _sum_runs(rows: Rows, stops: np.ndarray, intercept: bool, tile: Tile, lost: np.ndarray, sums: SubsetSums) -> None:
     """For usable rows in the order of their groups."""
     begin = 0
     for group in range(len(stops)):
         stop, products = stops[group], sums.products[group]
         if intercept and stop > begin:
-            set_shift(rows, begin, sums, group)
-            if stop - begin >= 4 * _SAMPLE_ROWS:
-                _centre(rows, begin, sums.shifts[group])
-        for start in range(begin, stop, _TILE_ROWS):
-            vectors = _fill(tile, rows, start, min(_TILE_ROWS, stop - start), sums.shifts[group])
-            _add_tile(tile, vectors, products, start == begin)
-        if stop - begin > _TILE_ROWS:
+            _choose_shift(rows, begin, stop, sums.shifts[group])
+        add_by_tiles(rows, begin, stop, sums.shifts[group], tile, products, lost, True)
+        if stop - begin > TILE_ROWS:
             for at in range(len(products)):
-                products[at] += tile.lost[at]
-                tile.lost[at] = 0.0
+                products[at] += lost[at]
+                lost[at] = 0.0
         sums.counts[group] = products[0] if len(rows.counts) else stop - begin  # frequencies are also the weights
         begin = stop
 
 
 @helper
-def _centre(rows: SubsetRows, begin: int, shift: np.ndarray) -> None:
-    """Move the shift to the mean of the first few rows, about which a long sum cancels less. A constant's stays."""
+def _choose_shift(rows: Rows, begin: int, stop: int, shift: np.ndarray) -> None:
+    """The first row; or the mean of the first few, about which a long sum cancels less. A constant stays exact."""
     for column in range(1, len(shift)):
         values, excess = rows.values[column, begin:], 0.0
-        for row in range(_SAMPLE_ROWS):
-            excess += values[row] - shift[column]
-        shift[column] += excess / _SAMPLE_ROWS
-
-
-@helper
-def _fill(tile: _Tile, rows: SubsetRows, start: int, length: int, shift: np.ndarray) -> int:
-    """Put some rows in the tile, with zeros up to a whole number of vectors, and return that number."""
-    vectors = (length + LANES - 1) // LANES
-    for column in range(len(shift)):
-        shifted = tile.shifted[column]
-        subtract_padded(rows.values[column, start:], shift[column], length, shifted)
-        if len(rows.lows):
-            for place in range(length):
-                shifted[place] += rows.lows[column, start + place]
-    if len(rows.weights):
-        weights = tile.weighted[0]
-        subtract_padded(rows.weights[start:], 0.0, length, weights)
-        for column in range(1, len(shift)):
-            multiply(tile.shifted[column], weights, vectors, tile.weighted[column])
-    return vectors
-
-
-@helper
-def _add_tile(tile: _Tile, vectors: int, products: np.ndarray, is_first: bool) -> None:
-    at = np.uint64(0)
-    for i in range(len(tile.shifted)):
-        for j in range(i, len(tile.shifted)):
-            term = dot(tile.shifted[np.uint64(i)], tile.weighted[np.uint64(j)], vectors)
-            if is_first:
-                products[at] = term
-            else:
-                before = products[at]
-                products[at] = after = before + term
-                tile.lost[at] += (before - after) + term
-            at += np.uint64(1)
+        if stop - begin >= 4 * _SAMPLE_ROWS:
+            for row in range(_SAMPLE_ROWS):
+                excess += values[row] - values[0]
+        shift[column] = values[0] + excess / _SAMPLE_ROWS
 
 
 @Loop
@@ -233,7 +189,7 @@ def _add_sums(
                 sums.shifts[place, column] = added.shifts[group, column]
         for at in range(room.products.shape[1]):
             room.products[0, at] = added.products[group, at]
-        move_shift(room, 0, sums.shifts[place], steps)
+        move_shift(room.products[0], room.shifts[0], sums.shifts[place], steps)
 
         # Each side's error is relative to its squares as they were summed, which a far shift makes larger.
         worst, diagonal = 0.0, 0

@@ -10,46 +10,30 @@ from ..block import Block, Layout
 from ..estimate import Estimate
 from ..extended import Extended, Numbers, rounded
 from ..formula import Design
+from ..jit import helper
 from ..rows.recipe import Recipe
-from ..solvers.batched import Fits, solve_many, triangle
+from ..solvers.batched import Fits, Rows, solve_many, triangle
 from ..solvers.precision import PROMISE
 from ..sources.columns import holds_long_integers
 from ..specification import Specification
 
 # Wider designs are fitted subset by subset, where the fit itself outweighs the cost of a call.
-MOST_COLUMNS = 64
-# A sum of more terms than this is compensated.
-SHORT_SUM = 256
+MOST_COLUMNS, _MOST_DUMMIES = 128, 64
 _NO_LOWS, _ALL_ONE = np.empty((0, 0)), np.empty(0)
 
 
-class SubsetRows(NamedTuple):
-    """A batch as the compiled loops take it."""
-
-    values: np.ndarray  # a row for each of [1 X y], and a column for each row of data
-    lows: np.ndarray  # what rounding took from those values, or empty
-    weights: np.ndarray  # 0 for a row that is not used; or empty if all are 1
-    counts: np.ndarray  # the observations that each used row stands for; or empty if all are 1
-
-    @classmethod
-    def of(cls, recipe: Recipe, block: Block) -> SubsetRows:
-        matrix = stacked(recipe.design, block)
-        weights = _ALL_ONE if block.weights is None else np.array(block.weights, float)
-        if block.keep is not None:
-            weights = np.where(block.keep, block.row_weights(), 0.0)
-        return cls(
-            values=np.ascontiguousarray(rounded(matrix)),
-            lows=matrix.low if isinstance(matrix, Extended) else _NO_LOWS,
-            weights=weights,
-            counts=weights if recipe.selection.has_frequencies else _ALL_ONE,
-        )
-
-    def scaled(self, shifts: np.ndarray) -> np.ndarray:
-        """Each row less its own shift, times the root of its weight: (rows, columns). One that is not used is 0."""
-        with np.errstate(all="ignore"):
-            shifted = self.values.T - shifts + (self.lows.T if len(self.lows) else 0.0)
-            roots = np.sqrt(self.weights)[:, None]
-            return np.where(roots > 0, shifted * roots, 0.0) if len(roots) else shifted
+def subset_rows(recipe: Recipe, block: Block) -> Rows:
+    """A row that the block does not keep has a weight of 0."""
+    matrix = stacked(recipe.design, block)
+    weights = _ALL_ONE if block.weights is None else np.array(block.weights, float)
+    if block.keep is not None:
+        weights = np.where(block.keep, block.row_weights(), 0.0)
+    return Rows(
+        values=np.ascontiguousarray(rounded(matrix)),
+        lows=matrix.low if isinstance(matrix, Extended) else _NO_LOWS,
+        weights=weights,
+        counts=weights if recipe.selection.has_frequencies else _ALL_ONE,
+    )
 
 
 class SubsetSums(NamedTuple):
@@ -66,13 +50,14 @@ class SubsetSums(NamedTuple):
             products=np.zeros((subsets, triangle(height))), shifts=np.zeros((subsets, height)), counts=np.zeros(subsets)
         )
 
+    @classmethod
+    def empty(cls, subsets: int, layout: Layout) -> SubsetSums:
+        """Room that is yet to be filled."""
+        return cls(*(np.empty((subsets, *each.shape[1:])) for each in cls.zeros(0, layout)))
+
     @property
     def height(self) -> int:
         return self.shifts.shape[1]
-
-    def room_for_losses(self, compensated: bool) -> np.ndarray:
-        """The `lost` that the loops take."""
-        return np.zeros(self.products.shape if compensated else (len(self.products), 0))
 
     def take(self, subsets: slice | np.ndarray) -> SubsetSums:
         return SubsetSums(*(each[subsets] for each in self))
@@ -100,14 +85,33 @@ class SubsetSums(NamedTuple):
         )
 
 
+@helper
+def move_shift(products: np.ndarray, shift: np.ndarray, new_shift: np.ndarray, steps: np.ndarray) -> None:
+    """Put one subset's sums about another point. Each column z becomes z + step, and `steps` is room for those."""
+    height = len(shift)
+    for column in range(height):
+        steps[column] = shift[column] - new_shift[column]
+        shift[column] = new_shift[column]
+    at = height  # the first row of the triangle holds the weight and the columns' sums
+    for i in range(1, height):
+        moved_sum = products[i] + products[0] * steps[i]
+        for j in range(i, height):
+            products[at] += steps[i] * products[j] + steps[j] * moved_sum
+            at += 1
+        products[i] = moved_sum
+
+
 def column_rounding(design: Design) -> np.ndarray:
     """As `solve_many` takes it."""
     return np.where(np.isin(slots_of(design.layout), () if design.has_dates else design.layout.inexact), 1.0, 1e-7)
 
 
-def suits_batches(specification: Specification, design: Design) -> bool:
+def suits_batches(specification: Specification, design: Design, most_columns: int = MOST_COLUMNS) -> bool:
     """Whether subsets of the rows can be solved side by side."""
-    return specification.fits_from_sums(design) and len(design.layout.columns) <= MOST_COLUMNS
+    is_narrow = (
+        len(design.layout.columns) <= most_columns and len(design.layout.columns) - design.layout.dense < _MOST_DUMMIES
+    )
+    return specification.fits_from_sums(design) and is_narrow
 
 
 def needs_own_fit(fits: Fits, errors: np.ndarray, counts: np.ndarray, layout: Layout) -> np.ndarray:

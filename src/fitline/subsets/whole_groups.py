@@ -28,7 +28,7 @@ from .group_errors import GroupErrors, group_errors
 from .group_results import GroupResults
 from .group_sums import runs_of_groups
 from .grouping import Grouping
-from .sums import SubsetRows, SubsetSums, column_rounding, hides_lack_of_baseline, needs_own_fit
+from .sums import SubsetSums, column_rounding, hides_lack_of_baseline, needs_own_fit, subset_rows
 
 _RUN_VALUES = 2**18  # of the groups whose errors are found together
 _MOST_QR_VALUES = 2**15  # a larger group takes no longer by its own fit
@@ -140,7 +140,7 @@ class _Gathered:
             for groups in np.array_split(alike, 1 + len(alike) * (length + sums.height) * sums.height // 2**20):
                 owners, places = np.nonzero(np.arange(length) < sizes[groups, None])
                 batch = self._whole.take(self._order[self._bounds[groups][owners] + places])
-                own = SubsetRows.of(recipe, recipe.chunk(batch, precise=design.has_dates).block)
+                own = subset_rows(recipe, recipe.chunk(batch, precise=design.has_dates).block)
                 rows, shifts = np.zeros((len(groups), length, sums.height)), sums.shifts[groups]
                 rows[owners, places] = own.scaled(shifts[owners])
                 left_out = np.ones((len(groups), sums.height - 1), bool)

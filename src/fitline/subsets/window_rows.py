@@ -19,6 +19,7 @@ from ..jit import Loop
 from ..limits import require_whole
 from ..rows.keys import stable_order
 from ..sources import Categories
+from .running_sums import Decay
 from .spans import Span, halflife_span, window_span
 from .time_column import TimeColumn
 
@@ -60,17 +61,6 @@ class WindowRule(NamedTuple):
         """If so, a row's window ends with that row. Otherwise it ends with the last row of the same time."""
         span = self.window or self.halflife
         return span is not None and not span.is_time
-
-
-class Decay(NamedTuple):
-    """Exponential weights: a row counts for exp(-rate × its age in ticks)."""
-
-    ticks: np.ndarray  # of the rows used, in order
-    rate: float
-
-    def factors(self, begin: int, stop: int, now: int) -> np.ndarray:
-        """What a run of the rows count for, beside row `now`."""
-        return np.exp(self.rate * (self.ticks[begin:stop] - self.ticks[now]))
 
 
 class Windows(NamedTuple):

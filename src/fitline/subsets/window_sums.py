@@ -1,96 +1,175 @@
 """Windows summed by the compiled loops and solved side by side, a run of them at a time."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ..extended import running_roundoff
 from ..rows.recipe import Recipe
+from ..solvers.batched import Rows, triangle
+from ..solvers.batched_updates import update_many
+from ..solvers.precision import PROMISE
 from ..sources import Batch
 from ..threads import ordered_map
-from .loops import Fading, scratch, sum_expanding, sum_moving
-from .sums import SHORT_SUM, SubsetRows, SubsetSums, needs_own_fit
+from .running_sums import Decay, Running, sum_expanding, sum_moving
+from .sums import SubsetSums, column_rounding, needs_own_fit, slots_of, subset_rows
+from .tiles import TILE_ROWS, Tile, tiled_roundoff
 from .window_rows import Windows, as_slice
 
-_RUN_VALUES = 2**19
+_SHORT_SUM = 256  # a sum of more terms than this is compensated
+_RUN_VALUES, _MOST_VALUES = 2**19, 2**23  # of the sums in one run: what is quickest, and what is safe to hold
 _LEAST_RUN = 1024  # rows, since making a block of many columns has a cost of its own
+_LEAST_UPDATED = 9  # columns of [1 X y]; fewer are solved afresh as quickly as they are updated
+_BASE_SPACING = 128  # windows
+_UPDATED_RUN = 32 * _BASE_SPACING  # rows
 
 
-class _Running(NamedTuple):
-    """The sums that rows are being added to, with what goes with them."""
+class _Summed(NamedTuple):
+    """A run of windows, with the sums of those that are solved afresh."""
 
+    run: slice
+    start: int  # of `rows`, among those used
+    rows: Rows
     sums: SubsetSums
-    lost: np.ndarray
-    now: np.ndarray  # these two are `Fading`'s
-    centred_weight: np.ndarray
-
-    @classmethod
-    def empty(cls, recipe: Recipe, compensated: bool) -> "_Running":
-        sums = SubsetSums.zeros(1, recipe.layout)
-        return cls(sums, sums.room_for_losses(compensated), now=np.zeros(1, np.int64), centred_weight=np.zeros(1))
+    roundoff: float
 
 
-def solve_together(
-    recipe: Recipe,
-    used: Batch,
-    windows: Windows,
-    expands: bool,
-    estimates: np.ndarray,
-    left_out: np.ndarray | None = None,
-) -> np.ndarray:
-    """Fill in the owners' columns of `estimates`, and return the windows that still need a fit of their own.
+@dataclass
+class WindowSolver:
+    """Its methods fill in the owners' columns of `estimates`, and return the windows that they cannot vouch for.
 
-    `left_out` marks the terms that are known to be aliased in each.
+    Their `left_out` marks the terms that are known to be aliased in each window.
     """
-    layout, decay = recipe.layout, windows.decay
-    so_far = _Running.empty(recipe, compensated=True)  # an expanding window's, carried from one run to the next
-    steps = used.size * so_far.sums.height**3
 
-    def summed(run: slice) -> tuple[slice, SubsetSums, int]:
-        """With the number of plain additions that its sums' error is like."""
-        begins, stops = windows.begins[run], windows.stops[run]
-        start, stop = int(begins[0]), int(stops[-1])
-        longest = int((stops - begins).max())
-        compensated = expands or longest > SHORT_SUM
-        running = so_far if expands else _Running.empty(recipe, compensated)
-        if expands and run.start:
-            start = max(start, int(windows.stops[run.start - 1]))
-        rows = _as_subset_rows(recipe, used.slice(start, stop))
-        fading = decay and Fading(decay.ticks[start:stop], decay.rate, running.now, running.centred_weight)
-        sums, room = SubsetSums.zeros(len(stops), layout), scratch(running.sums.height)
-        loop, extents = sum_expanding if expands else sum_moving, (begins - start, stops - start)
-        with np.errstate(all="ignore"):
-            loop(steps, rows, *extents, layout.intercept, fading, room, running.sums, running.lost, sums)
-        if decay:  # scaling and moving the sums rounds them a few times in each half-life
-            return run, sums, SHORT_SUM
-        return run, sums, 0 if compensated else longest
+    recipe: Recipe
+    used: Batch
+    expands: bool
+    estimates: np.ndarray
 
-    def solve(run: slice, sums: SubsetSums, uncompensated: int) -> np.ndarray:
-        marked = None if left_out is None else left_out[run]
-        fits = sums.solve(recipe.design, running_roundoff(uncompensated), left_out=marked, steps=steps)
-        estimates[:, as_slice(windows.owners[run])] = fits.estimates.T
-        return run.start + np.flatnonzero(needs_own_fit(fits, fits.estimate_error, sums.counts, layout))
+    def can_update(self, windows: Windows) -> bool:
+        return self._height >= _LEAST_UPDATED and windows.decay is None
 
-    runs = _runs(windows, max(_RUN_VALUES // so_far.sums.products.size, _LEAST_RUN), expands)
-    if expands:  # each run's sums need the one before, so only the solving is shared out
-        return np.concatenate(list(ordered_map(lambda found: solve(*found), map(summed, runs))))
-    return np.concatenate(list(ordered_map(lambda run: solve(*summed(run)), runs)))
+    def solve(self, windows: Windows, left_out: np.ndarray | None = None) -> np.ndarray:
+        """By updates where that is quicker, and afresh where those are in doubt."""
+        if not self.can_update(windows):
+            return self.afresh(windows, left_out)
+        if not len(doubtful := self.by_updates(windows, left_out)):
+            return doubtful
+        return doubtful[self.afresh(windows.only(doubtful), None if left_out is None else left_out[doubtful])]
 
+    def afresh(self, windows: Windows, left_out: np.ndarray | None = None) -> np.ndarray:
+        """Each from its own sums."""
+        design = self.recipe.design
 
-def _as_subset_rows(recipe: Recipe, batch: Batch) -> SubsetRows:
-    """The rows are known to be complete, so they are not searched for gaps again."""
-    block = recipe.design.block(batch, None, precise=recipe.design.has_dates)
-    if weights := recipe.selection.weights:
-        block.weights, _ = weights.of(batch, None)
-    return SubsetRows.of(recipe, block)
+        def solve(summed: _Summed) -> np.ndarray:
+            run, sums = summed.run, summed.sums
+            marked = None if left_out is None else left_out[run]
+            fits = sums.solve(design, summed.roundoff, left_out=marked, steps=self._steps)
+            self.estimates[:, as_slice(windows.owners[run])] = fits.estimates.T
+            return run.start + np.flatnonzero(needs_own_fit(fits, fits.estimate_error, sums.counts, design.layout))
 
+        return self._over_runs(windows, None, solve)
 
-def _runs(windows: Windows, rows: int, expands: bool) -> Iterator[slice]:
-    """Windows that end within so many rows. Moving ones start afresh, so they go on for at least a window's length."""
-    first = 0
-    while first < len(windows.stops):
-        begin, stop = windows.begins[first], windows.stops[first]
-        last = int(windows.stops.searchsorted(stop + (rows if expands else max(rows, stop - begin))))
-        yield slice(first, last)
-        first = last
+    def by_updates(self, windows: Windows, left_out: np.ndarray | None = None) -> np.ndarray:
+        """A few from their own sums, and each of the others from the one before it."""
+        design, is_base = self.recipe.design, self._bases(windows)
+
+        def solve(summed: _Summed) -> np.ndarray:
+            run, sums, bases = summed.run, summed.sums, np.flatnonzero(is_base[summed.run])
+            marked = None if left_out is None else left_out[run]
+            of_bases = None if marked is None else marked[bases]
+            fits = sums.solve(design, summed.roundoff, left_out=of_bases, keeps_swept=True, steps=self._steps)
+            self.estimates[:, as_slice(windows.owners[run])], errors = update_many(
+                rows=summed.rows,
+                begins=windows.begins[run] - summed.start,
+                stops=windows.stops[run] - summed.start,
+                bases=bases,
+                fits=fits,
+                products=sums.products,
+                shifts=sums.shifts,
+                counts=sums.counts,
+                roundoff=summed.roundoff,
+                column_rounding=column_rounding(design),
+                left_out=marked,
+                steps=self._steps,
+            )
+            errors[bases[needs_own_fit(fits, fits.estimate_error, sums.counts, design.layout)]] = np.inf
+            return run.start + np.flatnonzero(~(errors <= PROMISE))
+
+        return self._over_runs(windows, is_base, solve)
+
+    def _bases(self, windows: Windows) -> np.ndarray:
+        """Marks the windows to solve afresh: one every so often, and any that is too unlike the one before."""
+        entering, leaving = np.diff(windows.stops, prepend=0), np.diff(windows.begins, prepend=0)
+        is_base = (entering + leaving > self._height // 3) | (windows.stops - windows.begins <= self._height)
+        if self.expands:
+            is_base |= leaving > 0
+        changes = np.cumsum(entering + leaving) // (2 * _BASE_SPACING)
+        return is_base | (np.diff(changes, prepend=-1) > 0)
+
+    def _over_runs(
+        self, windows: Windows, is_base: np.ndarray | None, solve: Callable[[_Summed], np.ndarray]
+    ) -> np.ndarray:
+        """Sum the windows that are marked, or all, and solve each run of them."""
+        layout, decay = self.recipe.layout, windows.decay
+        so_far, summed_to = Running.empty(layout, is_compensated=True), 0  # an expanding window's
+
+        def summed(run: slice) -> _Summed:
+            nonlocal summed_to
+            begins, stops = windows.begins[run], windows.stops[run]
+            start, stop = max(int(begins[0]), summed_to), int(stops[-1])
+            if is_base is not None:
+                begins, stops = begins[is_base[run]], stops[is_base[run]]
+            rows, tile = self._rows(start, stop), None
+            if self.expands:
+                running, longest, summed_to = so_far, 0, int(stops[-1])
+            else:
+                longest = int((stops - begins).max())
+                running = Running.empty(layout, is_compensated=longest > _SHORT_SUM)
+            roundoff = running_roundoff(0 if running.is_compensated else longest)
+            if decay:  # scaling and moving the sums rounds them a few times in each half-life
+                roundoff = running_roundoff(_SHORT_SUM)
+            elif is_base is not None:
+                tile = Tile.empty(self._height, has_weights=len(rows.weights) > 0)
+                running, roundoff = running._replace(is_compensated=True), tiled_roundoff(TILE_ROWS)
+            sums, loop = SubsetSums.empty(len(stops), layout), sum_expanding if self.expands else sum_moving
+            its_decay = decay and Decay(decay.ticks[start:stop], decay.rate)
+            with np.errstate(all="ignore"):
+                loop(self._steps, rows, begins - start, stops - start, its_decay, tile, running, sums)
+            return _Summed(run, start, rows, sums, roundoff)
+
+        runs = self._runs(windows, is_base)
+        if self.expands:  # each run's sums need the one before, so only the solving is shared out
+            return np.concatenate(list(ordered_map(solve, map(summed, runs))))
+        return np.concatenate(list(ordered_map(lambda run: solve(summed(run)), runs)))
+
+    def _runs(self, windows: Windows, is_base: np.ndarray | None) -> Iterator[slice]:
+        """Windows that end within so many rows. Moving ones start afresh, so they go on for a window's length."""
+        size, count, first = triangle(self._height), len(windows.stops), 0
+        rows = max(_RUN_VALUES // size, _LEAST_RUN if is_base is None else _UPDATED_RUN)
+        starts = range(count + 1) if is_base is None else np.append(np.flatnonzero(is_base), count)
+        while starts[first] < count:
+            begin, stop = windows.begins[starts[first]], windows.stops[starts[first]]
+            beyond = windows.stops.searchsorted(stop + (rows if self.expands else max(rows, stop - begin)))
+            last = min(bisect_left(starts, beyond), first + _MOST_VALUES // size)
+            yield slice(int(starts[first]), int(starts[last]))
+            first = last
+
+    def _rows(self, start: int, stop: int) -> Rows:
+        """They are known to be complete, so they are not searched for gaps again."""
+        recipe, batch = self.recipe, self.used.slice(start, stop)
+        block = recipe.design.block(batch, None, precise=recipe.design.has_dates)
+        if weights := recipe.selection.weights:
+            block.weights, _ = weights.of(batch, None)
+        return subset_rows(recipe, block)
+
+    @property
+    def _height(self) -> int:
+        return len(slots_of(self.recipe.layout))
+
+    @property
+    def _steps(self) -> int:
+        return self.used.size * self._height**3

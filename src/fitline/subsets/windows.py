@@ -18,10 +18,11 @@ from .sums import suits_batches
 from .time_column import TimeColumn
 from .window_refits import Refits
 from .window_rows import Series, WindowRule, as_slice
-from .window_sums import solve_together
+from .window_sums import WindowSolver
 
 # About how many numbers are held for each row besides the estimates, as the table is built.
 _WORKING_COLUMNS = 10
+_MOST_COLUMNS = 400  # that are solved side by side
 
 
 def fit_each_window(specification: Specification, source: Source, rule: WindowRule, by: Sequence[str]) -> Table:
@@ -74,10 +75,8 @@ def _estimates(refits: Refits, expands: bool) -> tuple[np.ndarray, list[str]]:
     has_none = np.ones(len(windows.n), bool)
     has_none[as_slice(windows.owners)] = False
     estimates[:, np.flatnonzero(has_none)] = np.nan
-    if suits_batches(refits.specification, recipe.design) and len(windows.owners):
-        remaining = solve_together(recipe, used, windows, expands, estimates)
-        if len(remaining) > 1:
-            remaining = _without_aliased_terms(refits, remaining, expands, estimates)
+    if suits_batches(refits.specification, recipe.design, _MOST_COLUMNS) and len(windows.owners):
+        remaining = _side_by_side(refits, WindowSolver(recipe, used, expands, estimates))
     else:
         recipe.chunk(used)  # finds faults in the data, which are no one window's to bear
         remaining = np.arange(len(windows.owners))
@@ -89,13 +88,30 @@ def _estimates(refits: Refits, expands: bool) -> tuple[np.ndarray, list[str]]:
     return estimates, refits.notes(remaining)
 
 
-def _without_aliased_terms(refits: Refits, doubtful: np.ndarray, expands: bool, estimates: np.ndarray) -> np.ndarray:
+def _side_by_side(refits: Refits, solver: WindowSolver) -> np.ndarray:
+    """Fill in what estimates the solver can, and return the windows that still need a fit of their own."""
+    windows = refits.windows
+    if not solver.can_update(windows):
+        return _without_aliased_terms(refits, solver, solver.afresh(windows))
+    remaining = solver.by_updates(windows)
+    if (
+        len(remaining) > len(windows.owners) / 2
+    ):  # an aliased term is likely, and it is slow to find that afresh in each
+        remaining = _without_aliased_terms(refits, solver, remaining)
+    if len(remaining):
+        remaining = remaining[solver.afresh(windows.only(remaining))]
+    return _without_aliased_terms(refits, solver, remaining)
+
+
+def _without_aliased_terms(refits: Refits, solver: WindowSolver, doubtful: np.ndarray) -> np.ndarray:
     """Fill in the estimates of the windows that were doubtful only for having such terms, and return the others."""
+    if len(doubtful) < 2:
+        return doubtful
     recipe, used, windows = refits.recipe, refits.used.whole, refits.windows.only(doubtful)
 
     def solve(chosen: np.ndarray, left_out: np.ndarray) -> np.ndarray:
         is_doubtful = np.zeros(len(chosen), bool)
-        is_doubtful[solve_together(recipe, used, windows.only(chosen), expands, estimates, left_out)] = True
+        is_doubtful[solver.solve(windows.only(chosen), left_out)] = True
         return is_doubtful
 
     def own_fit(window: int) -> Estimate | None:
