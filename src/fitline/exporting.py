@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from .errors import DataError
 from .inference.prediction import Predictor
-from .output import as_text, is_replaceable, write_batches
+from .output import as_text, csv_separator, is_replaceable, write_batches
 from .sources import Batch, open_table
+from .sources.formats.delimited import WHOLE_ROW, DelimitedPart
 from .sources.lagging import as_stored, beside, follows_time, lagged_columns
 from .sources.parsing.arrow import from_floats, whole
 from .sources.part import Part, RawColumns
@@ -27,9 +28,13 @@ def write_predictions(predictor: Predictor, data: Any, destination: Any) -> list
     request = as_stored(wanted)
     table = open_table(data, [*request.values, *request.labels], estimate.options)
     first, names = table.parts[0], table.parts[0].names
-    source = StreamSource(
-        table.parts, request, table.options, extras=[_in_order_of(first, part) for part in table.parts]
+    # Rows of text that need no change are passed on whole, which is quicker than taking them apart and joining them.
+    are_whole = all(
+        isinstance(part, DelimitedPart) and part.has_rows_for(csv_separator(destination)) and part.names == names
+        for part in table.parts
     )
+    extras = [[WHOLE_ROW] if are_whole else _in_order_of(first, part) for part in table.parts]
+    source = StreamSource(table.parts, request, table.options, extras=extras)
     source.shows_progress = not (hasattr(destination, "isatty") and destination.isatty())
     lagged = lagged_columns(source, wanted) if follows_time(wanted) else None
     mixed_formats = len({type(part) for part in table.parts}) > 1
@@ -43,7 +48,8 @@ def write_predictions(predictor: Predictor, data: Any, destination: Any) -> list
         if verbatim:  # the only null is a bare NA
             columns = [column.fill_null("NA") if column.null_count else column for column in columns]
         columns += map(from_floats, predicted.values())
-        return pa.RecordBatch.from_arrays(columns, [*names, *(unused_name(name, names) for name in predicted)])
+        own_names = [""] if are_whole else names
+        return pa.RecordBatch.from_arrays(columns, [*own_names, *(unused_name(name, names) for name in predicted)])
 
     def batches() -> Iterator[pa.RecordBatch]:
         return chain.from_iterable(source.mapped(with_predictions))
@@ -52,7 +58,7 @@ def write_predictions(predictor: Predictor, data: Any, destination: Any) -> list
         # A stream cannot be begun again or taken back, so a first pass finds every fault.
         source.retrying(lambda: deque(batches(), maxlen=0))
     inputs = [*source.paths, *estimate.inputs]
-    source.retrying(lambda: write_batches(batches(), destination, inputs=inputs, verbatim=verbatim))
+    source.retrying(lambda: write_batches(batches(), destination, inputs, verbatim, names if are_whole else ()))
     return [note for part in table.parts for note in part.notes()]
 
 

@@ -9,8 +9,9 @@ import re
 import shutil
 import sys
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import chain
 from typing import IO, TYPE_CHECKING, Any
@@ -117,27 +118,39 @@ def atomic(path: Any, inputs: Iterable[Any] = ()) -> Iterator[IO[bytes]]:
             os.remove(temporary)
 
 
+def csv_separator(destination: Any) -> str | None:
+    """What `write_batches` puts between the fields, or None if it does not write text there."""
+    return "," if hasattr(destination, "write") else _SEPARATORS.get(_suffix(destination))
+
+
+def _suffix(path: Any) -> str:
+    return os.path.splitext(str(path))[1].lower()
+
+
 def write_batches(
-    batches: Iterator[pa.RecordBatch], destination: Any, inputs: Iterable[Any] = (), verbatim: int = 0
+    batches: Iterator[pa.RecordBatch],
+    destination: Any,
+    inputs: Iterable[Any] = (),
+    verbatim: int = 0,
+    row_names: Sequence[str] = (),
 ) -> None:
     """Write one or more Arrow batches to a path, by its suffix, or as CSV to a binary stream.
 
-    In CSV, text that a spreadsheet would run gets a leading apostrophe, except in the first `verbatim` columns.
+    In CSV, text that a spreadsheet would run gets a leading apostrophe, except in the first `verbatim` columns. With
+    `row_names`, the first column has a line feed and then the CSV text of columns of those names. The rest are numbers.
     """
+    separator = csv_separator(destination)
     if hasattr(destination, "write"):
         with suppress(AttributeError, OSError):  # not every stream has a descriptor
             if _is_input(destination.fileno(), inputs):
                 raise OptionError("The output goes to a file that is also an input. Send it to another.")
-        _write_csv(batches, destination, separator=",", verbatim=verbatim)
-        return
-    suffix = os.path.splitext(str(destination))[1].lower()
-    if suffix not in _SEPARATORS and suffix not in _PARQUET_SUFFIXES:
+    elif not separator and _suffix(destination) not in _PARQUET_SUFFIXES:
         raise OptionError(f"{quote(destination)} must end in .csv, .tsv or .parquet.")
-    with atomic(destination, inputs) as file:
-        if suffix in _PARQUET_SUFFIXES:
-            _write_parquet(batches, file)
+    with nullcontext(destination) if hasattr(destination, "write") else atomic(destination, inputs) as file:
+        if separator:
+            _write_csv(batches, file, separator, verbatim, row_names)
         else:
-            _write_csv(batches, file, separator=_SEPARATORS[suffix], verbatim=verbatim)
+            _write_parquet(batches, file)
 
 
 def _write_parquet(batches: Iterator[pa.RecordBatch], file: IO[bytes]) -> None:
@@ -154,12 +167,17 @@ def _write_parquet(batches: Iterator[pa.RecordBatch], file: IO[bytes]) -> None:
                 ) from None
 
 
-def _write_csv(batches: Iterator[pa.RecordBatch], file: IO[bytes], separator: str, verbatim: int) -> None:
+def _write_csv(
+    batches: Iterator[pa.RecordBatch], file: IO[bytes], separator: str, verbatim: int, row_names: Sequence[str]
+) -> None:
     first = next(batches)
-    header = _csv_header(first.schema.names, separator, verbatim)
-    bodies = ordered_map(partial(_csv_rows, separator=separator, verbatim=verbatim), chain([first], batches))
-    terminal = file.isatty()
-    for text in chain([header], bodies):
+    batches, terminal = chain([first], batches), file.isatty()
+    header = _csv_header([*row_names, *first.schema.names[bool(row_names) :]], separator, verbatim)
+    if row_names:
+        texts = chain([header[:-1]], ordered_map(partial(_extended_rows, separator=separator), batches), [b"\n"])
+    else:
+        texts = chain([header], ordered_map(partial(_csv_rows, separator=separator, verbatim=verbatim), batches))
+    for text in texts:
         _write_all(file, _printable_lines(bytes(text)) if terminal else text)
     file.flush()
 
@@ -201,6 +219,20 @@ def _csv_rows(batch: pa.RecordBatch, separator: str, verbatim: int) -> pa.Buffer
         return written(quoting="none")
     except pa.ArrowInvalid:  # Arrow quotes either all text or none, and some of this needs it
         return written(quoting="needed")
+
+
+def _extended_rows(batch: pa.RecordBatch, separator: str) -> pa.Buffer:
+    """The text in the first column, with the numbers in the others after it."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    # Making a scalar from Python's own text would import pandas.
+    buffers = [None, pa.py_buffer(array("i", [0, 1])), pa.py_buffer(separator.encode())]
+    between = pa.Array.from_buffers(pa.string(), 1, buffers)[0]
+    cells = (column.cast(pa.string()) for column in batch.columns)
+    lines = pc.binary_join_element_wise(*cells, between, null_handling="replace")
+    _, offsets, text = lines.buffers()
+    return text[: memoryview(offsets).cast("i")[len(lines)]]
 
 
 def _as_cells(column: pa.Array, guard: bool) -> pa.Array:

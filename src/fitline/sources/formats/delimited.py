@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ... import limits
@@ -23,6 +24,7 @@ from .stored import FilePart
 
 _STAND_IN = "\x1f"  # for a separator that is not ASCII, which Arrow does not take
 _FOOTNOTE_BYTES = 2**14
+WHOLE_ROW = -1  # as the last of some positions, it stands for a column of a line feed and then each row's own text
 
 
 class _Block(NamedTuple):
@@ -57,6 +59,10 @@ class DelimitedPart(FilePart):
 
     def all_pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         return (Piece(partial(self._parse, block, list(positions))) for block in self._blocks())
+
+    def has_rows_for(self, separator: str | None) -> bool:
+        """Whether `WHOLE_ROW` would give just the named columns, with this between them."""
+        return self.separator == separator and self._dialect.fields == len(self.names)
 
     def places(self, rows: Sequence[int]) -> list[str]:
         line_of, start = {}, 0
@@ -115,15 +121,24 @@ class DelimitedPart(FilePart):
         if b"#" in text and (text.startswith(b"#") or b"\n#" in text or b"\r#" in text):
             self._require_no_commented_header(block)
             text = b"".join(text[start:end] + b"\n" for start, end, _ in zip(*self._rows(block)))
-        parse = partial(lines.parse, separator=dialect.separator, positions=positions, bare_na=dialect.quotes_text)
+        fields = [position for position in positions if position != WHOLE_ROW]
+        parse = partial(lines.parse, separator=dialect.separator, positions=fields or [0], bare_na=dialect.quotes_text)
         columns = parse(text, fields=dialect.fields)
         if columns is None:  # Excel may end some rows with empty fields, and others not
-            columns = parse(lines.without_empty_ends(text, dialect.separator, len(self.names)), fields=len(self.names))
+            text = lines.without_empty_ends(text, dialect.separator, len(self.names))
+            columns = parse(text, fields=len(self.names))
         if columns is None:
             raise self._wrong_width(block)
         if self._wide_separator:
             columns = [pc.replace_substring(column, _STAND_IN, self._wide_separator) for column in columns]
+        if WHOLE_ROW in positions:
+            columns = [*columns[: len(fields)], self._row_texts(block._replace(text=text), len(columns[0]))]
         return [columns]
+
+    def _row_texts(self, block: _Block, count: int) -> pa.ChunkedArray:
+        if (texts := lines.each_line(block.text)) is None or len(texts) != count:  # not every line is a row
+            texts = lines.each_record(block.text, self._rows(block))
+        return pa.chunked_array([texts])
 
     def _regular(self, block: _Block) -> _Block:
         """With its padding gone. Every line keeps its number."""

@@ -134,6 +134,27 @@ def parse(text: bytes, separator: str, fields: int, positions: list[int], *, bar
     return [columns[str(position)] for position in positions]
 
 
+def each_line(text: bytes) -> pa.Array | None:
+    """Each one that ends, after a line feed. It is None if one ends in a lone carriage return, or the last does not."""
+    text = b"\n" + (text.replace(b"\r\n", b"\n") if _RETURN in text else text)
+    if _RETURN in text or text[-1] != _LINE_FEED:
+        return None
+    return _cut_at(np.flatnonzero(np.frombuffer(text, np.uint8) == _LINE_FEED), text)
+
+
+def each_record(text: bytes, records: Records) -> pa.Array:
+    """Each one's text, after a line feed."""
+    codes = np.frombuffer(bytearray(b"\n" + text), np.uint8)
+    codes[records.starts] = _LINE_FEED
+    records_and_gaps = _cut_at(np.append(np.column_stack([records.starts, records.ends + 1]), len(codes)), codes)
+    return records_and_gaps[::2] if len(records.starts) else records_and_gaps
+
+
+def _cut_at(offsets: np.ndarray, text: Any) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(text)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
 def is_blank(line: str, separator: str) -> bool:
     return not line.replace(separator, "").strip()
 
