@@ -1,6 +1,6 @@
 """Many small fits at once, for groups and moving windows: float64 only, each with its own estimate of its error.
 
-The fits are taken `LANES` at a time, one to a *lane*. The innermost loop of the algebra runs across the lanes, so that
+The fits are taken many at a time, one to a *lane*. The innermost loop of the algebra runs across the lanes, so that
 it compiles to vector instructions.
 
 Below, `height` counts the columns of `[1 X y]`, b is the coefficients, V the inverse of X'WX, and s the diagonal matrix
@@ -18,8 +18,8 @@ from ..jit.vectors import LANES as VECTOR
 from ..jit.vectors import VectorLoop, multiply, subtract_multiples
 from .solution import estimate_error, standard_error_error
 
-LANES = 64
-_WIDE = 32  # past this height, so many lanes would outgrow the cache
+LANES = 256  # at most
+_NARROW, _WIDE = 5, 32  # heights past which fewer lanes fit in the caches
 # Outside this range a sum of squares, or its reciprocal, is too near to underflow or overflow to be trusted.
 _TINY, _HUGE = 1e-240, 1e240
 # From here on float64 cannot hold every whole number, so even a column that was only read may have been rounded.
@@ -51,7 +51,7 @@ class Fits(NamedTuple):
     rss: np.ndarray
     total_squares: np.ndarray  # of the response: about its mean, or about 0 without an intercept
     estimate_error: np.ndarray  # the worst among the estimates
-    overall_error: np.ndarray  # the worst among the estimates and their standard errors
+    overall_error: np.ndarray  # the worst among the estimates and their standard errors, if those are wanted
     # (fits, height - 1, height): [-V, b] for the shifted columns, with 0 for a term left out; or empty
     swept: np.ndarray
 
@@ -66,22 +66,23 @@ class _Problems(NamedTuple):
     roundoffs: np.ndarray
     column_rounding: np.ndarray
     left_out: np.ndarray  # with no columns if none is
+    estimates_only: bool
 
 
 class _Work(NamedTuple):
-    """Room for one set of lanes. An array is (height, LANES) unless it says otherwise."""
+    """Room for one set of lanes. An array is (height, lanes) unless it says otherwise."""
 
-    # (height, height, LANES), upper triangle: the products, which sweeping turns into [[-V, b], [., rss]]
+    # (height, height, lanes), upper triangle: the products, which sweeping turns into [[-V, b], [., rss]]
     matrix: np.ndarray
     gross_squares: np.ndarray  # each column's sum of squares about the shift, before any cancelled
     kept: np.ndarray  # 1.0 for a term in the fit and otherwise 0.0: a factor, so that loops across lanes do not branch
     pivot_column: np.ndarray
-    pivot_inverse: np.ndarray  # (LANES,); 0 where the pivot is skipped
-    scaled: np.ndarray  # (LANES,): an entry of the pivot column, times that
+    pivot_inverse: np.ndarray  # (lanes,); 0 where the pivot is skipped
+    scaled: np.ndarray  # (lanes,): an entry of the pivot column, times that
     shifts: np.ndarray
     intercept_row: np.ndarray  # row 0 of `matrix`, for the intercept at the predictors' own origin
     amplification: np.ndarray  # |V s|² for each coefficient, and then |b s|²
-    roundoff: np.ndarray  # (LANES,): the relative error of the products, from their summing and from their values
+    roundoff: np.ndarray  # (lanes,): the relative error of the products, from their summing and from their values
 
 
 def triangle(height: int) -> int:
@@ -106,6 +107,7 @@ def solve_many(
     column_rounding: np.ndarray,
     left_out: np.ndarray | None = None,
     keeps_swept: bool = False,
+    estimates_only: bool = False,
     steps: float | None = None,
 ) -> Fits:
     """Solve the normal equations of each fit.
@@ -123,6 +125,7 @@ def solve_many(
         column_rounding: (height,). The relative error of each column's own values, in units of `ROUNDOFF`.
         left_out: (fits, terms). Marks the terms that are known to be aliased.
         keeps_swept: Whether to give `Fits.swept`.
+        estimates_only: Whether to leave the standard errors out of `Fits.overall_error`.
         steps: For `Loop`, the size of the whole job, if this call is only a part of it.
     """
     count, height = shifts.shape
@@ -134,8 +137,9 @@ def solve_many(
         roundoffs=roundoffs,
         column_rounding=column_rounding,
         left_out=np.empty((count, 0), bool) if left_out is None else np.ascontiguousarray(left_out),
+        estimates_only=estimates_only,
     )
-    lanes = LANES if height <= _WIDE else 2 * VECTOR
+    lanes = LANES if height <= _NARROW else LANES // 4 if height <= _WIDE else 2 * VECTOR
     work = _Work(
         matrix=aligned_zeros(height, height, lanes),
         gross_squares=aligned_zeros(height, lanes),
@@ -357,7 +361,7 @@ def _record_errors(problems: _Problems, work: _Work, fits: Fits, first: int, lan
             error = error if error > least_error else least_error
             error = error if (variance > 0) & (gross < _HUGE) else math.inf
             worst_estimate[lane] = error if (kept[lane] != 0) & (error > earlier) else earlier
-        for lane in range(lanes):
+        for lane in range(0 if problems.estimates_only else lanes):
             gross, earlier = gross_rss[lane], worst[lane]
             error = standard_error_error(roundoff[lane], amplifications[lane], gross, variances[lane], rss[lane])
             worst[lane] = error if (counts[lane] > ranks[lane]) & (gross > 0) & (error > earlier) else earlier

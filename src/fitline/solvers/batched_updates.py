@@ -42,7 +42,7 @@ class _State(NamedTuple):
     totals: np.ndarray  # at the positions below
 
 
-_RSS, _COUNT, _INTERCEPT_VARIANCE, _STEPS, _STEP_SIZES, _PEAK_GROSS_RSS = range(6)
+_RSS, _COUNT, _STEPS, _STEP_SIZES, _PEAK_GROSS_RSS = range(5)
 
 
 def update_many(
@@ -71,10 +71,10 @@ def update_many(
     height, terms = shifts.shape[1], fits.estimates.shape[1]
     gross_squares = products[:, np.equal(*np.triu_indices(height))]
     width = height + -height % LANES
-    state = _State(aligned_zeros(height - 1, width), *aligned_zeros(7, width), totals=np.zeros(6))
+    state = _State(aligned_zeros(height - 1, width), *aligned_zeros(len(_State._fields) - 1, width))
     estimates, errors = np.empty((terms, len(stops))), np.full(len(stops), np.inf)
     marks = np.empty((len(stops), 0), bool) if left_out is None else np.ascontiguousarray(left_out)
-    fits = fits._replace(estimates=np.ascontiguousarray(fits.estimates), variances=np.ascontiguousarray(fits.variances))
+    fits = fits._replace(estimates=np.ascontiguousarray(fits.estimates), variances=np.empty((0, 0)))
     with np.errstate(all="ignore"):
         roundoffs = roundoff + values_roundoff(shifts, gross_squares, column_rounding)
         solved = _Bases(fits, shifts, counts, np.ascontiguousarray(gross_squares), roundoffs)
@@ -126,27 +126,23 @@ def _start(bases: _Bases, base: int, state: _State) -> None:
         state.gross_squares[i] = bases.gross_squares[base, i]
     totals = state.totals
     totals[_RSS], totals[_COUNT] = bases.fits.rss[base], bases.counts[base]
-    totals[_INTERCEPT_VARIANCE] = bases.fits.variances[base, 0]
-    totals[_STEPS], totals[_STEP_SIZES], totals[_PEAK_GROSS_RSS] = 0.0, 0.0, _gross_rss(state)
+    totals[_STEPS], totals[_STEP_SIZES], totals[_PEAK_GROSS_RSS] = 0.0, 0.0, _gross(state, state.residual_weights)
 
 
 @helper
 def _change_row(rows: Rows, at: int, sign: float, shift: np.ndarray, state: _State) -> None:
     """Add a row, or with a negative sign remove it, by the formula of Sherman and Morrison."""
-    row, gain, totals, vectors = state.row, state.gain, state.totals, len(state.row) // LANES
+    row, totals, vectors = state.row, state.totals, len(state.row) // LANES
     weight = rows.weights[at] if len(rows.weights) else 1.0
     for i in range(len(shift)):
         row[i] = rows.values[i, at] - shift[i] + (rows.lows[i, at] if len(rows.lows) else 0.0)
-    for i in range(len(state.inverse)):
-        gain[i] = dot(state.inverse[i], row, vectors)
-    residual = dot(state.residual_weights, row, vectors)
+    _find_gain(state, row)
+    gain, residual = state.gain, dot(state.residual_weights, row, vectors)
     denominator = 1 + sign * weight * dot(gain, row, vectors)  # for a row that leaves, 1 − its leverage
     factor = sign * weight / denominator if denominator > 0 else math.nan
     subtract_outer(state.inverse, factor, gain, vectors)
     for i in range(len(state.inverse)):
         state.residual_weights[i] -= factor * residual * gain[i]
-    at_origin = dot(state.origin, gain, vectors)
-    totals[_INTERCEPT_VARIANCE] -= factor * at_origin * at_origin
     totals[_RSS] += factor * residual * residual
     totals[_COUNT] += sign * (rows.counts[at] if len(rows.counts) else 1.0)
 
@@ -160,15 +156,21 @@ def _change_row(rows: Rows, at: int, sign: float, shift: np.ndarray, state: _Sta
             state.peak_variances[i] = max(state.peak_variances[i], state.inverse[i, i])
     gross_leverage = dot(squares, state.peak_variances, vectors)
     totals[_STEP_SIZES] += abs(factor * residual) * np.sqrt(gross_leverage / min(denominator, 1.0))
-    totals[_PEAK_GROSS_RSS] = max(totals[_PEAK_GROSS_RSS], _gross_rss(state))
+    totals[_PEAK_GROSS_RSS] = max(totals[_PEAK_GROSS_RSS], _gross(state, state.residual_weights))
     totals[_STEPS] += 1
 
 
 @helper
-def _gross_rss(state: _State) -> float:
-    vectors = len(state.row) // LANES
-    multiply(state.residual_weights, state.residual_weights, vectors, state.room)
-    return dot(state.room, state.gross_squares, vectors)
+def _find_gain(state: _State, row: np.ndarray) -> None:
+    for i in range(len(state.inverse)):
+        state.gain[i] = dot(state.inverse[i], row, len(row) // LANES)
+
+
+@helper
+def _gross(state: _State, vector: np.ndarray) -> float:
+    """|vector s|²."""
+    multiply(vector, vector, len(vector) // LANES, state.room)
+    return dot(state.room, state.gross_squares, len(vector) // LANES)
 
 
 @helper
@@ -188,27 +190,31 @@ def _record_estimates(bases: _Bases, base: int, state: _State, left_out: np.ndar
 
 @helper
 def _error(bases: _Bases, base: int, state: _State, estimates: np.ndarray) -> float:
-    """The worst estimate's. Squares and variances count at their peaks, since that is where they were rounded.
+    """The worst estimate's, as in `estimate_error`.
 
-    Rounding in the base's sums and in b moves an estimate as in `estimate_error`, and rounding in V moves it in
-    proportion to each step. Both are bounded through the trace of sVs, in units of the root of its own variance.
+    Rounding in V moves b in proportion to each step, and to the root of the trace of sVs. That counts with the rounding
+    in the base's sums. Squares and variances are taken at their peaks, since that is where they were rounded.
     """
-    totals = state.totals
+    totals, vectors = state.totals, len(state.row) // LANES
     df = totals[_COUNT] - bases.fits.rank[base]
-    trace = dot(state.gross_squares, state.peak_variances, len(state.row) // LANES)
-    of_steps = ROUNDOFF * np.sqrt(totals[_STEPS])
-    of_sums = (bases.roundoffs[base] + of_steps) * np.sqrt(totals[_PEAK_GROSS_RSS])
-    miss = np.sqrt(trace) * (of_sums + of_steps * totals[_STEP_SIZES])
+    trace = dot(state.gross_squares, state.peak_variances, vectors)
+    of_steps = ROUNDOFF * np.sqrt(totals[_STEPS] + len(state.inverse))  # the base's sweeps rounded V too
+    miss = (bases.roundoffs[base] + of_steps) * np.sqrt(totals[_PEAK_GROSS_RSS])
+    miss += of_steps * np.sqrt(trace) * totals[_STEP_SIZES]  # in full, since those of a wandering series lean one way
     if not (df > 0 and trace < 1e10 and miss < math.inf):  # near a dependence, V itself is noise
         return math.inf
     sigma = np.sqrt(max(totals[_RSS], 0.0) / df)
-    if miss < PROMISE * sigma:
-        return miss / sigma
+    if miss * np.sqrt(trace) < PROMISE * sigma:  # no estimate's amplification is over its variance times the trace
+        return miss * np.sqrt(trace) / sigma
+
     skipped, worst = len(state.inverse) - len(estimates), 0.0
     for term in range(len(estimates)):
         column = skipped + term
-        variance = state.inverse[column, column] if column else totals[_INTERCEPT_VARIANCE]
+        row, variance = state.inverse[column], state.inverse[column, column]
+        if column == 0:
+            _find_gain(state, state.origin)
+            row, variance = state.gain, dot(state.gain, state.origin, vectors)
         if not np.isnan(estimates[term]):
-            error = miss / max(abs(estimates[term]) / np.sqrt(variance), sigma)
+            error = miss * np.sqrt(_gross(state, row)) / max(abs(estimates[term]), sigma * np.sqrt(variance))
             worst = max(worst, error if variance > 0 and error >= 0 else math.inf)
     return worst

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..block import Block
 from ..extended import ROUNDOFF, Numbers
-from ..jit import Loop, helper
+from ..jit import Loop
 from ..jit.vectors import VectorLoop
 from ..moments import Moments
 from ..moments.keyed import sorted_union
@@ -23,7 +23,7 @@ from ..solvers.batched import Rows
 from ..sources import Batch
 from .grouping import Grouping
 from .sums import SubsetSums, move_shift, slots_of, subset_rows
-from .tiles import TILE_ROWS, Tile, add_by_tiles, tiled_roundoff
+from .tiles import TILE_ROWS, Tile, add_by_tiles, shift_to_mean, tiled_roundoff
 
 _SAMPLE_ROWS = 16
 _RUN_VALUES = 2**17  # a copy of this many values stays in the cache
@@ -146,7 +146,7 @@ def _sum_runs(rows: Rows, stops: np.ndarray, intercept: bool, tile: Tile, lost: 
     for group in range(len(stops)):
         stop, products = stops[group], sums.products[group]
         if intercept and stop > begin:
-            _choose_shift(rows, begin, stop, sums.shifts[group])
+            shift_to_mean(rows, begin, _SAMPLE_ROWS if stop - begin >= 4 * _SAMPLE_ROWS else 1, sums.shifts[group])
         add_by_tiles(rows, begin, stop, sums.shifts[group], tile, products, lost, True)
         if stop - begin > TILE_ROWS:
             for at in range(len(products)):
@@ -154,17 +154,6 @@ def _sum_runs(rows: Rows, stops: np.ndarray, intercept: bool, tile: Tile, lost: 
                 lost[at] = 0.0
         sums.counts[group] = products[0] if len(rows.counts) else stop - begin  # frequencies are also the weights
         begin = stop
-
-
-@helper
-def _choose_shift(rows: Rows, begin: int, stop: int, shift: np.ndarray) -> None:
-    """The first row; or the mean of the first few, about which a long sum cancels less. A constant stays exact."""
-    for column in range(1, len(shift)):
-        values, excess = rows.values[column, begin:], 0.0
-        if stop - begin >= 4 * _SAMPLE_ROWS:
-            for row in range(_SAMPLE_ROWS):
-                excess += values[row] - values[0]
-        shift[column] = values[0] + excess / _SAMPLE_ROWS
 
 
 @Loop

@@ -13,7 +13,7 @@ from ..jit import helper
 from ..jit.vectors import LANES, VectorLoop
 from ..solvers.batched import Rows
 from .sums import SubsetSums, move_shift
-from .tiles import Tile, add_by_tiles
+from .tiles import Tile, add_by_tiles, shift_to_mean
 
 _MOST_UNROLLED = 7  # columns of [1 X y]
 
@@ -28,7 +28,7 @@ class Running(NamedTuple):
     lost: np.ndarray  # what the additions have rounded away, if they are compensated
     is_compensated: bool
     shift: np.ndarray
-    count: np.ndarray  # (1,), like the next two, which are for `Decay`
+    observations: np.ndarray  # (1,), like the next two, which are for `Decay`
     now: np.ndarray  # the tick at which a row has just its own weight
     centred_weight: np.ndarray  # the weight that the sums had when they were last put about their means
     room: np.ndarray  # for two rows
@@ -43,7 +43,7 @@ class Running(NamedTuple):
             lost=np.zeros(sums.products.size),
             is_compensated=is_compensated,
             shift=sums.shifts[0],
-            count=sums.counts,
+            observations=sums.counts,
             now=np.zeros(1, np.int64),
             centred_weight=np.zeros(1),
             room=np.empty((2, sums.height)),
@@ -55,6 +55,11 @@ class Decay(NamedTuple):
 
     ticks: np.ndarray  # of the rows used, in order
     rate: float
+    growth: np.ndarray  # exp(rate × k) for the first few k, which is quicker to look up
+
+    @classmethod
+    def of(cls, ticks: np.ndarray, rate: float) -> Decay:
+        return cls(ticks, rate, np.exp(rate * np.arange(1024 if rate * 1024 < 1 else int(1 / rate) + 1)))
 
     def factors(self, begin: int, stop: int, now: int) -> np.ndarray:
         """What a run of the rows count for, beside row `now`."""
@@ -84,14 +89,14 @@ def sum_moving(
             last += 1
 
         row = anchor
-        _restart(rows, anchor, decay, running)
+        _restart(rows, anchor, 1, decay, running)
         for window in range(last, first - 1, -1):
             _add_rows(rows, begins[window], row, decay, tile, running, True)
             _copy_running(running, sums, window)
             row = begins[window]
 
         row = anchor
-        _restart(rows, anchor, decay, running)
+        _restart(rows, anchor, 1, decay, running)
         for window in range(first, last + 1):
             _add_rows(rows, row, stops[window], decay, tile, running, False)
             if decay is not None:  # the forward sums have moved on from the anchor's time and values
@@ -118,21 +123,20 @@ def sum_expanding(
     for window in range(len(stops)):
         if begins[window] >= row:
             row = begins[window]
-            _restart(rows, row, decay, running)
+            _restart(rows, row, 1 if decay is not None else stops[window] - row, decay, running)
         _add_rows(rows, row, stops[window], decay, tile, running, False)
         _copy_running(running, sums, window)
         row = stops[window]
 
 
 @helper
-def _restart(rows: Rows, row: int, decay: Decay | None, running: Running) -> None:
-    """Empty the sums, and put them at this row's time and values: near enough to the means, and 0 for a constant."""
-    running.count[0] = 0.0
+def _restart(rows: Rows, row: int, count: int, decay: Decay | None, running: Running) -> None:
+    """Empty the sums, and put them at this row's time, and about the mean of so many rows that every window will have."""
+    running.observations[0] = 0.0
     for at in range(_entries(running)):
         running.products[at] = running.lost[at] = 0.0
     if running.intercept:
-        for column in range(1, len(running.columns)):
-            running.shift[column] = rows.values[column, row]
+        shift_to_mean(rows, row, count, running.shift)
     if decay is not None:
         running.now[0], running.centred_weight[0] = decay.ticks[row], 0.0
 
@@ -144,7 +148,7 @@ def _add_rows(
     if tile is not None and stop - begin >= LANES:
         add_by_tiles(rows, begin, stop, running.shift, tile, running.products, running.lost, False)
         for row in range(begin, stop):
-            running.count[0] += rows.counts[row] if len(rows.counts) else 1.0
+            running.observations[0] += rows.counts[row] if len(rows.counts) else 1.0
         return
     for step in range(stop - begin):
         at = np.uint64(stop - 1 - step if backwards else begin + step)  # unsigned, so that indexing needs no test
@@ -157,7 +161,7 @@ def _add_rows(
 @helper
 def _add_row(rows: Rows, row: np.uint64, weight: float, running: Running) -> None:
     height, shifted, products, at = len(running.columns), running.room[0], running.products, np.uint64(0)
-    running.count[0] += rows.counts[row] if len(rows.counts) else 1.0
+    running.observations[0] += rows.counts[row] if len(rows.counts) else 1.0
     for column in range(height):
         low = rows.lows[column, row] if len(rows.lows) else 0.0
         shifted[column] = rows.values[column, row] - running.shift[column] + low
@@ -179,14 +183,15 @@ def _decayed(rows: Rows, row: np.uint64, weight: float, decay: Decay, running: R
     when that factor passes e are the sums shrunk. Whenever their weight has doubled they are also put about their
     means, which keeps their squares within three times the centred ones however far the series wanders.
     """
-    exponent = decay.rate * (decay.ticks[row] - running.now[0])
-    if exponent > 1:
-        factor = math.exp(-exponent)
+    later = decay.ticks[row] - running.now[0]
+    if decay.rate * later > 1:
+        factor = math.exp(-decay.rate * later)
         _recover(running)
-        _scale(running.products, running.count, factor, len(running.columns))
+        _scale(running.products, running.observations, factor, len(running.columns))
         running.centred_weight[0] *= factor
-        running.now[0], exponent = decay.ticks[row], 0.0
-    weight, earlier = weight * math.exp(exponent), running.products[0]
+        running.now[0], later = decay.ticks[row], 0
+    weight *= decay.growth[later] if 0 <= later < len(decay.growth) else math.exp(decay.rate * later)
+    earlier = running.products[0]
     if running.intercept and earlier + weight > 2 * running.centred_weight[0]:
         running.centred_weight[0] = earlier + weight
         _recover(running)
@@ -220,7 +225,7 @@ def _recover(running: Running) -> None:
 def _add_running(running: Running, sums: SubsetSums, window: int) -> None:
     """Add the running sums to a window's, which have the same shift."""
     target = sums.products[window]
-    sums.counts[window] += running.count[0]
+    sums.counts[window] += running.observations[0]
     for at in range(_entries(running)):
         target[at] += running.products[at] + running.lost[at]
 
@@ -228,7 +233,7 @@ def _add_running(running: Running, sums: SubsetSums, window: int) -> None:
 @helper
 def _copy_running(running: Running, sums: SubsetSums, window: int) -> None:
     products, shift = sums.products[window], sums.shifts[window]
-    sums.counts[window] = running.count[0]
+    sums.counts[window] = running.observations[0]
     for at in range(_entries(running)):
         products[at] = running.products[at] + running.lost[at]
     for column in range(len(running.columns)):

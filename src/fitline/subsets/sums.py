@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,26 +62,16 @@ class SubsetSums(NamedTuple):
     def take(self, subsets: slice | np.ndarray) -> SubsetSums:
         return SubsetSums(*(each[subsets] for each in self))
 
-    def solve(
-        self,
-        design: Design,
-        roundoffs: float | np.ndarray,
-        *,
-        left_out: np.ndarray | None = None,
-        keeps_swept: bool = False,
-        steps: float | None = None,
-    ) -> Fits:
-        """Each subset's fit. The arguments are `solve_many`'s."""
+    def solve(self, design: Design, roundoffs: float | np.ndarray, **options: Any) -> Fits:
+        """Each subset's fit. The options are `solve_many`'s."""
         return solve_many(
             products=self.products,
             shifts=self.shifts,
             counts=self.counts,
             intercept=design.layout.intercept,
-            roundoffs=np.zeros(len(self.counts)) + roundoffs,
+            roundoffs=np.full(len(self.counts), roundoffs),
             column_rounding=column_rounding(design),
-            left_out=left_out,
-            keeps_swept=keeps_swept,
-            steps=steps,
+            **options,
         )
 
 

@@ -32,6 +32,16 @@ def tiled_roundoff(rows: Any) -> Any:
 
 
 @helper
+def shift_to_mean(rows: Rows, begin: int, count: int, shift: np.ndarray) -> None:
+    """Of a few of the subset's own rows, about which its sums cancel little. A constant column becomes exactly 0."""
+    for column in range(1, len(shift)):
+        values, excess = rows.values[column, begin:], 0.0
+        for row in range(1, count):
+            excess += values[row] - values[0]
+        shift[column] = values[0] + excess / count
+
+
+@helper
 def add_by_tiles(
     rows: Rows,
     begin: int,

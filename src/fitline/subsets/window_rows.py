@@ -162,7 +162,7 @@ class Series:
         if halflife.is_time:
             assert self._time
             ticks, length = self._ticks_for(halflife), self._time.length(halflife)
-        return Decay(ticks[kept], rate=float(min(Fraction(math.log(2)) / length, _STEEPEST_RATE)))
+        return Decay.of(ticks[kept], rate=float(min(Fraction(math.log(2)) / length, _STEEPEST_RATE)))
 
     def _notes(self, rule: WindowRule) -> list[str]:
         notes = []

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +15,19 @@ from ..solvers.batched_updates import update_many
 from ..solvers.precision import PROMISE
 from ..sources import Batch
 from ..threads import ordered_map
-from .running_sums import Decay, Running, sum_expanding, sum_moving
+from .running_sums import Running, sum_expanding, sum_moving
 from .sums import SubsetSums, column_rounding, needs_own_fit, slots_of, subset_rows
 from .tiles import TILE_ROWS, Tile, tiled_roundoff
 from .window_rows import Windows, as_slice
 
 _SHORT_SUM = 256  # a sum of more terms than this is compensated
-_RUN_VALUES, _MOST_VALUES = 2**19, 2**23  # of the sums in one run: what is quickest, and what is safe to hold
+_COMPENSATED_ROUNDOFF = tiled_roundoff(TILE_ROWS)  # which leaves a margin for rounding in the solver, too
+_RUN_VALUES, _MOST_VALUES = 2**18, 2**23  # of the sums in one run: what is quickest, and what is safe to hold
 _LEAST_RUN = 1024  # rows, since making a block of many columns has a cost of its own
 _LEAST_UPDATED = 9  # columns of [1 X y]; fewer are solved afresh as quickly as they are updated
-_BASE_SPACING = 128  # windows
-_UPDATED_RUN = 32 * _BASE_SPACING  # rows
+# Rows that come or go between two windows that are solved afresh: at first, and among those that this leaves in doubt.
+_FAR_APART, _CLOSE = 256, 24
+_UPDATED_RUN = 4096  # rows
 
 
 class _Summed(NamedTuple):
@@ -49,33 +52,36 @@ class WindowSolver:
     expands: bool
     estimates: np.ndarray
 
-    def can_update(self, windows: Windows) -> bool:
-        return self._height >= _LEAST_UPDATED and windows.decay is None
+    def ways(self, windows: Windows) -> list[Callable[[Windows, np.ndarray | None], np.ndarray]]:
+        """From the quickest to the surest."""
+        if self._height < _LEAST_UPDATED or windows.decay:
+            return [self._afresh]
+        return [partial(self._by_updates, _FAR_APART), partial(self._by_updates, _CLOSE), self._afresh]
 
     def solve(self, windows: Windows, left_out: np.ndarray | None = None) -> np.ndarray:
-        """By updates where that is quicker, and afresh where those are in doubt."""
-        if not self.can_update(windows):
-            return self.afresh(windows, left_out)
-        if not len(doubtful := self.by_updates(windows, left_out)):
-            return doubtful
-        return doubtful[self.afresh(windows.only(doubtful), None if left_out is None else left_out[doubtful])]
+        """By updates where that is quicker, and by surer ways where those are in doubt."""
+        remaining = np.arange(len(windows.owners))
+        for way in self.ways(windows):
+            if len(remaining):
+                remaining = remaining[way(windows.only(remaining), None if left_out is None else left_out[remaining])]
+        return remaining
 
-    def afresh(self, windows: Windows, left_out: np.ndarray | None = None) -> np.ndarray:
+    def _afresh(self, windows: Windows, left_out: np.ndarray | None) -> np.ndarray:
         """Each from its own sums."""
         design = self.recipe.design
 
         def solve(summed: _Summed) -> np.ndarray:
             run, sums = summed.run, summed.sums
             marked = None if left_out is None else left_out[run]
-            fits = sums.solve(design, summed.roundoff, left_out=marked, steps=self._steps)
+            fits = sums.solve(design, summed.roundoff, left_out=marked, estimates_only=True, steps=self._steps)
             self.estimates[:, as_slice(windows.owners[run])] = fits.estimates.T
             return run.start + np.flatnonzero(needs_own_fit(fits, fits.estimate_error, sums.counts, design.layout))
 
         return self._over_runs(windows, None, solve)
 
-    def by_updates(self, windows: Windows, left_out: np.ndarray | None = None) -> np.ndarray:
+    def _by_updates(self, spacing: int, windows: Windows, left_out: np.ndarray | None) -> np.ndarray:
         """A few from their own sums, and each of the others from the one before it."""
-        design, is_base = self.recipe.design, self._bases(windows)
+        design, is_base = self.recipe.design, self._bases(windows, spacing)
 
         def solve(summed: _Summed) -> np.ndarray:
             run, sums, bases = summed.run, summed.sums, np.flatnonzero(is_base[summed.run])
@@ -101,13 +107,13 @@ class WindowSolver:
 
         return self._over_runs(windows, is_base, solve)
 
-    def _bases(self, windows: Windows) -> np.ndarray:
+    def _bases(self, windows: Windows, spacing: int) -> np.ndarray:
         """Marks the windows to solve afresh: one every so often, and any that is too unlike the one before."""
         entering, leaving = np.diff(windows.stops, prepend=0), np.diff(windows.begins, prepend=0)
         is_base = (entering + leaving > self._height // 3) | (windows.stops - windows.begins <= self._height)
         if self.expands:
             is_base |= leaving > 0
-        changes = np.cumsum(entering + leaving) // (2 * _BASE_SPACING)
+        changes = np.cumsum(entering + leaving) // spacing
         return is_base | (np.diff(changes, prepend=-1) > 0)
 
     def _over_runs(
@@ -123,20 +129,17 @@ class WindowSolver:
             start, stop = max(int(begins[0]), summed_to), int(stops[-1])
             if is_base is not None:
                 begins, stops = begins[is_base[run]], stops[is_base[run]]
-            rows, tile = self._rows(start, stop), None
+            rows, longest = self._rows(start, stop), int((stops - begins).max())
             if self.expands:
-                running, longest, summed_to = so_far, 0, int(stops[-1])
-            else:
-                longest = int((stops - begins).max())
-                running = Running.empty(layout, is_compensated=longest > _SHORT_SUM)
-            roundoff = running_roundoff(0 if running.is_compensated else longest)
+                running, summed_to = so_far, int(stops[-1])
+            else:  # beside a wide solution, compensating costs little
+                running = Running.empty(layout, longest > _SHORT_SUM or self._height >= _LEAST_UPDATED)
+            tile = None if is_base is None else Tile.empty(self._height, has_weights=len(rows.weights) > 0)
+            roundoff = _COMPENSATED_ROUNDOFF if running.is_compensated else running_roundoff(longest)
             if decay:  # scaling and moving the sums rounds them a few times in each half-life
                 roundoff = running_roundoff(_SHORT_SUM)
-            elif is_base is not None:
-                tile = Tile.empty(self._height, has_weights=len(rows.weights) > 0)
-                running, roundoff = running._replace(is_compensated=True), tiled_roundoff(TILE_ROWS)
             sums, loop = SubsetSums.empty(len(stops), layout), sum_expanding if self.expands else sum_moving
-            its_decay = decay and Decay(decay.ticks[start:stop], decay.rate)
+            its_decay = decay and decay._replace(ticks=decay.ticks[start:stop])
             with np.errstate(all="ignore"):
                 loop(self._steps, rows, begins - start, stops - start, its_decay, tile, running, sums)
             return _Summed(run, start, rows, sums, roundoff)

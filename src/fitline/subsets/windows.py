@@ -91,15 +91,13 @@ def _estimates(refits: Refits, expands: bool) -> tuple[np.ndarray, list[str]]:
 def _side_by_side(refits: Refits, solver: WindowSolver) -> np.ndarray:
     """Fill in what estimates the solver can, and return the windows that still need a fit of their own."""
     windows = refits.windows
-    if not solver.can_update(windows):
-        return _without_aliased_terms(refits, solver, solver.afresh(windows))
-    remaining = solver.by_updates(windows)
-    if (
-        len(remaining) > len(windows.owners) / 2
-    ):  # an aliased term is likely, and it is slow to find that afresh in each
+    quickest, *surer = solver.ways(windows)
+    remaining = quickest(windows, None)
+    if surer and len(remaining) > 0.99 * len(windows.owners):  # the surer ways would be slow to find an aliased term
         remaining = _without_aliased_terms(refits, solver, remaining)
-    if len(remaining):
-        remaining = remaining[solver.afresh(windows.only(remaining))]
+    for way in surer:
+        if len(remaining):
+            remaining = remaining[way(windows.only(remaining), None)]
     return _without_aliased_terms(refits, solver, remaining)
 
 
