@@ -90,6 +90,13 @@ def triangle(height: int) -> int:
     return height * (height + 1) // 2
 
 
+def triangle_places(height: int) -> np.ndarray:
+    """For each entry of a symmetric matrix, where its upper triangle has it."""
+    places, (i, j) = np.empty((height, height), int), np.triu_indices(height)
+    places[i, j] = places[j, i] = np.arange(len(i))
+    return places
+
+
 def values_roundoff(shifts: np.ndarray, gross_squares: np.ndarray, column_rounding: np.ndarray) -> np.ndarray:
     """The error that each fit's values came with, as `_find_roundoff` has it. The arrays have a row for each fit."""
     rounding = np.where(np.abs(shifts) >= _LARGEST_EXACT, 1.0, column_rounding) * shifts

@@ -14,7 +14,7 @@ from ..extended import ROUNDOFF
 from ..jit import aligned_zeros, helper
 from ..jit.outer import OuterLoop, subtract_outer
 from ..jit.vectors import LANES, dot, multiply
-from .batched import Fits, Rows, values_roundoff
+from .batched import Fits, Rows, triangle_places, values_roundoff
 from .precision import PROMISE
 
 
@@ -69,7 +69,7 @@ def update_many(
         left_out: (fits, terms). Marks the terms that are known to be aliased.
     """
     height, terms = shifts.shape[1], fits.estimates.shape[1]
-    gross_squares = products[:, np.equal(*np.triu_indices(height))]
+    gross_squares = products[:, triangle_places(height).diagonal()]
     width = height + -height % LANES
     state = _State(aligned_zeros(height - 1, width), *aligned_zeros(len(_State._fields) - 1, width))
     estimates, errors = np.empty((terms, len(stops))), np.full(len(stops), np.inf)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -72,6 +72,13 @@ class GroupResults:
             error_variances=residual_variances,
             lines=Lines.of_batch(design, sums, fits, left_out),
         )
+
+    @classmethod
+    def of_penalised_batch(cls, design: Design, sums: SubsetSums, fits: Fits) -> GroupResults:
+        """They have no tests, and the penalty takes no degrees of freedom from their errors' variance."""
+        with np.errstate(all="ignore"):
+            variances = fits.rss / sums.counts
+        return replace(cls.of_batch(design, sums, fits), df=np.full(len(variances), np.nan), error_variances=variances)
 
     def put(self, groups: np.ndarray, found: GroupResults) -> None:
         """Replace what it has of some groups, which are numbered from 0 in `found`."""

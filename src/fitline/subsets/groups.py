@@ -21,6 +21,7 @@ from .group_results import GroupResults
 from .group_sums import sum_groups
 from .group_table import GroupTable
 from .grouping import Grouping
+from .penalties import GivenPenalty
 from .sums import hides_lack_of_baseline, needs_own_fit, suits_batches
 from .whole_groups import Share, Splitter
 
@@ -43,13 +44,19 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
     is_batched = is_batched and not design.fills and has_batched_errors(specification.errors, specification.selection)
     if specification.errors and isinstance(source, MemorySource) and not source.whole.compiled:
         is_batched = is_batched and (grouping.count > _FEW_GROUPS or source.whole.size < _ROWS_A_FIT * grouping.count)
+    penalty = None if design.fills else GivenPenalty.of(specification, design)
     require_memory(
-        8 * grouping.count * ((_WORKING_COLUMNS + len(by)) * terms + (terms + 2) ** 2 * is_batched),
+        8 * grouping.count * ((_WORKING_COLUMNS + len(by)) * terms + (terms + 2) ** 2 * (3 if penalty else is_batched)),
         f"A table of {grouping.count:,} groups with {counted(terms, 'term')} each",
         "Use fewer terms, or fewer groups at a time.",
     )
     results, sums, roundoffs = GroupResults.blank(design, grouping.count), None, None
-    if is_batched:
+    if penalty:
+        _, sizes, summed, errors, tally = sum_groups(observations, grouping)
+        fits = penalty.solve(summed, design, errors)
+        results = GroupResults.of_penalised_batch(design, summed, fits)
+        remaining = (summed.counts > 0) & needs_own_fit(fits, fits.estimate_error, summed.counts, design.layout)
+    elif is_batched:
         _, sizes, sums, roundoffs, tally = sum_groups(observations, grouping)
         remaining = sums.counts > 0
         if not specification.errors:
@@ -75,8 +82,8 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
         shares: list[Share] = []
         for groups in _shared_out(gathered, sizes, most_rows, min(source.partitions, _MOST_SHARES)):
             share_of_group[groups] = len(shares)
-            summed = (None, None) if sums is None or roundoffs is None else (sums.take(groups), roundoffs[groups])
-            shares.append(Share(specification, recipe, source.readings, groups, *summed))
+            own_sums = (None, None) if sums is None or roundoffs is None else (sums.take(groups), roundoffs[groups])
+            shares.append(Share(specification, recipe, source.readings, groups, *own_sums))
         split = Splitter(recipe, grouping, share_of_group).split
         for share, found in zip(shares, source.regroup(split, [share.fit for share in shares])):
             results.put(share.groups, found)

@@ -12,7 +12,7 @@ from ..estimate import Estimate
 from ..extended import Numbers, rounded
 from ..formula import Design
 from ..inference.linear_predictor import LinearPredictor
-from ..solvers.batched import Fits, triangle
+from ..solvers.batched import Fits, triangle, triangle_places
 from .sums import MOST_COLUMNS, SubsetSums, slots_of, stacked
 
 _RUN_VALUES = 2**16  # a copy of this many values stays in the cache
@@ -177,9 +177,8 @@ class Lines:
     def _identities(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For `dependent` groups: each column's regression on the terms fitted, and its typical size."""
         height = self.shifts.shape[1]
-        gram, (i, j) = np.empty((len(groups), height, height)), np.triu_indices(height)
-        gram[:, i, j] = gram[:, j, i] = self.dependent_products[self.dependent.searchsorted(groups)]
-        gram, is_term = gram[:, :-1, :-1], ~self.aliased[groups]
+        gram = self.dependent_products[self.dependent.searchsorted(groups)][:, triangle_places(height)[:-1, :-1]]
+        is_term = ~self.aliased[groups]
         is_term[:, 0] = self.design.layout.intercept
         among_terms = np.where(is_term[:, :, None] & is_term[:, None, :], gram, np.eye(height - 1))
         sizes = np.sqrt(np.diagonal(gram, axis1=1, axis2=2) / gram[:, :1, 0])

@@ -131,7 +131,7 @@ def sum_expanding(
 
 @helper
 def _restart(rows: Rows, row: int, count: int, decay: Decay | None, running: Running) -> None:
-    """Empty the sums, and put them at this row's time, and about the mean of so many rows that every window will have."""
+    """Empty the sums. Put them at this row's time, and about the mean of so many rows that every window has."""
     running.observations[0] = 0.0
     for at in range(_entries(running)):
         running.products[at] = running.lost[at] = 0.0

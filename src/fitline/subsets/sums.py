@@ -97,11 +97,9 @@ def column_rounding(design: Design) -> np.ndarray:
 
 
 def suits_batches(specification: Specification, design: Design, most_columns: int = MOST_COLUMNS) -> bool:
-    """Whether subsets of the rows can be solved side by side."""
-    is_narrow = (
-        len(design.layout.columns) <= most_columns and len(design.layout.columns) - design.layout.dense < _MOST_DUMMIES
-    )
-    return specification.fits_from_sums(design) and is_narrow
+    """Whether subsets of the rows can be solved side by side, by least squares."""
+    columns, dense = len(design.layout.columns), design.layout.dense
+    return specification.fits_from_sums(design) and columns <= most_columns and columns - dense < _MOST_DUMMIES
 
 
 def needs_own_fit(fits: Fits, errors: np.ndarray, counts: np.ndarray, layout: Layout) -> np.ndarray:

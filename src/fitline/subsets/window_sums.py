@@ -15,6 +15,7 @@ from ..solvers.batched_updates import update_many
 from ..solvers.precision import PROMISE
 from ..sources import Batch
 from ..threads import ordered_map
+from .penalties import GivenPenalty
 from .running_sums import Running, sum_expanding, sum_moving
 from .sums import SubsetSums, column_rounding, needs_own_fit, slots_of, subset_rows
 from .tiles import TILE_ROWS, Tile, tiled_roundoff
@@ -51,10 +52,11 @@ class WindowSolver:
     used: Batch
     expands: bool
     estimates: np.ndarray
+    penalty: GivenPenalty | None
 
     def ways(self, windows: Windows) -> list[Callable[[Windows, np.ndarray | None], np.ndarray]]:
         """From the quickest to the surest."""
-        if self._height < _LEAST_UPDATED or windows.decay:
+        if self._height < _LEAST_UPDATED or windows.decay or self.penalty:
             return [self._afresh]
         return [partial(self._by_updates, _FAR_APART), partial(self._by_updates, _CLOSE), self._afresh]
 
@@ -73,7 +75,10 @@ class WindowSolver:
         def solve(summed: _Summed) -> np.ndarray:
             run, sums = summed.run, summed.sums
             marked = None if left_out is None else left_out[run]
-            fits = sums.solve(design, summed.roundoff, left_out=marked, estimates_only=True, steps=self._steps)
+            if self.penalty:
+                fits = self.penalty.solve(sums, design, summed.roundoff, self._steps)
+            else:
+                fits = sums.solve(design, summed.roundoff, left_out=marked, estimates_only=True, steps=self._steps)
             self.estimates[:, as_slice(windows.owners[run])] = fits.estimates.T
             return run.start + np.flatnonzero(needs_own_fit(fits, fits.estimate_error, sums.counts, design.layout))
 

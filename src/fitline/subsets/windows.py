@@ -14,6 +14,7 @@ from ..specification import Specification
 from ..table import Table, unused_name
 from .aliases import AliasSearch, own_baselines
 from .grouping import Grouping
+from .penalties import GivenPenalty
 from .sums import suits_batches
 from .time_column import TimeColumn
 from .window_refits import Refits
@@ -75,8 +76,10 @@ def _estimates(refits: Refits, expands: bool) -> tuple[np.ndarray, list[str]]:
     has_none = np.ones(len(windows.n), bool)
     has_none[as_slice(windows.owners)] = False
     estimates[:, np.flatnonzero(has_none)] = np.nan
-    if suits_batches(refits.specification, recipe.design, _MOST_COLUMNS) and len(windows.owners):
-        remaining = _side_by_side(refits, WindowSolver(recipe, used, expands, estimates))
+    penalty = GivenPenalty.of(refits.specification, recipe.design)
+    if len(windows.owners) and (penalty or suits_batches(refits.specification, recipe.design, _MOST_COLUMNS)):
+        solver = WindowSolver(recipe, used, expands, estimates, penalty)
+        remaining = solver.solve(windows) if penalty else _side_by_side(refits, solver)
     else:
         recipe.chunk(used)  # finds faults in the data, which are no one window's to bear
         remaining = np.arange(len(windows.owners))
