@@ -82,3 +82,14 @@ def test_a_window_without_the_baseline_has_no_contrasts(formula, defined, window
         own = fitline.fit(formula.replace("'a'", "'b'"), rows)
         close(table.loc[end, defined], [own.coef[name] for name in defined])
     close(table.iloc[-1], fitline.fit(formula, frame if window == "expanding" else frame[-window:]).estimates)
+
+
+@pytest.mark.parametrize("column", ["x", "y"])
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ 0 + x"])
+def test_values_whose_squares_underflow_are_refused_as_a_single_fit_refuses_them(formula, column):
+    frame = panel(40)
+    frame[column] *= 1e-170
+    windows, groups = fitline.fit_rolling(formula, frame, 30), fitline.fit_groups(formula, frame, "g")
+    assert np.isnan(windows["x"]).all()
+    assert windows.notes[0].startswith("11 windows could not be fitted")
+    assert all(f"The largest value of {column} is about" in text for text in [*windows.notes, *groups["status"]])

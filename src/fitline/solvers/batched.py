@@ -183,6 +183,7 @@ def _solve(problems: _Problems, work: _Work, fits: Fits) -> None:
     for first in range(0, len(problems.counts), len(work.scaled)):
         lanes = min(len(work.scaled), len(problems.counts) - first)
         _load(problems, work, first, lanes)
+        _doubt_tiny_columns(work, fits, first, lanes)
         for pivot in range(response):
             if pivot > 0 or problems.intercept:
                 _admit_term(problems, work, fits, first, lanes, pivot)
@@ -220,6 +221,18 @@ def _load(problems: _Problems, work: _Work, first: int, lanes: int) -> None:
         for lane in range(lanes):
             if problems.left_out[first + lane, term]:
                 work.gross_squares[len(matrix) - 1 - terms + term, lane] = 0.0
+
+
+@helper
+def _doubt_tiny_columns(work: _Work, fits: Fits, first: int, lanes: int) -> None:
+    """One whose squares underflow would pass for a constant, or for a response that is fitted perfectly."""
+    errors, weights = fits.estimate_error[first:], work.matrix[0, 0]
+    for j in range(1, len(work.matrix)):
+        shifts, sums, squares = work.shifts[j], work.matrix[0, j], work.matrix[j, j]
+        for lane in range(lanes):
+            size, error = abs(shifts[lane]) * weights[lane] + abs(sums[lane]), errors[lane]
+            is_tiny = (squares[lane] < _TINY) & (size > 0) & (size < math.sqrt(_TINY) * weights[lane])
+            errors[lane] = math.inf if is_tiny else error
 
 
 @helper

@@ -32,7 +32,7 @@ def solve_from_rows(
     with np.errstate(all="ignore"):
         pivots = np.diagonal(upper, axis1=1, axis2=2)[:, :-1] ** 2
         is_sound = ((pivots * _MOST_INFLATION > gross[:, :-1]) | left_out).all(axis=1) & (gross < 1e240).all(axis=1)
-        is_sound &= (pivots > 1e-240).all(axis=1)
+        is_sound &= (pivots > 1e-240).all(axis=1) & ((gross > 1e-240) | ~rows.any(axis=1)).all(axis=1)
         factor = np.linalg.inv(np.where(is_sound[:, None, None], upper[:, :-1, :-1], np.eye(height - 1)))
         factor *= ~left_out[:, :, None]
         centred, loadings = np.vecdot(factor, upper[:, None, :-1, -1]), factor.copy()

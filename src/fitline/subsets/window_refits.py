@@ -38,6 +38,7 @@ class Refits:
     used: MemorySource
     windows: Windows
     warnings: list[str] = field(default_factory=list)
+    refusals: dict[tuple[int, int], str] = field(default_factory=dict)  # by where the window begins and stops
 
     def estimates(self, chosen: np.ndarray) -> Iterator[np.ndarray]:
         """Those of each of the chosen windows, which are in order."""
@@ -68,6 +69,9 @@ class Refits:
         if self.warnings:
             count = counted(len(self.warnings), "window")
             notes.append(f"{count} had a warning, of which the last is this. {self.warnings[-1]}")
+        if self.refusals:
+            count, last = counted(len(self.refusals), "window"), self.refusals[max(self.refusals)]
+            notes.append(f"{count} could not be fitted, the last for this reason. {last}")
         if len(chosen):
             begin, stop = int(self.windows.begins[chosen[-1]]), int(self.windows.stops[chosen[-1]])
             estimate = self.fresh_fit(begin, stop)
@@ -89,7 +93,8 @@ class Refits:
                 selection = selection._replace(weights=Weights(RowExpression.of_column(_FADED), frequencies=False))
                 specification = specification._replace(selection=selection)
             return specification.fit(Observations(MemorySource(rows, readings), Recipe(own, selection)))
-        except DataError:  # the data as a whole were sound, so this window has too few rows, or too little variety
+        except DataError as error:  # such as too few rows, or too little variety
+            self.refusals[begin, stop] = str(error)
             return None
 
 
