@@ -39,7 +39,7 @@ class _State(NamedTuple):
     row: np.ndarray
     gain: np.ndarray  # V times the row
     room: np.ndarray
-    totals: np.ndarray  # at the positions below
+    totals: np.ndarray  # single numbers, at the positions below
 
 
 _RSS, _COUNT, _STEPS, _STEP_SIZES, _PEAK_GROSS_RSS = range(5)
@@ -74,6 +74,7 @@ def update_many(
     state = _State(aligned_zeros(height - 1, width), *aligned_zeros(len(_State._fields) - 1, width))
     estimates, errors = np.empty((terms, len(stops))), np.full(len(stops), np.inf)
     marks = np.empty((len(stops), 0), bool) if left_out is None else np.ascontiguousarray(left_out)
+    # The loop is compiled once for each layout of its arrays, so they are given in one.
     fits = fits._replace(estimates=np.ascontiguousarray(fits.estimates), variances=np.empty((0, 0)))
     with np.errstate(all="ignore"):
         roundoffs = roundoff + values_roundoff(shifts, gross_squares, column_rounding)

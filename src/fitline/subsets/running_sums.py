@@ -15,7 +15,7 @@ from ..solvers.batched import Rows
 from .sums import SubsetSums, move_shift
 from .tiles import Tile, add_by_tiles, shift_to_mean
 
-_MOST_UNROLLED = 7  # columns of [1 X y]
+_MOST_UNROLLED = 4  # columns of [1 X y]; with more, it gains too little to compile a loop for each number
 
 
 class Running(NamedTuple):

@@ -93,7 +93,8 @@ def move_shift(products: np.ndarray, shift: np.ndarray, new_shift: np.ndarray, s
 
 def column_rounding(design: Design) -> np.ndarray:
     """As `solve_many` takes it."""
-    return np.where(np.isin(slots_of(design.layout), () if design.has_dates else design.layout.inexact), 1.0, 1e-7)
+    inexact = set() if design.has_dates else set(design.layout.inexact)
+    return np.array([1.0 if slot in inexact else 1e-7 for slot in slots_of(design.layout).tolist()])
 
 
 def suits_batches(specification: Specification, design: Design, most_columns: int = MOST_COLUMNS) -> bool:

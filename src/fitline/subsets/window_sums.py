@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +23,13 @@ from .window_rows import Windows, as_slice
 
 _SHORT_SUM = 256  # a sum of more terms than this is compensated
 _COMPENSATED_ROUNDOFF = tiled_roundoff(TILE_ROWS)  # which leaves a margin for rounding in the solver, too
-_RUN_VALUES, _MOST_VALUES = 2**18, 2**23  # of the sums in one run: what is quickest, and what is safe to hold
-_LEAST_RUN = 1024  # rows, since making a block of many columns has a cost of its own
-_LEAST_UPDATED = 9  # columns of [1 X y]; fewer are solved afresh as quickly as they are updated
+_RUN_VALUES, _MOST_VALUES = 2**19, 2**23  # of the sums in one run: what is quickest, and what is safe to hold
+# Rows. Making a block of many columns has a cost of its own, and a longer run of few would leave the cache.
+_LEAST_RUN, _MOST_RUN = 1024, 24_000
+_LEAST_UPDATED = 10  # columns of [1 X y]; fewer are solved afresh as quickly as they are updated
 # Rows that come or go between two windows that are solved afresh: at first, and among those that this leaves in doubt.
 _FAR_APART, _CLOSE = 256, 24
-_UPDATED_RUN = 4096  # rows
+_UPDATED_RUN = 2048  # rows
 
 
 class _Summed(NamedTuple):
@@ -157,7 +158,7 @@ class WindowSolver:
     def _runs(self, windows: Windows, is_base: np.ndarray | None) -> Iterator[slice]:
         """Windows that end within so many rows. Moving ones start afresh, so they go on for a window's length."""
         size, count, first = triangle(self._height), len(windows.stops), 0
-        rows = max(_RUN_VALUES // size, _LEAST_RUN if is_base is None else _UPDATED_RUN)
+        rows = max(min(_RUN_VALUES // size, _MOST_RUN), _LEAST_RUN if is_base is None else _UPDATED_RUN)
         starts = range(count + 1) if is_base is None else np.append(np.flatnonzero(is_base), count)
         while starts[first] < count:
             begin, stop = windows.begins[starts[first]], windows.stops[starts[first]]
@@ -174,7 +175,7 @@ class WindowSolver:
             block.weights, _ = weights.of(batch, None)
         return subset_rows(recipe, block)
 
-    @property
+    @cached_property
     def _height(self) -> int:
         return len(slots_of(self.recipe.layout))
 
