@@ -1,6 +1,6 @@
 """Many small fits at once, for groups and moving windows: float64 only, each with its own estimate of its error.
 
-The fits are taken `LANES` at a time, one to a *lane*. The innermost loop of the algebra runs across the lanes, so that
+The fits are taken many at a time, one to a *lane*. The innermost loop of the algebra runs across the lanes, so that
 it compiles to vector instructions.
 
 Below, `height` counts the columns of `[1 X y]`, b is the coefficients, V the inverse of X'WX, and s the diagonal matrix
@@ -18,12 +18,28 @@ from ..jit.vectors import LANES as VECTOR
 from ..jit.vectors import VectorLoop, multiply, subtract_multiples
 from .solution import estimate_error, standard_error_error
 
-LANES = 64
-_WIDE = 32  # past this height, so many lanes would outgrow the cache
+LANES = 256  # at most
+_NARROW, _WIDE = 5, 32  # heights past which fewer lanes fit in the caches
 # Outside this range a sum of squares, or its reciprocal, is too near to underflow or overflow to be trusted.
 _TINY, _HUGE = 1e-240, 1e240
 # From here on float64 cannot hold every whole number, so even a column that was only read may have been rounded.
 _LARGEST_EXACT = 2.0**53
+
+
+class Rows(NamedTuple):
+    """Rows of data as the compiled loops take them."""
+
+    values: np.ndarray  # a row for each of [1 X y], and a column for each row of data
+    lows: np.ndarray  # what rounding took from those values, or empty
+    weights: np.ndarray  # or empty if all are 1
+    counts: np.ndarray  # the observations that each row stands for; or empty if all are 1
+
+    def scaled(self, shifts: np.ndarray) -> np.ndarray:
+        """Each row less its own shift, times the root of its weight: (rows, columns). One of weight 0 is 0."""
+        with np.errstate(all="ignore"):
+            shifted = self.values.T - shifts + (self.lows.T if len(self.lows) else 0.0)
+            roots = np.sqrt(self.weights)[:, None]
+            return np.where(roots > 0, shifted * roots, 0.0) if len(roots) else shifted
 
 
 class Fits(NamedTuple):
@@ -35,10 +51,9 @@ class Fits(NamedTuple):
     rss: np.ndarray
     total_squares: np.ndarray  # of the response: about its mean, or about 0 without an intercept
     estimate_error: np.ndarray  # the worst among the estimates
-    overall_error: np.ndarray  # the worst among the estimates and their standard errors
-    swept: (
-        np.ndarray
-    )  # (fits, height - 1, height): [-V, b] for the shifted columns, with 0 for a term left out; or empty
+    overall_error: np.ndarray  # the worst among the estimates and their standard errors, if those are wanted
+    # (fits, height - 1, height): [-V, b] for the shifted columns, with 0 for a term left out; or empty
+    swept: np.ndarray
 
 
 class _Problems(NamedTuple):
@@ -51,27 +66,42 @@ class _Problems(NamedTuple):
     roundoffs: np.ndarray
     column_rounding: np.ndarray
     left_out: np.ndarray  # with no columns if none is
+    estimates_only: bool
 
 
 class _Work(NamedTuple):
-    """Room for one set of lanes. An array is (height, LANES) unless it says otherwise."""
+    """Room for one set of lanes. An array is (height, lanes) unless it says otherwise."""
 
-    # (height, height, LANES), upper triangle: the products, which sweeping turns into [[-V, b], [., rss]]
+    # (height, height, lanes), upper triangle: the products, which sweeping turns into [[-V, b], [., rss]]
     matrix: np.ndarray
     gross_squares: np.ndarray  # each column's sum of squares about the shift, before any cancelled
     kept: np.ndarray  # 1.0 for a term in the fit and otherwise 0.0: a factor, so that loops across lanes do not branch
     pivot_column: np.ndarray
-    pivot_inverse: np.ndarray  # (LANES,); 0 where the pivot is skipped
-    scaled: np.ndarray  # (LANES,): an entry of the pivot column, times that
+    pivot_inverse: np.ndarray  # (lanes,); 0 where the pivot is skipped
+    scaled: np.ndarray  # (lanes,): an entry of the pivot column, times that
     shifts: np.ndarray
     intercept_row: np.ndarray  # row 0 of `matrix`, for the intercept at the predictors' own origin
     amplification: np.ndarray  # |V s|² for each coefficient, and then |b s|²
-    roundoff: np.ndarray  # (LANES,): the relative error of the products, from their summing and from their values
+    roundoff: np.ndarray  # (lanes,): the relative error of the products, from their summing and from their values
 
 
 def triangle(height: int) -> int:
     """The number of entries in the upper triangle of a square matrix."""
     return height * (height + 1) // 2
+
+
+def triangle_places(height: int) -> np.ndarray:
+    """For each entry of a symmetric matrix, where its upper triangle has it."""
+    places, (i, j) = np.empty((height, height), int), np.triu_indices(height)
+    places[i, j] = places[j, i] = np.arange(len(i))
+    return places
+
+
+def values_roundoff(shifts: np.ndarray, gross_squares: np.ndarray, column_rounding: np.ndarray) -> np.ndarray:
+    """The error that each fit's values came with, as `_find_roundoff` has it. The arrays have a row for each fit."""
+    rounding = np.where(np.abs(shifts) >= _LARGEST_EXACT, 1.0, column_rounding) * shifts
+    shares = np.where(gross_squares > 0, rounding**2 * gross_squares[:, :1] / gross_squares, 0.0)
+    return ROUNDOFF * np.sqrt(shares.max(axis=1))
 
 
 def solve_many(
@@ -84,6 +114,7 @@ def solve_many(
     column_rounding: np.ndarray,
     left_out: np.ndarray | None = None,
     keeps_swept: bool = False,
+    estimates_only: bool = False,
     steps: float | None = None,
 ) -> Fits:
     """Solve the normal equations of each fit.
@@ -101,6 +132,7 @@ def solve_many(
         column_rounding: (height,). The relative error of each column's own values, in units of `ROUNDOFF`.
         left_out: (fits, terms). Marks the terms that are known to be aliased.
         keeps_swept: Whether to give `Fits.swept`.
+        estimates_only: Whether to leave the standard errors out of `Fits.overall_error`.
         steps: For `Loop`, the size of the whole job, if this call is only a part of it.
     """
     count, height = shifts.shape
@@ -112,8 +144,9 @@ def solve_many(
         roundoffs=roundoffs,
         column_rounding=column_rounding,
         left_out=np.empty((count, 0), bool) if left_out is None else np.ascontiguousarray(left_out),
+        estimates_only=estimates_only,
     )
-    lanes = LANES if height <= _WIDE else 2 * VECTOR
+    lanes = LANES if height <= _NARROW else LANES // 4 if height <= _WIDE else 2 * VECTOR
     work = _Work(
         matrix=aligned_zeros(height, height, lanes),
         gross_squares=aligned_zeros(height, lanes),
@@ -150,6 +183,7 @@ def _solve(problems: _Problems, work: _Work, fits: Fits) -> None:
     for first in range(0, len(problems.counts), len(work.scaled)):
         lanes = min(len(work.scaled), len(problems.counts) - first)
         _load(problems, work, first, lanes)
+        _doubt_tiny_columns(work, fits, first, lanes)
         for pivot in range(response):
             if pivot > 0 or problems.intercept:
                 _admit_term(problems, work, fits, first, lanes, pivot)
@@ -187,6 +221,18 @@ def _load(problems: _Problems, work: _Work, first: int, lanes: int) -> None:
         for lane in range(lanes):
             if problems.left_out[first + lane, term]:
                 work.gross_squares[len(matrix) - 1 - terms + term, lane] = 0.0
+
+
+@helper
+def _doubt_tiny_columns(work: _Work, fits: Fits, first: int, lanes: int) -> None:
+    """One whose squares underflow would pass for a constant, or for a response that is fitted perfectly."""
+    errors, weights = fits.estimate_error[first:], work.matrix[0, 0]
+    for j in range(1, len(work.matrix)):
+        shifts, sums, squares = work.shifts[j], work.matrix[0, j], work.matrix[j, j]
+        for lane in range(lanes):
+            size, error = abs(shifts[lane]) * weights[lane] + abs(sums[lane]), errors[lane]
+            is_tiny = (squares[lane] < _TINY) & (size > 0) & (size < math.sqrt(_TINY) * weights[lane])
+            errors[lane] = math.inf if is_tiny else error
 
 
 @helper
@@ -335,7 +381,7 @@ def _record_errors(problems: _Problems, work: _Work, fits: Fits, first: int, lan
             error = error if error > least_error else least_error
             error = error if (variance > 0) & (gross < _HUGE) else math.inf
             worst_estimate[lane] = error if (kept[lane] != 0) & (error > earlier) else earlier
-        for lane in range(lanes):
+        for lane in range(0 if problems.estimates_only else lanes):
             gross, earlier = gross_rss[lane], worst[lane]
             error = standard_error_error(roundoff[lane], amplifications[lane], gross, variances[lane], rss[lane])
             worst[lane] = error if (counts[lane] > ranks[lane]) & (gross > 0) & (error > earlier) else earlier
