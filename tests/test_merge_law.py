@@ -22,6 +22,7 @@ from fitline.effects.pairs import Pairs
 from fitline.effects.summing import PanelSums
 from fitline.estimators.discounting.medians import Bracketed
 from fitline.estimators.quantile import bands
+from fitline.estimators.quantile.coordinates import Coordinates
 from fitline.estimators.quantile.errors import KernelSums, ResidualSpread
 from fitline.extended import ALL_SLICES, Extended, rounded
 from fitline.formula import Formula
@@ -114,10 +115,12 @@ def watched(chunk):
 
 
 SOLUTION = PROJECTION.estimate.solution
-STAGE = bands.Stage(PROJECTION, SOLUTION.shift, rounded(SOLUTION.centred), share=1, jitter_size=1e-6, q=0.5)
-TRIAL = bands.Trial(1.1 * STAGE.centred, duals=np.array([-0.5, 0.5]), tolerance=1e-9)
+STAGE = bands.Stage(
+    PROJECTION, Coordinates(PROJECTION), SOLUTION.shift, rounded(SOLUTION.centred), share=1, jitter_size=1e-6, q=0.5
+)
+TRIAL = bands.Trial(1.1 * STAGE.centred, duals=np.array([-0.5, 0.5]), tolerance=1e-9, splits=True)
 QUANTILE = Projection(SPECIFICATION._replace(estimator=fitline.Quantile()).fit(OBSERVATIONS))
-reduced = partial(STAGE.reduced, 10, 10)
+reduced = partial(STAGE.reduced, bands.Band(10, 10, spanning=np.array([4, 80])))
 
 
 def evidence(chunk):
