@@ -255,3 +255,55 @@ def test_scikit_learns_path():
     X, y = wide()
     found = fitline.sklearn.lasso_path(X, y, alphas=5, eps=0.01)
     assert_same(found[1], linear_model.lasso_path(X, y, alphas=5, eps=0.01, tol=1e-14, max_iter=10**6)[1], digits=8)
+
+
+@pytest.mark.parametrize("columns", [8, 520])
+@pytest.mark.parametrize("penalty", [Ridge(0.1), Lasso(0.05), Ridge(), Lasso()], ids=repr)
+def test_integers_keep_every_digit(penalty, columns):
+    X, y = wide(columns=columns)
+    X = np.rint(5 * X).astype(np.int64)
+    X[:, 6] = 3
+    expected = estimates(fitline.fit_arrays(X * 1.0, y, penalty=penalty))[1:]
+    assert_same(estimates(fitline.fit_arrays(X + 2**60, y, penalty=penalty))[1:], expected)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y, x0=X[:, 0] + 2**60, x5=X[:, 5] * 1.0)
+    assert_same(estimates(fitline.fit("y ~ .", frame, penalty=penalty))[1:], expected)
+
+
+@pytest.mark.parametrize("columns", [20, 200])
+@pytest.mark.parametrize("penalty", [Ridge(0.1), Lasso(0.05), Ridge(), Lasso()], ids=repr)
+def test_a_sparse_column_may_have_a_mean_that_dwarfs_its_spread(penalty, columns):
+    X, y = wide(500, columns)
+    X[:, 1], X[:, 2] = X[:, 1] + 1e9, 1e-3 * X[:, 2] + 1e7
+    found, expected = (fitline.fit_arrays(each, y, penalty=penalty) for each in (sparse.csr_array(X), X))
+    assert found.alpha == pytest.approx(expected.alpha, rel=1e-9)
+    assert_same(estimates(found)[1:] * X.std(axis=0), estimates(expected)[1:] * X.std(axis=0))
+
+
+@pytest.mark.parametrize("penalty", [Ridge(), Lasso()], ids=repr)
+def test_a_path_of_many_columns_scores_what_refits_would(penalty):
+    X, y = wide(400, 150)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    path = fitline.fit("y ~ .", frame, penalty=penalty).path
+    for index in (20, 99):
+        at_alpha = type(penalty)(float(path["alpha"][index]))
+        assert path["rmse"][index] == pytest.approx(fitline.cross_validate("y ~ .", frame, penalty=at_alpha).rmse, 1e-9)
+
+
+def test_a_grid_that_is_taken_up_again_gives_the_whole_path(on_moments):
+    X, _ = wide(700, 501)
+    generator = np.random.default_rng(1)
+    y = X @ generator.standard_normal(501) + 0.01 * generator.standard_normal(700)
+    found, expected = fitline.fit_arrays(X, y, penalty=Lasso()), on_moments(fitline.fit_arrays, X, y, penalty=Lasso())
+    np.testing.assert_allclose(found.path["rmse"], expected.path["rmse"], rtol=1e-7)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("first_weight", [0, 1, 1e8])
+def test_leave_one_out_on_the_rows_is_refitting(first_weight, intercept):
+    (X, y), weights = wide(9), np.append(first_weight, 1 + np.arange(8) % 3)
+    options = {"fit_intercept": intercept, "scoring": "neg_mean_squared_error", "store_cv_results": True}
+    found = fitline.sklearn.RidgeCV([3.0], **options).fit(X, y, weights)
+    peer = linear_model.Ridge(3.0, fit_intercept=intercept, solver="svd")
+    expected = [peer.fit(X, y, weights * (np.arange(9) != row)).predict(X[[row]]) for row in range(9)]
+    assert_same(found.cv_results_, np.array(expected))
+    assert_same(found.coef_, peer.fit(X, y, weights).coef_)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -13,10 +14,9 @@ from ..advice import spelt
 from ..block import Layout
 from ..errors import ConvergenceError, DataError, OptionError
 from ..estimate import Estimate, Fit, FitStatistics, JointFit
-from ..extended import extend, like
+from ..extended import ALL_SLICES, like
 from ..inference import goodness
 from ..limits import COLUMNS, FEW_COLUMNS, WIDE_COLUMNS, require_between
-from ..moments import Moments
 from ..rows.folds import Folds, FoldSums, seeded_folds, sum_by_fold
 from ..rows.forward import forward_folds
 from ..rows.holding import has_at_most, held
@@ -25,10 +25,11 @@ from ..rows.summed import summed
 from ..solvers.aliases import solve_choosing_aliases
 from ..solvers.columns import ScaledColumns
 from ..solvers.normal_cg import UNDETERMINED, accuracy
-from ..solvers.penalised import PenalisedCost, moments_for_covariances, ridge_problem
+from ..solvers.penalised import PenalisedCost, covariances_cancel, moments_for_covariances
 from ..solvers.penalised_rows import RowsCost, ridge_slopes
-from ..solvers.precision import PROMISE, SummedRows, solve_accurately
+from ..solvers.precision import PROMISE, SummedRows
 from ..solvers.problem import Problem
+from ..solvers.ridge import solve_ridge
 from ..solvers.solution import uncentred
 from ..threads import ordered_map
 from .protocol import Estimator
@@ -77,7 +78,7 @@ class Penalty(Estimator):
         assert self.alpha is not None
         if not (self.alpha or self.positive):
             raise OptionError(f"With over {COLUMNS:,} columns, alpha cannot be 0. Leave the penalty out, or raise it.")
-        return self._fit_columns_at(float(self.alpha), ScaledColumns(held(rows), standardize=self.standardize), rows)
+        return self.fit_columns(float(self.alpha), ScaledColumns(held(rows), standardize=self.standardize), rows)
 
     @property
     def reads_time(self) -> bool:
@@ -140,21 +141,14 @@ class Penalty(Estimator):
 
     def _fit_at(self, alpha: float, rows: SummedRows) -> JointFit:
         if self.positive or (self.l1_ratio and alpha):
-            return self._by_coordinate_descent(alpha, rows)
-        if not alpha:  # least squares, with its aliased terms
+            return self._fit_with_l1(alpha, rows)
+        if alpha:
+            moments, solutions = solve_ridge(rows, alpha, standardize=self.standardize)
+        else:  # least squares, with its aliased terms
             moments, solutions = solve_choosing_aliases(replace(rows, goal=PROMISE), estimates_only=True)
-            return JointFit(moments, solutions, details=[{"alpha": alpha, "gap": None}] * len(rows.layout.targets))
-        # The penalty acts as a row for each column, so there are always degrees of freedom.
-        with_extra_rows = replace(rows, n=rows.n + len(rows.layout.columns), goal=PROMISE)
-        # Nor is any column aliased, however it was stored.
-        with_extra_rows.layout = rows.layout._replace(storage=None)
-        pose = partial(ridge_problem, alpha=alpha, standardize=self.standardize)
-        moments, ridged = solve_accurately(with_extra_rows, pose=pose, estimates_only=True)
-        problem = Problem.of(moments, rows.layout)
-        solutions = problem.solutions(like(problem.gram, extend(ridged.centred)))._replace(errors=ridged.errors)
         return JointFit(moments, solutions, details=[{"alpha": alpha, "gap": None}] * len(rows.layout.targets))
 
-    def _by_coordinate_descent(self, alpha: float, rows: SummedRows) -> JointFit:
+    def _fit_with_l1(self, alpha: float, rows: SummedRows) -> JointFit:
         moments, centred, details = moments_for_covariances(rows), [], []
         for target in rows.layout.targets:
             layout = rows.layout._replace(targets=(target,))
@@ -165,10 +159,10 @@ class Penalty(Estimator):
         problem = Problem.of(moments, rows.layout)
         return JointFit(moments, problem.solutions(like(problem.gram, np.array(centred))), details)
 
-    def _fit_columns_at(
+    def fit_columns(
         self, alpha: float, columns: ScaledColumns, rows: Observations, start: np.ndarray | None = None
     ) -> JointFit:
-        """Up to the limit for moments, those are the last resort: they are slower, but have extended precision."""
+        """Of rows that are already held. Up to the limit for moments, those are a slower but more precise resort."""
         has_resort = len(columns.means) <= COLUMNS
         try:
             slopes, details = self._minima(alpha, columns, start)
@@ -201,20 +195,27 @@ class Penalty(Estimator):
         alphas = whole.alphas(self.l1_ratio, observations.tally.rows)
         slopes = whole.path(alphas, self.l1_ratio)
 
-        def score(length: int, fold: int) -> np.ndarray:
+        last_slopes: dict[int, np.ndarray] = {}  # by fold, for going on along the grid
+
+        def score(some_alphas: np.ndarray, fold: int) -> np.ndarray:
             training = ScaledColumns(rows, rows.weights * folds.trains(rows.folds, fold), standardize=self.standardize)
             cost = RowsCost(training, whole=whole)
-            path = cost.path(alphas[:length], self.l1_ratio)
+            path = cost.path(some_alphas, self.l1_ratio, start=last_slopes.get(fold))
+            last_slopes[fold] = path[-1].copy()
             return cost.mean_squared_errors(path, rows.weights * (rows.folds == fold))
+
+        def squared_errors(some_alphas: np.ndarray) -> np.ndarray:
+            return np.array(list(ordered_map(partial(score, some_alphas), tested))) * weights
 
         weights = np.bincount(rows.folds, rows.weights)[tested, None]
         is_tall = self.l1_ratio and len(rows.weights) > len(columns.means)
-        for length in (whole.useful_length(slopes, alphas, self.l1_ratio) if is_tall else len(alphas), len(alphas)):
-            rmse, rmse_error = _pooled(np.array(list(ordered_map(partial(score, length), tested))) * weights, weights)
-            best = int(rmse.argmin())
-            if length == len(alphas) or best < length - _BEYOND_BEST:
-                break
-        fit = self._fit_columns_at(float(alphas[best]), columns, observations, start=slopes[best]).for_target(0)
+        length = whole.useful_length(slopes, alphas, self.l1_ratio) if is_tall else len(alphas)
+        errors = squared_errors(alphas[:length])
+        if length < len(alphas) and errors.sum(axis=0).argmin() >= length - _BEYOND_BEST:
+            errors, length = np.hstack([errors, squared_errors(alphas[length:])]), len(alphas)
+        rmse, rmse_error = _pooled(errors, weights)
+        best = int(rmse.argmin())
+        fit = self.fit_columns(float(alphas[best]), columns, observations, start=slopes[best]).for_target(0)
         return fit._replace(
             path=np.column_stack([alphas[:length], rmse, rmse_error, columns.estimates(slopes[:length])])
         )
@@ -222,6 +223,8 @@ class Penalty(Estimator):
     def _choose_on_moments(self, rows: Observations, folds: Folds) -> Fit:
         by_fold = sum_by_fold(rows, folds)
         whole = summed(rows, by_fold.whole)
+        if covariances_cancel(whole.moments, rows.layout):
+            by_fold = sum_by_fold(rows, folds, ALL_SLICES)
         path = self._path(folds, by_fold, rows.layout)
         alphas, rmse = path[:, 0], path[:, 1]
         return self._fit_at(float(alphas[rmse.argmin()]), whole).for_target(0)._replace(path=path)
@@ -232,20 +235,26 @@ class Penalty(Estimator):
         whole = PenalisedCost(by_fold.whole, layout, standardize=self.standardize)
         alphas = whole.alphas(self.l1_ratio, by_fold.tally.rows)
 
-        def score(fold: tuple[Moments, Moments]) -> np.ndarray:
-            held_out, training = fold
-            cost = PenalisedCost(training, layout, standardize=self.standardize)
-            centred = cost.centred(cost.path(alphas, self.l1_ratio))
-            return Problem.of(held_out.about(cost.problem.shift), layout).rss(centred)
+        tested = [fold for fold in folds.held_out if by_fold.held_out[fold].weight]
 
-        splits = [(by_fold.held_out[fold], folds.training(by_fold, fold)) for fold in folds.held_out]
-        splits = [split for split in splits if split[0].weight]
+        def estimates() -> np.ndarray:
+            shift = whole.problem.shift
+            return uncentred(layout, shift, whole.centred(whole.path(alphas, self.l1_ratio)), shift[layout.target])
+
+        def squared_errors(fold: int) -> np.ndarray:
+            cost = PenalisedCost(folds.training(by_fold, fold), layout, standardize=self.standardize)
+            centred, held_out = (
+                cost.centred(cost.path(alphas, self.l1_ratio)),
+                Problem.of(by_fold.held_out[fold], layout),
+            )
+            step = cost.problem.shift - held_out.shift
+            return held_out.rss(uncentred(layout, step, centred, step[layout.target]))
+
+        tasks: list[Callable[[], np.ndarray]] = [estimates, *(partial(squared_errors, fold) for fold in tested)]
         is_wide = len(layout.columns) > 128  # narrower folds are mostly Python, which threads cannot share
-        squared_errors = list(ordered_map(score, splits) if is_wide else map(score, splits))  # (folds, alphas)
-        rmse, rmse_error = _pooled(np.array(squared_errors), np.array([[held_out.weight] for held_out, _ in splits]))
-        shift = whole.problem.shift
-        estimates = uncentred(layout, shift, whole.centred(whole.path(alphas, self.l1_ratio)), shift[layout.target])
-        return np.column_stack([alphas, rmse, rmse_error, estimates])
+        found, *errors = ordered_map(lambda task: task(), tasks) if is_wide else [task() for task in tasks]
+        rmse, rmse_error = _pooled(np.array(errors), np.array([[by_fold.held_out[fold].weight] for fold in tested]))
+        return np.column_stack([alphas, rmse, rmse_error, found])
 
 
 def _require_three_folds(counts: np.ndarray) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from ..extended import Extended, Numbers, extend, like, rearranged, rounded
 from .keyed import KeyedSums
 
+MANY_SLOTS = 129  # from here on, each pass over the products counts
 NO_PAIRS = KeyedSums(np.empty(0, np.int64), np.empty(0))
 
 
@@ -76,8 +79,10 @@ class Moments(NamedTuple):
         return np.concatenate([self.gross_squares, rounded(self.squares())[len(self.shift) :]])
 
     def gram(self, slots: np.ndarray) -> Numbers:
-        """The square matrix of products of the given slots."""
+        """The square matrix of products of the given slots. It may be the moments' own, so do not change it."""
         if not self.sparse_width:
+            if len(slots) >= MANY_SLOTS and np.array_equal(slots, np.arange(len(self.shift))):
+                return self.dense_products
             return self.products(slots, slots)
         dense = len(self.shift)
         position_of = np.full(dense + self.sparse_width, -1)
@@ -102,35 +107,12 @@ class Moments(NamedTuple):
         return self.dense_products.take(dense_slots, axis=0).take(slots, axis=1)
 
     def about(self, shift: np.ndarray) -> Moments:
-        """The same rows, about another point: each dense column z becomes z + step."""
-        step = like(self.dense_products, self.shift) - shift
-        products = self.dense_products + step[:, None] * self.dense_products[0]  # the left factor of each product
-        products[:, : len(shift)] = products[:, : len(shift)] + products[:, :1] * step  # and the right one
-        return Moments(
-            shift=shift,
-            dense_products=products,
-            sparse_products=self.sparse_products,
-            gross_squares=self.gross_squares + self.weight * rounded(step) ** 2,
-            roundoff=self.roundoff,
-        )
+        """The same rows, about another point."""
+        return _about([self], shift, self.sparse_products)
 
     def merge(self, other: Moments) -> Moments:
         """The moments of both sets of rows, about their joint means."""
-        if self.weight == 0:
-            return other
-        if other.weight == 0:
-            return self
-        with np.errstate(all="ignore"):  # an overflow is found and named once the pass is over
-            shift = self.shift + (other.shift - self.shift) * (other.weight / (self.weight + other.weight))
-            first, second = self.about(shift), other.about(shift)
-            pairs = self.sparse_products.merge(other.sparse_products) if self.sparse_width else self.sparse_products
-            return Moments(
-                shift=shift,
-                dense_products=first.dense_products + second.dense_products,
-                sparse_products=pairs,
-                gross_squares=first.gross_squares + second.gross_squares,
-                roundoff=max(self.roundoff, other.roundoff),
-            )
+        return pooled([self, other])
 
     def extended(self) -> Moments:
         """The same values, no more accurate, in the type whose arithmetic loses nothing more."""
@@ -167,3 +149,52 @@ class Moments(NamedTuple):
     def _converted(self, convert: Callable[[Numbers], Numbers]) -> Moments:
         pairs = KeyedSums(self.sparse_products.keys, convert(self.sparse_products.sums))
         return self._replace(dense_products=convert(self.dense_products), sparse_products=pairs)
+
+
+def pooled(parts: Sequence[Moments]) -> Moments:
+    """The merge of any number of them, in one step."""
+    filled = [part for part in parts if part.weight != 0]
+    if len(filled) < 2:
+        return filled[0] if filled else parts[-1]
+    shift, weight, pairs = filled[0].shift, filled[0].weight, filled[0].sparse_products
+    with np.errstate(all="ignore"):  # an overflow is found and named once the pass is over
+        for part in filled[1:]:
+            weight += part.weight
+            shift = shift + (part.shift - shift) * (part.weight / weight)
+            pairs = pairs.merge(part.sparse_products) if part.sparse_width else pairs
+        return _about(filled, shift, pairs)
+
+
+def _about(parts: list[Moments], shift: np.ndarray, sparse_products: KeyedSums) -> Moments:
+    """The sum of some moments about one point. In each of them, a dense column z becomes z + step."""
+    steps = [like(part.dense_products, part.shift) - shift for part in parts]
+    if len(shift) >= MANY_SLOTS and not any(part.precise for part in parts):
+        products = _moved_together([part.dense_products for part in parts], steps)
+    else:
+        products = reduce(operator.add, [_moved(part.dense_products, step) for part, step in zip(parts, steps)])
+    gross_squares = [part.gross_squares + part.weight * rounded(step) ** 2 for part, step in zip(parts, steps)]
+    return Moments(
+        shift=shift,
+        dense_products=products,
+        sparse_products=sparse_products,
+        gross_squares=reduce(operator.add, gross_squares),
+        roundoff=max([part.roundoff for part in parts]),
+    )
+
+
+def _moved(products: Numbers, step: Numbers) -> Numbers:
+    moved = products + step[:, None] * products[0]  # the left factor of each product
+    moved[:, : len(step)] = moved[:, : len(step)] + moved[:, :1] * step  # and the right one
+    return moved
+
+
+def _moved_together(parts: list[np.ndarray], steps: list[np.ndarray]) -> np.ndarray:
+    """The sum of each one `_moved`, with all the outer products taken as one matrix product."""
+    lefts, rights = [], []
+    for products, step in zip(parts, steps):
+        lefts += [step, products[:, 0] + step * products[0, 0]]
+        rights += [products[0], np.concatenate([step, np.zeros(products.shape[1] - len(step))])]
+    total = np.array(lefts).T @ np.array(rights)
+    for products in parts:
+        total += products
+    return total

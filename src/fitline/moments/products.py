@@ -8,8 +8,7 @@ import numpy as np
 from ..block import Block
 from ..extended import Extended, Numbers, extend, like, rearranged, rounded
 from ..jit import Loop, can_compile
-from ..threads import ordered_map
-from ..threads.products import WORTH_SHARING, matrix_product
+from ..threads.products import matrix_product, share_out
 from .summing import worth_expanding
 
 _RUN_VALUES = 2**16  # a copy of this many values stays in the cache
@@ -71,8 +70,7 @@ def _dense_times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
         return (run.stacked(precise).T - shift) @ matrix
 
     runs = block.runs(max(_RUN_VALUES // len(shift), 256))
-    is_large = block.size * rounded(matrix).size >= WORTH_SHARING
-    parts = list(ordered_map(multiply, runs) if is_large else map(multiply, runs))
+    parts = share_out(multiply, runs, multiplications=block.size * rounded(matrix).size)
     return parts[0] if len(parts) == 1 else rearranged(lambda *each: np.concatenate(each), *parts)
 
 

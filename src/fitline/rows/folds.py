@@ -13,6 +13,7 @@ import numpy as np
 
 from ..memory import require_memory
 from ..moments import Moments, moments_of
+from ..moments.moments import MANY_SLOTS, pooled
 from ..sources import Batch, Source
 from .observations import Observations, reduce_batches
 from .recipe import Chunk
@@ -36,7 +37,7 @@ class Folds(NamedTuple):
 
     def training(self, sums: FoldSums, held_out: int) -> Moments:
         """The moments of those folds."""
-        return sums.up_to[held_out - 1] if self.is_forward else sums.training[held_out]
+        return sums.before(held_out) if self.is_forward else sums.without(held_out)
 
 
 def seeded_folds(count: int, seed: int, observations: Observations) -> Folds:
@@ -113,27 +114,40 @@ class FoldSums:
         held_out = list(map(Moments.merge, self.held_out, other.held_out))
         return FoldSums(held_out, self.counts + other.counts, self.tally.merge(other.tally))
 
-    @property
+    @cached_property
     def whole(self) -> Moments:
-        return self.up_to[-1]
+        return self.before(len(self.held_out))
+
+    def before(self, fold: int) -> Moments:
+        """The moments of the earlier folds."""
+        return pooled(self.held_out[:fold]) if self._are_few_and_large else self._up_to[fold - 1]
+
+    def without(self, fold: int) -> Moments:
+        """The moments of all the other folds. They are merged, since a difference could cancel."""
+        if self._are_few_and_large:
+            return pooled(self.held_out[:fold] + self.held_out[fold + 1 :])
+        return pooled(self._up_to[:fold][-1:] + self._from_on[fold + 1 : fold + 2])
+
+    @property
+    def _are_few_and_large(self) -> bool:
+        """If so, reading them all again is quicker than finding memory for their running sums."""
+        first = self.held_out[0]
+        return len(self.held_out) <= 16 and len(first.shift) >= MANY_SLOTS and not first.precise
 
     @cached_property
-    def training(self) -> list[Moments]:
-        """The moments of all but each fold. They are merged, since a difference could cancel."""
-        from_on = list(accumulate(reversed(self.held_out), Moments.merge))[::-1]
-        return [from_on[1], *map(Moments.merge, self.up_to[:-2], from_on[2:]), self.up_to[-2]]
-
-    @cached_property
-    def up_to(self) -> list[Moments]:
-        """The moments of each fold and all before it."""
+    def _up_to(self) -> list[Moments]:
         return list(accumulate(self.held_out, Moments.merge))
+
+    @cached_property
+    def _from_on(self) -> list[Moments]:
+        return list(accumulate(reversed(self.held_out), Moments.merge))[::-1]
 
 
 def sum_by_fold(observations: Observations, folds: Folds, slices: int = 0) -> FoldSums:
     """One pass: in float64, or in extended precision from that many `slices`."""
     recipe, layout = observations.recipe, observations.layout
     require_memory(
-        8 * 4 * folds.number * layout.dense * layout.slots,  # held out, merged from either end, and for training
+        8 * 3 * folds.number * layout.dense * layout.slots,  # held out, and merged from either end
         f"The sums for {folds.number:,} folds of {layout.slots:,} columns",
         "Use fewer folds, or fewer terms.",
     )

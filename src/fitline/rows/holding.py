@@ -14,6 +14,7 @@ from ..limits import LARGEST_VALUE, SMALLEST_VALUE
 from ..memory import require_memory
 from ..solvers.columns import HeldRows
 from ..sources import MemorySource
+from ..threads.products import equal_slices, share_out
 from .folds import Folds
 from .observations import Observations
 from .recipe import Chunk, Scan
@@ -121,8 +122,17 @@ def _side_by_side(pieces_by_block: list[list[Any]], blocks: list[Block]) -> np.n
     parts = []
     for pieces, block in zip(pieces_by_block, blocks):
         columns = [rounded(piece).T.reshape(-1, block.size) for piece in pieces]
+        if len(columns) > 1 and any(map(_exceeds_float64, columns)):
+            columns = [each.astype(np.longdouble) for each in columns]
         parts.append((columns[0] if len(columns) == 1 else np.vstack([np.empty((0, block.size)), *columns])).T)
     return parts[0] if len(parts) == 1 else np.vstack(parts)
+
+
+def _exceeds_float64(values: np.ndarray) -> bool:
+    """Whether they are integers with more digits than it holds."""
+    if values.dtype.kind not in "iu" or values.itemsize < 8:
+        return False
+    return max(-int(values.min(initial=0)), int(values.max(initial=0))) > 2**53
 
 
 def _centred(values: np.ndarray, shares: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -130,9 +140,15 @@ def _centred(values: np.ndarray, shares: np.ndarray | None) -> tuple[np.ndarray,
     if shares is None:
         return np.ascontiguousarray(values, float), np.zeros(values.shape[1])
     means = (shares @ values).astype(float)
-    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:  # float64 might not hold every digit
+    if _exceeds_float64(values):
         values = values.astype(np.longdouble)
-    return np.ascontiguousarray(values - means, float), means
+    centred = np.empty(values.shape)
+
+    def subtract(rows: slice) -> None:
+        np.subtract(values[rows], means, out=centred[rows], casting="same_kind")
+
+    share_out(subtract, equal_slices(len(values), 2 * (values.size // 2**23 + 1)), multiplications=32 * values.size)
+    return centred, means
 
 
 def _centred_where_full(matrix: Any, shares: np.ndarray | None) -> tuple[Any, np.ndarray]:

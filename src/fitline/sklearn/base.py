@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
+from ..estimate import Estimate
 from ..estimators import penalised
 from ..estimators.least_squares import LeastSquares
 from ..estimators.protocol import Estimator
@@ -35,6 +36,11 @@ class TargetsFit(NamedTuple):
         require_complete(joint.first.tally)
         coefficients = least_norm(joint.coefficients, joint.first.design.layout, joint.first.solution)
         return cls([positions[member] for member in joint.members], coefficients, joint)
+
+    @classmethod
+    def of_one(cls, estimate: Estimate) -> TargetsFit:
+        """Where there is just one target."""
+        return cls.of(JointEstimate((0,), estimate.design, estimate), [0])
 
 
 class FittedByFitline(BaseEstimator):

@@ -16,7 +16,6 @@ from ..errors import DataError, OptionError
 from ..estimators.penalised import Lasso
 from ..limits import require_between
 from ..moments import Moments
-from ..responses import JointEstimate
 from ..rows.observations import Observations
 from ..solvers.columns import ScaledColumns
 from ..solvers.penalised import Cost, PenalisedCost, moments_for_covariances
@@ -64,7 +63,7 @@ class _ChosenByCrossValidation(FittedAsElasticNet):
             return self._adopt(self._fit_targets(arrays, estimator), arrays)
         specification, _ = arrays.specified(estimator, intercept=self.fit_intercept)
         estimate = specification.fit(replace(splits.whole.observations, known_moments=whole))
-        return self._adopt([TargetsFit.of(JointEstimate((0,), estimate.design, estimate), [0])], arrays)
+        return self._adopt([TargetsFit.of_one(estimate)], arrays)
 
     def _errors_on_moments(
         self, whole: Moments, splits: Splits, l1_ratios: np.ndarray
@@ -90,6 +89,7 @@ class _ChosenByCrossValidation(FittedAsElasticNet):
         rows = held_complete(observations)
         whole = RowsCost(ScaledColumns(rows, standardize=False), positive=self.positive)
         grids = self._grids(whole, l1_ratios)
+        whole.hessian()  # once, before the splits all ask for it
 
         def held_out_errors(split: WeightedSplit) -> np.ndarray:
             cost = RowsCost(ScaledColumns(rows, split.training, standardize=False), positive=self.positive, whole=whole)

@@ -17,22 +17,25 @@ from ..errors import DataError
 from ..extended import rounded
 from ..limits import COLUMNS
 from ..moments.products import times
+from ..rows.observations import Observations
 from ..rows.summed import SummedObservations, summed
-from ..solvers.least_norm import centred_rows
-from ..solvers.penalised import penalised_columns, ridge_problem
+from ..solvers.columns import HeldRows, ScaledColumns
 from ..solvers.precision import PROMISE, solve_accurately
+from ..solvers.problem import penalised_columns
+from ..solvers.ridge import ridge_problem
 from ..solvers.solution import residual_weights
+from ..threads.products import matrix_product
 from .arrays import Arrays, held_complete, require_complete
 
-_LEAST_EIGENVALUE = 1e-5  # as a share of the largest; below it XX' has too few digits, and X is decomposed
+_LEAST_EIGENVALUE = 1e-5  # as a share of the largest; below it a matrix's square has too few digits, so it takes an SVD
 _RUN = 2048  # rows whose coordinates stay in the cache
 
 
-def leave_one_out(arrays: Arrays, least_alpha: float, *, intercept: bool) -> FromMoments | FromSingularVectors:
+def leave_one_out(arrays: Arrays, least_alpha: float, *, intercept: bool) -> FromMoments | FromRows:
     """What gives the `errors` at alphas of `least_alpha` or more."""
     observations, is_wide = arrays.observations(intercept=intercept), arrays.is_wide
     if is_wide:
-        held_complete(observations)
+        held_rows = held_complete(observations)
     else:
         rows = summed(observations)
         require_complete(observations.tally)
@@ -43,7 +46,7 @@ def leave_one_out(arrays: Arrays, least_alpha: float, *, intercept: bool) -> Fro
         raise DataError(f"Leave-one-out takes at most {COLUMNS:,} rows or as many columns. Give cv a number of folds.")
     if not is_wide and count > len(observations.layout.columns):
         return FromMoments(rows, least_alpha)
-    return FromSingularVectors(arrays, least_alpha, intercept=intercept)
+    return FromRows(arrays, observations, held_rows if is_wide else held_complete(observations), least_alpha)
 
 
 class FromMoments:
@@ -62,11 +65,15 @@ class FromMoments:
         free = np.concatenate([[0], slopes]) if layout.intercept else slopes  # a constant column is held at 0
         factor = np.zeros((len(layout.columns), len(free)))
         factor[free] = rounded(solutions.factor)[np.ix_(free, free)]
-        _, singular_values, rotation = np.linalg.svd(factor[slopes])
-        basis = factor @ rotation.T
+        of_slopes = factor[slopes, layout.intercept :]
+        squares, rotation = np.linalg.eigh(of_slopes.T @ of_slopes)
+        if len(slopes) and squares[0] <= _LEAST_EIGENVALUE * squares[-1]:
+            _, singular_values, right = np.linalg.svd(of_slopes)
+            squares, rotation = singular_values**2, right.T
+        basis = np.hstack([matrix_product(factor[:, layout.intercept :], rotation), factor[:, : layout.intercept]])
 
         self._rows, self._shift, self._least_alpha = rows, solutions.shift, least_alpha
-        self._sensitivities = np.pad(singular_values**2, (0, len(free) - len(slopes)))  # S²
+        self._sensitivities = np.pad(squares, (0, len(free) - len(slopes)))  # S²
         self._effects = rounded(pose(moments, layout).cross) @ basis  # (targets, directions)
         # A shifted row times this gives its coordinates along B, and then its residuals at the least alpha.
         self._projection = np.hstack([layout.by_slot(basis), residual_weights(layout, rounded(solutions.centred)).T])
@@ -89,38 +96,46 @@ class FromMoments:
         return np.concatenate(runs, axis=-1).swapaxes(1, 2)
 
 
-class FromSingularVectors:
+class FromRows:
     """For no more rows than coefficients, where every leverage is near 1 and subtracting it would cancel.
 
     With the centred and weighted X = USV', one minus the hat matrix is U α / (S² + α) U'.
     """
 
-    def __init__(self, arrays: Arrays, least_alpha: float, *, intercept: bool) -> None:
-        columns = arrays.X.shape[1]
-        weights = np.ones(len(arrays.y)) if arrays.weights is None else arrays.weights
-        self._is_used = weights > 0
-        self._roots = np.sqrt(weights[self._is_used])[:, None]
-        centred, _ = centred_rows(arrays.dense_X(), arrays.targets, arrays.weights, intercept=intercept)
-        weighted = centred[self._is_used] * self._roots
-        # The intercept is not penalised, so the residuals have no part along its column.
-        space = null_space(self._roots.T) if intercept else np.eye(len(weighted))
-        projected = space.T @ weighted[:, :columns]
-        squares, left = np.linalg.eigh(projected @ projected.T)
-        if squares[0] + least_alpha <= _LEAST_EIGENVALUE * squares[-1]:
-            left, singular_values, _ = np.linalg.svd(projected, full_matrices=False)
-            squares = singular_values**2
-        self._squares, self._left = squares, space @ left
-        self._effects = self._left.T @ weighted[:, columns:]  # (directions, targets)
+    def __init__(self, arrays: Arrays, observations: Observations, rows: HeldRows, least_alpha: float) -> None:
+        self.observations, self.columns = observations, ScaledColumns(rows, standardize=False)
+        columns, roots = self.columns, self.columns.roots
+        self._squares, self._left = _left_singular_vectors(columns, least_alpha / columns.weight)
+        self._effects = self._left.T @ (columns.targets * roots).T  # (directions, targets)
+
         # A row of weight 0 is left out already, so its error is its residual.
-        self._unused_coordinates = centred[~self._is_used, :columns] @ projected.T @ left
-        self._unused_targets = centred[~self._is_used, columns:]
+        self._is_used = np.ones(len(arrays.y), bool) if arrays.weights is None else arrays.weights > 0
+        unused = np.flatnonzero(~self._is_used)
+        self._unused_targets = arrays.targets[unused] - rows.target_origins - columns.target_means
+        self._unused_coordinates = np.empty((0, len(self._squares)))
+        if len(unused):
+            centred = arrays._replace(X=arrays.X[unused]).dense_X() - rows.origins - columns.means
+            self._unused_coordinates = columns.fitted(centred) * roots @ self._left
 
     def errors(self, alphas: np.ndarray) -> np.ndarray:
         """(alphas, rows, targets)"""
-        errors = np.empty((len(alphas), len(self._is_used), self._effects.shape[1]))
-        for at_alpha, alpha in zip(errors, alphas):
+        errors, roots = np.empty((len(alphas), len(self._is_used), self._effects.shape[1])), self.columns.roots
+        left_squares = self._left**2
+        for at_alpha, alpha in zip(errors, alphas / self.columns.weight):
             reciprocals = 1 / (self._squares[:, None] + alpha)
             dual = reciprocals * self._effects
-            at_alpha[self._is_used] = self._left @ dual / (self._left**2 @ reciprocals) / self._roots
+            at_alpha[self._is_used] = self._left @ dual / (left_squares @ reciprocals) / roots[:, None]
             at_alpha[~self._is_used] = self._unused_targets - self._unused_coordinates @ dual
         return errors
+
+
+def _left_singular_vectors(columns: ScaledColumns, least_alpha: float) -> tuple[np.ndarray, np.ndarray]:
+    """S² and U. The intercept is not penalised, so the residuals have no part along its column, and nor has U."""
+    roots, has_intercept = columns.roots, columns.rows.layout.intercept
+    squares, left = np.linalg.eigh(columns.kernel())
+    if squares[0] + least_alpha > _LEAST_EIGENVALUE * squares[-1] and roots.max() ** 2 <= 0.9:
+        return squares, left - np.outer(roots, roots @ left) if has_intercept else left
+    space = null_space(roots[None]) if has_intercept else np.eye(len(roots))
+    projected = (columns.weighted(np.arange(len(columns.means))) @ space).T
+    left, singular_values, _ = np.linalg.svd(projected, full_matrices=projected.shape[0] > projected.shape[1])
+    return np.pad(singular_values**2, (0, len(left) - len(singular_values))), space @ left

@@ -17,13 +17,14 @@ from sklearn.utils.metadata_routing import _raise_for_params, _routing_enabled, 
 from sklearn.utils.validation import _check_method_params
 
 from ..errors import OptionError
+from ..estimators import penalised
 from ..solvers.columns import ScaledColumns
 from ..solvers.least_norm import least_norm
 from ..solvers.penalised_rows import ridge_paths
 from ..threads import with_serial_blas
 from .arrays import Arrays, held_complete
 from .base import TargetsFit, estimator_for
-from .leave_one_out import leave_one_out
+from .leave_one_out import FromMoments, FromRows, leave_one_out
 from .paths import checked_alphas
 from .ridge import FittedAsRidge, Ridge
 from .splits import Splits, weighted_splits
@@ -71,12 +72,14 @@ class RidgeCV(FittedAsRidge, linear_model.RidgeCV):
         scorer = self._get_scorer()
         for_scorer, for_splitter = self._routed(scorer, arrays.weights, params)
 
+        left_out = None
         if self.cv is None:
             if self.gcv_mode == "svd" and issparse(arrays.X):
                 message = "The 'svd' mode is not supported for sparse X by scikit-learn. Leave gcv_mode out."
                 warnings.warn(message, FutureWarning, stacklevel=3)
             alphas = alphas.astype(float)
-            scores = self._leave_one_out_scores(arrays, alphas, scorer, for_scorer)
+            left_out = leave_one_out(arrays, alphas.min(), intercept=self.fit_intercept)
+            scores = self._leave_one_out_scores(left_out, arrays, alphas, scorer, for_scorer)
         else:
             X, y = indexable(X, y)  # the splitter and the scorer see them as they were given
             pairs = check_cv(self.cv).split(X, y, **for_splitter)
@@ -85,7 +88,17 @@ class RidgeCV(FittedAsRidge, linear_model.RidgeCV):
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)  # the first, in a tie
         self.best_score_ = np.fmax.reduce(scores)
         self.alpha_ = alphas[best] if best.size > 1 else alphas[best].item()
+        if isinstance(left_out, FromRows) and arrays.is_wide and arrays.targets.shape[1] == 1:
+            return self._adopt([self._fit_held_rows(left_out, arrays)], arrays)
         return self._fit_ridge(arrays, self.alpha_)
+
+    def _fit_held_rows(self, left_out: FromRows, arrays: Arrays) -> TargetsFit:
+        """Their products are known already."""
+        alpha, observations = self.alpha_ / arrays.total_weight, left_out.observations
+        penalty = penalised.ElasticNet(alpha, 0.0, standardize=False)
+        fit = penalty.fit_columns(alpha, left_out.columns, observations).for_target(0)
+        specification, _ = arrays.specified(penalty, intercept=self.fit_intercept)
+        return TargetsFit.of_one(specification.estimate(observations, fit))
 
     def _routed(
         self, scorer: Callable[..., float], weights: np.ndarray | None, params: dict[str, Any]
@@ -101,11 +114,15 @@ class RidgeCV(FittedAsRidge, linear_model.RidgeCV):
         return weighting, {}
 
     def _leave_one_out_scores(
-        self, arrays: Arrays, alphas: np.ndarray, scorer: Callable[..., float], for_scorer: dict[str, Any]
+        self,
+        left_out: FromMoments | FromRows,
+        arrays: Arrays,
+        alphas: np.ndarray,
+        scorer: Callable[..., float],
+        for_scorer: dict[str, Any],
     ) -> np.ndarray:
         """(alphas,), or (alphas, targets) if each target has its own."""
         y, by_target = arrays.y, self.alpha_per_target and arrays.y.ndim == 2
-        left_out = leave_one_out(arrays, alphas.min(), intercept=self.fit_intercept)
         if self.store_cv_results:
             self.cv_results_ = np.empty((*y.shape, len(alphas)), arrays.result_type)
 

@@ -108,7 +108,7 @@ class Splits:
         observations, by_fold = self.whole.observations, self._by_fold
         for index, (training, held_out) in enumerate(self._pairs):
             yield Split(
-                training=Subset(observations, training, by_fold.training[index] if by_fold else None),
+                training=Subset(observations, training, by_fold.without(index) if by_fold else None),
                 held_out=Subset(observations, held_out, by_fold.held_out[index] if by_fold else None),
             )
 

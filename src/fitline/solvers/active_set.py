@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import Loop, helper
+from ..jit import helper
+from ..jit.vectors import LANES, VectorLoop, dot
 
 ROUNDING = 1e-14  # of a gradient, relative to what it would be if nothing in it cancelled
 _BATCH = 32  # columns admitted at once
@@ -53,6 +54,14 @@ class ActiveSet(NamedTuple):
             new_columns=np.empty((_BATCH, room)),
         )
 
+    @classmethod
+    def at(cls, slopes: np.ndarray) -> ActiveSet:
+        """To go on from the minimum at a larger alpha."""
+        state, members = cls.empty(len(slopes)), np.flatnonzero(slopes)
+        state.size[0], state.ridge[0] = len(members), -1.0  # so that the factor is made afresh
+        state.members[: len(members)], state.slopes[:], state.signs[:] = members, slopes, np.sign(slopes)
+        return state
+
     def with_room(self, room: int) -> ActiveSet:
         larger, size, old_room = ActiveSet.empty(room), self.size[0], len(self.slopes)
         larger.factor[:size, :size] = self.factor[:size, :size]
@@ -87,7 +96,7 @@ def approach(alpha_max: float, alpha: float) -> np.ndarray:
     return alpha * 4.0 ** np.arange(steps, -1, -1)
 
 
-@Loop
+@VectorLoop
 def _follow(
     cost: tuple[np.ndarray, np.ndarray, np.ndarray, float],
     l1s: np.ndarray,
@@ -99,6 +108,7 @@ def _follow(
     hessian, covariances, spreads, target_spread = cost
     count = len(covariances)
     _set_downhill(hessian, covariances, state)
+    is_checked = True  # whether the active columns' gradients were computed, and not just taken to be 0
     for index in range(len(l1s)):
         l1, l2 = l1s[index], l2s[index]
         for attempt in range(_ROUNDS + count):
@@ -113,10 +123,18 @@ def _follow(
             if is_stationary or attempt > 0 or settled == 0:
                 entering = _choose_entering(state, count, l1, positive, spreads, 4 * ROUNDING * gross)
                 if is_stationary and entering == 0:
-                    break
+                    if is_checked:
+                        break
+                    _set_downhill(hessian, covariances, state)
+                    is_checked = True
+                    continue
                 _admit(hessian, state, entering, l1)
             _head_for_minimum(state, settled)
-            _set_downhill(hessian, covariances, state)
+            is_checked = 2 * state.size[0] < count or state.ridge[0] != l2
+            if is_checked:
+                _set_downhill(hessian, covariances, state)
+            else:
+                _set_downhill_at_minimum(hessian, covariances, state, l1)
         else:
             return index
         for column in range(count):
@@ -135,6 +153,17 @@ def _set_downhill(hessian: np.ndarray, covariances: np.ndarray, state: ActiveSet
         _subtract_four(downhill, rows, (slopes[a], slopes[b], slopes[c], slopes[d]))
     for place in range(size - size % 4, size):
         _subtract(downhill, hessian[members[place]], slopes[members[place]])
+
+
+@helper
+def _set_downhill_at_minimum(hessian: np.ndarray, covariances: np.ndarray, state: ActiveSet, l1: float) -> None:
+    """The active columns' is then known, so this is the quicker where they are most of the columns."""
+    slopes = state.slopes[: len(covariances)]
+    for column in range(len(slopes)):
+        if state.signs[column] == 0:
+            state.downhill[column] = covariances[column] - _dot(slopes, hessian[column])
+        else:
+            state.downhill[column] = l1 * state.signs[column] + state.ridge[0] * slopes[column]
 
 
 @helper
@@ -187,9 +216,8 @@ def _admit(hessian: np.ndarray, state: ActiveSet, entering: int, l1: float) -> N
             return
         state.signs[column] = 1.0 if state.downhill[column] > 0 else -1.0
         pull = state.downhill[column] - l1 * state.signs[column]
-        state.effects[place] = (pull - _dot(state.new_columns[index][:place], state.effects)) / state.factor[
-            place, place
-        ]
+        known = _dot(state.new_columns[index][:place], state.effects)
+        state.effects[place] = (pull - known) / state.factor[place, place]
         state.size[0] += 1
         if is_weak:
             return
@@ -304,31 +332,17 @@ def _forward_step(factor: np.ndarray, first: int, values: np.ndarray) -> None:
 @helper
 def _back_solve(state: ActiveSet, first: int) -> None:
     """The move of the members from the `first` on."""
-    factor, size, move, stop = state.factor, state.size[0], state.move, state.size[0]
-    while stop > first:  # four rows at a time, where there are that many
-        start, known = max(stop - 4, first), move[stop:size]
-        a, b = factor[start][stop:], factor[min(start + 1, stop - 1)][stop:]
-        c, d = factor[min(start + 2, stop - 1)][stop:], factor[stop - 1][stop:]
-        sum_a = sum_b = sum_c = sum_d = 0.0
-        for entry in range(len(known)):
-            sum_a += a[entry] * known[entry]
-            sum_b += b[entry] * known[entry]
-            sum_c += c[entry] * known[entry]
-            sum_d += d[entry] * known[entry]
-        sums = (sum_a, sum_b, sum_c, sum_d)
-        for place in range(stop - 1, start - 1, -1):
-            remainder = state.effects[place] - sums[place - start]
-            for later in range(place + 1, stop):
-                remainder -= factor[place, later] * move[later]
-            move[place] = remainder / factor[place, place]
-        stop = start
+    factor, size, move = state.factor, state.size[0], state.move
+    for place in range(size - 1, first - 1, -1):
+        known = _dot(move[place + 1 : size], factor[place][place + 1 :])
+        move[place] = (state.effects[place] - known) / factor[place, place]
 
 
 @helper
 def _dot(left: np.ndarray, right: np.ndarray) -> float:
     """Over the length of the left one."""
-    total = 0.0
-    for entry in range(len(left)):
+    total = dot(left, right, len(left) // LANES)
+    for entry in range(len(left) - len(left) % LANES, len(left)):
         total += left[entry] * right[entry]
     return total
 

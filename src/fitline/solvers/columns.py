@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,8 @@ import numpy as np
 from ..block import Layout
 from ..extended import ROUNDOFF
 from ..moments import KeyedSums, Moments
-from ..threads import ordered_map
+from ..threads import merge_in_order, ordered_map
+from ..threads.products import equal_slices, times_transpose
 from .solution import Solutions, uncentred
 
 # A column whose variance is less than this share of its mean square has it found again, from its values.
@@ -132,13 +134,18 @@ class ScaledColumns:
             values = rows.dense_columns(positions) - self.means[positions, None]
             variances[positions] = (values - (values @ self.shares)[:, None]) ** 2 @ self.shares
         spreads = np.sqrt(variances)
-        self.varies = spreads > 1e-14 * np.maximum(np.abs(self.means + rows.origins), np.abs(self.means))
+        # A column is constant if it varies only by rounding. Integers and times have none in the part taken off.
+        sizes = np.abs(self.means + rows.origins)
+        if rows.layout.exact:
+            sizes[np.isin(rows.layout.columns[has_intercept:], rows.layout.exact)] = 0.0
+        self.varies = spreads > 1e-14 * np.maximum(sizes, np.abs(self.means))
         # What each column is multiplied by, and the spread that it then has.
         self.multipliers = self.varies / (np.where(self.varies, spreads, 1.0) if standardize else 1.0)
         self.spreads = spreads * self.multipliers
         self.target_means = self.shares @ rows.targets * has_intercept
         self.targets = (rows.targets - self.target_means).T  # (targets, rows)
         self.target_variances = self.targets**2 @ self.shares
+        self._kernel: np.ndarray | None = None
 
     def fitted(self, slopes: np.ndarray) -> np.ndarray:
         """For a row of slopes or several, the centred fitted value of every row, used or not."""
@@ -151,8 +158,9 @@ class ScaledColumns:
         """Of each column with a vector of values for every row, or with several."""
         weighted = residuals * self.shares
         products = weighted @ self.rows.matrix
-        products -= weighted.sum(axis=-1, keepdims=True) * self.means
-        products *= self.multipliers
+        for row, total in zip(np.atleast_2d(products), np.atleast_1d(weighted.sum(axis=-1))):  # each stays in the cache
+            row -= total * self.means
+            row *= self.multipliers
         return products
 
     def weighted(self, positions: np.ndarray | None = None) -> np.ndarray:
@@ -163,6 +171,40 @@ class ScaledColumns:
         values *= self.multipliers[chosen, None]
         values *= self.roots
         return values
+
+    def kernel(self) -> np.ndarray:
+        """The products of every two of the rows used, as `weighted` has them. They are found only once.
+
+        Centring leaves a direction with no variance, in which no target has a part. It is given a typical variance.
+        """
+        if self._kernel is None:  # not a `cached_property`, whose lock in Python 3.11 would make the folds take turns
+            kernel = self._sparse_row_products() if self.rows.is_sparse else self._dense_row_products()
+            if self.rows.layout.intercept:
+                kernel += kernel.diagonal() @ self.roots**2 / len(kernel)
+            kernel *= self.roots
+            kernel *= self.roots[:, None]
+            self._kernel = kernel
+        return self._kernel
+
+    def _sparse_row_products(self) -> np.ndarray:
+        """The means come out of the products, since they would fill the columns."""
+        scaled, means = self.rows.matrix[self.is_used].multiply(self.multipliers).tocsr(), self.means * self.multipliers
+        overlaps = scaled @ means - means @ means / 2
+        return (scaled @ scaled.T).toarray() - overlaps - overlaps[:, None]
+
+    def _dense_row_products(self) -> np.ndarray:
+        matrix, count = self.rows.matrix, len(self.means)
+        if self.is_used.all() and (self.multipliers == 1).all() and (self.means**2 <= 1e-26 * self.mean_squares).all():
+            return times_transpose(matrix)  # with no need for a copy
+
+        def of_run(run: slice) -> np.ndarray:
+            values = matrix[self.is_used, run]
+            values -= self.means[run]
+            values *= self.multipliers[run]
+            return values @ values.T
+
+        runs = equal_slices(count, 2 * (count // max(4 * len(matrix), 2048) + 1))
+        return merge_in_order(ordered_map(of_run, runs), operator.iadd)
 
     @cached_property
     def roots(self) -> np.ndarray:
@@ -184,11 +226,10 @@ class ScaledColumns:
         centred = slopes * self.multipliers
         if layout.intercept:
             centred = np.column_stack([self.target_means - centred @ means, centred])
-        solutions = Solutions(
+        return Solutions(
             shift=shift,
             centred=centred,
             estimates=np.array(uncentred(layout, shift, centred, shift[list(layout.targets)])),
             rss=(self.targets - self.fitted(slopes)) ** 2 @ self.shares * self.weight,
             errors=np.zeros(len(slopes)),
         )
-        return solutions

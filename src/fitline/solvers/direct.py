@@ -5,6 +5,7 @@ e = T'X'Wy, are its *effects*, and then b = Te.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from ..block import Layout
 from ..extended import ROUNDOFF, Extended, Numbers, extend, rearranged, rounded, square_root
 from ..limits import LARGEST_VALUE, SMALLEST_VALUE
 from ..threads import serial_blas
+from ..threads.products import share_out
+from . import lapack
+from .cholesky import blocks, upper_factor, upper_inverse
 from .problem import Problem
 from .solution import Sensitivity, Solutions, column_shifts, uncentred
 
@@ -24,22 +28,27 @@ _ARITHMETIC_NOISE = 2.0**-48
 _MOST_STORAGE_NOISE = 1e-3
 
 
-def solve(problem: Problem, aliased: np.ndarray | None = None, uncertainty: Numbers = 0.0) -> Solutions | None:
+def solve(
+    problem: Problem,
+    aliased: np.ndarray | None = None,
+    uncertainty: Numbers = 0.0,
+    *,
+    is_accurate: Callable[[Solutions], bool] | None = None,
+) -> Solutions | None:
     """Solve in the precision of the moments. None means that float64 is not enough even to try.
 
     Args:
         aliased: the columns to leave out, if they are known. Only extended precision can find them.
         uncertainty: of each column's norm, beyond the rounding of its values.
+        is_accurate: if wide solutions pass this with a mere bound on their sensitivity, they keep that bound.
     """
-    if len(problem.column_gross) > _WIDEST_NUMPY:
-        import scipy.linalg  # noqa: F401  (so that its BLAS is held to one thread too)
     with np.errstate(all="ignore"), serial_blas():
         if problem.precise:
             return _solve_extended(problem, aliased, uncertainty)
-        return None if aliased is not None and aliased.any() else _solve_float(problem)
+        return None if aliased is not None and aliased.any() else _solve_float(problem, is_accurate)
 
 
-def _solve_float(problem: Problem) -> Solutions | None:
+def _solve_float(problem: Problem, is_accurate: Callable[[Solutions], bool] | None) -> Solutions | None:
     gross = problem.column_gross.tolist()
     if not SMALLEST_VALUE**2 < min(gross) <= max(gross) < LARGEST_VALUE**2:
         return None
@@ -48,21 +57,25 @@ def _solve_float(problem: Problem) -> Solutions | None:
     except np.linalg.LinAlgError:
         return None
     centred = effects.dot(factor.T)
-    variances, amplification = _variances(problem, factor)
-    return Solutions(
-        shift=problem.shift,
-        centred=centred,
-        estimates=uncentred(problem.layout, problem.shift, centred, problem.target_shifts),
-        rss=np.maximum(problem.squares - np.vecdot(effects, effects), 0),
-        errors=np.zeros(len(centred)),
-        factor=factor,
-        variances=variances,
-        sensitivity=Sensitivity(
-            roundoff=problem.roundoff + input_rounding(problem),
-            amplification=amplification,
-            gross_rss=problem.gross_rss(centred),
-        ),
-    )
+    roundoff, gross_rss = problem.roundoff + input_rounding(problem), problem.gross_rss(centred)
+
+    def solutions(variances: np.ndarray, amplification: np.ndarray) -> Solutions:
+        return Solutions(
+            shift=problem.shift,
+            centred=centred,
+            estimates=uncentred(problem.layout, problem.shift, centred, problem.target_shifts),
+            rss=np.maximum(problem.squares - np.vecdot(effects, effects), 0),
+            errors=np.zeros(len(centred)),
+            factor=factor,
+            variances=variances,
+            sensitivity=Sensitivity(roundoff=roundoff, amplification=amplification, gross_rss=gross_rss),
+        )
+
+    if is_accurate and len(factor) > _WIDEST_NUMPY:
+        bounded = solutions(*_variances(problem, factor, bound=True))
+        if is_accurate(bounded):
+            return bounded
+    return solutions(*_variances(problem, factor))
 
 
 def _cholesky(gram: np.ndarray, cross: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -73,18 +86,14 @@ def _cholesky(gram: np.ndarray, cross: np.ndarray) -> tuple[np.ndarray, np.ndarr
         effects = cross.dot(factor)
         # One correction makes multiplying by an inverse as stable as substitution.
         return factor, effects + (cross - effects.dot(upper)).dot(factor)
-    from scipy.linalg import lapack
-
-    lower, failed = lapack.dpotrf(gram.T, lower=True)
-    if failed:
-        raise np.linalg.LinAlgError
-    effects = lapack.dtrtrs(lower, cross.T, lower=True)[0].T
-    return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T, effects
+    upper, effects = upper_factor(gram), np.array(cross, order="C")
+    lapack.divide_on_right(effects, upper)
+    return upper_inverse(upper), effects
 
 
 def input_rounding(problem: Problem) -> np.ndarray:
     """For each target, how far rounding the values can move it or any column, relative to that one's spread."""
-    layout, shift = problem.layout, problem.shift.tolist()
+    layout, shift, inexact = problem.layout, problem.shift.tolist(), set(problem.layout.inexact)
 
     def size_over_spread(slot: int, gross: float) -> float:
         if slot >= layout.dense:
@@ -92,7 +101,7 @@ def input_rounding(problem: Problem) -> np.ndarray:
         if not gross > SMALLEST_VALUE**2:
             return math.inf
         size = abs(shift[slot])
-        is_exact = size < 2.0**53 and slot not in layout.inexact
+        is_exact = size < 2.0**53 and slot not in inexact
         # An exact column counts a little, so that one that is constant but for its last bits gets a second look.
         return size * (1e-7 if is_exact else 1.0) / gross**0.5
 
@@ -210,23 +219,36 @@ def _orthogonalise_one_by_one(gram: Extended, noise: np.ndarray) -> tuple[Extend
     return work[count:], reciprocals
 
 
-def _variances(problem: Problem, factor: Numbers) -> tuple[np.ndarray, np.ndarray]:
-    """The diagonal of V, the inverse of X'WX itself; and `Sensitivity.amplification`."""
+def _variances(problem: Problem, factor: Numbers, *, bound: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The diagonal of V, the inverse of X'WX itself; and `Sensitivity.amplification`, or if wide a `bound` on that."""
     layout, gross = problem.layout, problem.column_gross
     roots = np.sqrt(gross)
     if len(factor) <= _WIDEST_NUMPY:
         loadings = rounded(uncentred(layout, problem.shift, factor.T)).T  # a row for each estimate
         scaled = loadings.dot(rounded(factor).T * roots)
         return np.vecdot(loadings, loadings), np.vecdot(scaled, scaled)
-    from scipy.linalg import lapack
 
-    # The same, in a sixth of the work: sVs is symmetric, and only the intercept's row differs from the centred one.
+    # The same in less work: V is symmetric, and only the intercept's row differs from the centred one.
     first = rounded(factor[0] - factor.T @ column_shifts(layout, problem.shift) if layout.intercept else factor[0])
     factor = rounded(factor)
     variances = np.vecdot(factor, factor)
+    # By Cauchy-Schwarz, no entry of V has a square above the product of its two diagonal entries.
+    amplification = variances * (variances @ gross) if bound else _amplification(factor, roots)
     variances[0] = first @ first
-    triangle = lapack.dlauum((factor * roots[:, None]).T, lower=True, overwrite_c=True)[0]
-    triangle *= triangle
-    amplification = (triangle.sum(axis=0) + triangle.sum(axis=1) - triangle.diagonal()) / np.where(gross > 0, gross, 1)
     amplification[0] = np.sum((factor @ first * roots) ** 2)
     return variances, amplification
+
+
+def _amplification(factor: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """|V s|² for each row of V = TT', from the lower triangle of sVs, a block of rows at a time."""
+
+    def squares_in(rows: slice) -> np.ndarray:
+        block = (factor[rows, rows.start :] * roots[rows, None]) @ factor[: rows.stop, rows.start :].T
+        block *= roots[: rows.stop]
+        block *= block
+        sums = np.zeros(len(roots))
+        sums[: rows.start], sums[rows] = block[:, : rows.start].sum(axis=0), block.sum(axis=1)
+        return sums
+
+    squares = np.sum(share_out(squares_in, blocks(len(roots)), multiplications=len(roots) ** 3 // 6), axis=0)
+    return squares / np.where(roots > 0, roots**2, 1)

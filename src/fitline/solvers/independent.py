@@ -8,6 +8,7 @@ import numpy as np
 
 from ..extended import ROUNDOFF, Extended, Numbers, extend, power_of_two, rearranged, rounded
 from ..threads import serial_blas
+from .cholesky import upper_factor
 from .direct import alias_noise, solve
 from .problem import Problem
 from .solution import Solutions
@@ -22,8 +23,6 @@ def solve_without_dependent(problem: Problem, aliased: np.ndarray | None, uncert
     """For a problem in extended precision. The arguments are those of `solve`."""
     if len(problem.column_gross) < _FEWEST_COLUMNS:
         return None
-    import scipy.linalg  # noqa: F401  (so that its BLAS is held to one thread too)
-
     with np.errstate(all="ignore"), serial_blas():
         left_out = _proposed(problem) if aliased is None else aliased
         if left_out is None or not left_out.any() or left_out.all():
@@ -58,13 +57,13 @@ def solve_without_dependent(problem: Problem, aliased: np.ndarray | None, uncert
 
 
 def _proposed(problem: Problem) -> np.ndarray | None:
-    from scipy.linalg import lapack
-
     norms = np.sqrt(np.where(problem.column_gross > 0, problem.column_gross, 1.0))
     scaled = rounded(problem.gram) / norms / norms[:, None]
     scaled[np.diag_indices(len(norms))] += _RIDGE
-    lower, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True, clean=False)
-    return None if failed else lower.diagonal() ** 2 < _LEAST_REMAINDER
+    try:
+        return upper_factor(scaled).diagonal() ** 2 < _LEAST_REMAINDER
+    except np.linalg.LinAlgError:
+        return None
 
 
 def _in_float64(problem: Problem, kept: np.ndarray) -> Problem:

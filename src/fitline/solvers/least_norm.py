@@ -26,14 +26,14 @@ def least_norm_by_svd(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For more columns than rows, where the matrix is smaller than its moments. It also gives the singular values."""
     columns = matrix.shape[1]
-    rows, means = centred_rows(matrix, targets, weights, intercept=intercept)
+    rows, means = _centred_rows(matrix, targets, weights, intercept=intercept)
     if weights is not None:
         rows *= np.sqrt(weights)[:, None]
     slopes, _, _, singular_values = np.linalg.lstsq(rows[:, :columns], rows[:, columns:], rcond=1e-12)
     return np.column_stack([means[columns:] - means[:columns] @ slopes, slopes.T]), singular_values
 
 
-def centred_rows(
+def _centred_rows(
     matrix: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, *, intercept: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """[X y] less its weighted means, and those means. Without an intercept they are taken as 0."""

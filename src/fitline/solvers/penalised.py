@@ -5,18 +5,21 @@ RSS/(2n) + l1 |b|₁ + l2 |b|₂² / 2,    with l1 = alpha × l1_ratio and l2 = 
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
 
 from ..block import Layout
 from ..errors import ConvergenceError
-from ..extended import ALL_SLICES, rounded
+from ..extended import ALL_SLICES, ROUNDOFF, rounded
 from ..jit import Loop, helper
 from ..moments import Moments
+from ..threads.products import equal_slices, share_out
 from .active_set import ActiveSet, approach
 from .precision import PROMISE, SummedRows
-from .problem import Problem, standard_units
+from .problem import Problem, penalised_columns
+from .ridge_path import ridge_path
 
 PATH_LENGTH = 100
 # Duality gaps, as shares of the response's variance.
@@ -24,39 +27,28 @@ FINAL_GAP = 1e-12
 PATH_GAP = 1e-8
 _SWEEPS = 200  # of coordinate descent, before a linear solve is tried
 _WARM_SWEEPS = 3  # the same, from the solution at a neighbouring alpha
+_TRIAL_SWEEPS = 8  # between checks that descent alone is converging quickly
 _ROUNDS = 1000
-_MOST_FOR_DESCENT = 100  # columns; with more, the active-set method is tried first
-
-
-def ridge_problem(moments: Moments, layout: Layout, *, alpha: float, standardize: bool) -> Problem:
-    """Ridge as least squares, with the penalty added to the diagonal. A constant column is held at 0."""
-    problem = Problem.of(moments, layout)
-    varying, scales = penalised_columns(moments, layout, standardize)
-    constant = np.setdiff1d(np.arange(layout.intercept, len(layout.columns)), varying)
-    gram, cross = problem.gram.copy(), problem.cross.copy()
-    gram[constant] = gram[:, constant] = cross[:, constant] = 0.0
-    added = np.zeros(len(gram))
-    added[varying] = alpha * problem.weight * scales**2
-    added[constant] = 1.0
-    diagonal = np.diag_indices(len(gram))
-    gram[diagonal] = gram[diagonal] + added
-    return problem._replace(gram=gram, cross=cross, column_gross=problem.column_gross + added)
-
-
-def penalised_columns(moments: Moments, layout: Layout, standardize: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the slopes whose columns vary, and the unit that each is penalised in."""
-    means, spreads = standard_units(moments, layout)
-    varying = np.flatnonzero(spreads > 1e-14 * np.abs(means))[layout.intercept :]
-    return varying, spreads[varying] if standardize else np.ones(len(varying))
+_MOST_FOR_DESCENT = 100  # columns; with more, the active-set method is quicker unless descent converges at once
 
 
 def moments_for_covariances(rows: SummedRows) -> Moments:
-    """A sparse column is summed with no shift. If taking out its mean would cancel, the rows are summed again."""
-    moments, sparse = rows.moments, slice(rows.layout.dense, None)
-    if moments.precise or not (rows.layout.intercept and rows.layout.sparse):
-        return moments
-    cancels = moments.roundoff * moments.all_gross_squares()[sparse] > PROMISE * moments.centred_squares()[sparse]
-    return rows.resummed(ALL_SLICES) if cancels.any() else moments
+    """The rows are summed again if their covariances need it."""
+    return rows.resummed(ALL_SLICES) if covariances_cancel(rows.moments, rows.layout) else rows.moments
+
+
+def covariances_cancel(moments: Moments, layout: Layout) -> bool:
+    """Whether a column's mean so dwarfs its spread that float64 moments lack the digits.
+
+    That may be so of a sparse column, which is summed with no shift, and of an integer or a time of over 14 digits.
+    """
+    long_integers = [slot for slot in layout.exact if slot < layout.dense and abs(moments.shift[slot]) > 1e14]
+    if moments.precise or not (layout.intercept and (layout.sparse or long_integers)):
+        return False
+    squares = moments.centred_squares()
+    cancels = moments.roundoff * moments.all_gross_squares() > PROMISE * squares
+    is_rounded = ROUNDOFF * np.abs(moments.shift) > PROMISE * np.sqrt(squares[: layout.dense] / moments.weight)
+    return bool(cancels[layout.dense :].any() or is_rounded[long_integers].any())
 
 
 def not_converged(alpha: float) -> ConvergenceError:
@@ -111,12 +103,8 @@ class Cost(ABC):
         downhill = self.downhill(slopes) if downhill is None else downhill
         if l1 == 0 and self.is_optimal(slopes, downhill, l1, l2):  # the lasso's dual would give only half the variance
             return 0.0
-        # A slope of 0 adds nothing to it, unless its gradient is the largest.
-        pulls = np.where(slopes == 0, downhill if self.positive else np.abs(downhill), -np.inf)
-        counted = np.union1d(np.flatnonzero(slopes), [pulls.argmax()]) if len(slopes) else np.empty(0, int)
-        slopes, downhill, covariances = slopes[counted], downhill[counted], self.covariances[counted]
-        found = _duality_gap(slopes, downhill, covariances, self.variance, l1, l2, self.positive)
-        return max(float(found), 0.0)
+        cost = (self.covariances, float(self.variance), l1, l2, bool(self.positive))
+        return max(float(_gap_loop(5 * len(slopes), np.ascontiguousarray(slopes), downhill, *cost)), 0.0)
 
     def is_optimal(self, slopes: np.ndarray, downhill: np.ndarray, l1: float, l2: float) -> bool:
         """Whether the Karush-Kuhn-Tucker conditions hold to rounding."""
@@ -138,12 +126,9 @@ class PenalisedCost(Cost):
         self.varying, self.scales = penalised_columns(moments, layout, standardize)
         gram, cross, squares = problem.gram, problem.cross[0], problem.squares[0]
         if layout.intercept:  # about the means exactly, and not only near them
-            means = gram[0] / gram[0, 0]
             squares = squares - cross[0] * (cross[0] / gram[0, 0])
-            cross = cross - means * cross[0]
-            gram = gram - gram[:, :1] * means
-        covariances = rounded(gram)[np.ix_(self.varying, self.varying)] / moments.weight
-        self.hessian = covariances / self.scales / self.scales[:, None]
+            cross = cross - gram[0] / gram[0, 0] * cross[0]
+        self.hessian = _scaled_covariances(problem, self.varying, self.scales)
         self.variances = self.hessian.diagonal()
         self.covariances = rounded(cross)[self.varying] / moments.weight / self.scales
         self.variance = max(float(squares) / moments.weight, 0.0)
@@ -151,8 +136,7 @@ class PenalisedCost(Cost):
     def path(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
         """A row of slopes for each alpha, each found from the one before. They are close enough to choose among."""
         if l1_ratio == 0 and not self.positive:
-            values, vectors = np.linalg.eigh(self.hessian)
-            return (self.covariances @ vectors / (np.maximum(values, 0) + alphas[:, None])) @ vectors.T
+            return ridge_path(self.hessian, self.covariances, alphas)
         path = np.zeros((1 + len(alphas), len(self.varying)))  # the first row is where it starts
         done = len(exact := self._by_active_set(alphas, l1_ratio))
         path[1 : 1 + done] = exact
@@ -190,10 +174,10 @@ class PenalisedCost(Cost):
         """
         l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
         slopes = np.zeros(len(self.varying)) if start is None else start
-        if start is None and l1:
-            alphas = approach(self.alpha_max(l1_ratio), alpha)
-            if len(exact := self._by_active_set(alphas, l1_ratio)) == len(alphas):
-                slopes, sweeps = exact[-1], 1
+        if start is None and l1 and (exact := self._without_a_start(alpha, l1_ratio)) is not None:
+            slopes, sweeps = exact, 1
+            if (found := self.gap(slopes, alpha, l1_ratio)) <= gap * self.variance:
+                return slopes, found
         for _ in range(_ROUNDS):
             start_and_end = np.array([slopes, slopes])
             self._descend(start_and_end, np.array([alpha]), l1_ratio, gap, sweeps)
@@ -220,13 +204,30 @@ class PenalisedCost(Cost):
             centred[..., 0] = (cross[0] - centred @ gram[0]) / gram[0, 0]
         return centred
 
+    def _without_a_start(self, alpha: float, l1_ratio: float) -> np.ndarray | None:
+        """The slopes of many columns to rounding: by descent for as long as it is quick, or else by the active set."""
+        if len(self.varying) <= _MOST_FOR_DESCENT:
+            return None
+        start_and_end, last_move = np.zeros((2, len(self.varying))), np.inf
+        while True:
+            self._descend(start_and_end, np.array([alpha]), l1_ratio, 0.0, _TRIAL_SWEEPS)
+            move = math.sqrt((start_and_end[1] - start_and_end[0]) ** 2 @ self.variances)
+            if move <= 1e-12 * self.variance**0.5:
+                return start_and_end[1]
+            if not move < last_move / 4:
+                break
+            start_and_end[0], last_move = start_and_end[1], move
+        alphas = approach(self.alpha_max(l1_ratio), alpha)
+        exact = self._by_active_set(alphas, l1_ratio)
+        return exact[-1] if len(exact) == len(alphas) else None
+
     def _by_active_set(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
         """The exact slopes for the first so many alphas: for none, if with so few columns descent is quicker."""
         count = len(self.varying)
         if count <= _MOST_FOR_DESCENT:
             return np.empty((0, count))
-        hessian = np.ascontiguousarray(self.hessian)
-        return ActiveSet.empty(count).follow(hessian, self.covariances, self.variance, alphas, l1_ratio, self.positive)
+        state = ActiveSet.empty(count)
+        return state.follow(self.hessian, self.covariances, self.variance, alphas, l1_ratio, self.positive)
 
     def _descend(self, path: np.ndarray, alphas: np.ndarray, l1_ratio: float, gap: float, sweeps: int = _SWEEPS) -> int:
         steps = 20 * len(alphas) * len(self.varying) ** 2  # about 20 sweeps an alpha; it decides whether to compile
@@ -249,6 +250,24 @@ class PenalisedCost(Cost):
                 break
             slopes[active[shares.argmin()]] = 0
         return slopes
+
+
+def _scaled_covariances(problem: Problem, varying: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Of the columns at those positions, each over its scale. A few rows at a time stay in the cache."""
+    count, gram, units = len(varying), problem.gram, 1 / (scales * problem.weight**0.5)
+    is_a_run = count and varying[-1] - varying[0] == count - 1
+    columns = slice(varying[0], varying[-1] + 1) if is_a_run else varying
+    covariances = np.empty((count, count))
+    means = gram[0, columns] / gram[0, 0] if problem.layout.intercept else None
+
+    def fill(rows: slice) -> None:
+        products = gram[varying[rows]]
+        centred = products[:, columns] if means is None else products[:, columns] - products[:, :1] * means
+        np.multiply(rounded(centred), units, out=covariances[rows])
+        covariances[rows] *= units[rows, None]
+
+    share_out(fill, equal_slices(count, count**2 // 2**16 + 1), multiplications=16 * count**2)
+    return covariances
 
 
 @helper
@@ -278,6 +297,9 @@ def _duality_gap(
     return (1 + scale * scale) * residual_variance / 2 + l1 * absolute - scale * (variance - explained)
 
 
+_gap_loop = Loop(_duality_gap)
+
+
 @helper
 def soft_threshold(value: float, l1: float, positive: bool) -> float:
     if value > l1:
@@ -305,8 +327,10 @@ def _coordinate_descent(
     hessian, covariances, variance = cost
     count = len(covariances)
     for j in range(count):
-        for k in range(count):
-            downhill[k] -= hessian[j, k] * path[0, j]
+        slope = path[0, j]
+        if slope != 0:
+            for k in range(count):
+                downhill[k] -= hessian[j, k] * slope
     for index in range(len(alphas)):
         l1, l2 = alphas[index] * l1_ratio, alphas[index] * (1 - l1_ratio)
         slopes = path[index + 1]

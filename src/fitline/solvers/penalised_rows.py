@@ -6,8 +6,6 @@ which grows until no column outside it breaks the optimality conditions. Many sp
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from ..threads.products import times_transpose
@@ -16,6 +14,7 @@ from .active_set import ROUNDING, ActiveSet
 from .columns import ScaledColumns
 from .dual_ridge import DualRidge
 from .penalised import FINAL_GAP, PATH_GAP, Cost, not_converged
+from .shifted_cg import ROUND, ShiftedSystems, are_of_one_size
 
 _MOST_WORKING = 4096  # columns; beyond this the factor costs more than iterating does
 _MOST_DUAL_ROWS = 10_000
@@ -35,26 +34,30 @@ class RowsCost(Cost):
         self._values = columns.targets[target]
         self.covariances, self.variance = columns.covariances(self._values), float(columns.target_variances[target])
         self.variances = columns.spreads[columns.varies] ** 2
+        self._known_hessian: np.ndarray | None = None
         self._is_iterated = columns.rows.is_sparse and len(self._values) > _MOST_WORKING
 
     def minimise(self, alpha: float, l1_ratio: float, start: np.ndarray | None = None) -> np.ndarray:
         """The slopes of a lasso or an elastic net. A `start` must be nearly those."""
         if start is not None and self.gap(start, alpha, l1_ratio) <= FINAL_GAP * self.variance:
             return start
-        if self._is_iterated:
-            return self._by_descent(np.array([alpha]), l1_ratio, FINAL_GAP, start)[0]
-        return self.path(np.array([alpha]), l1_ratio, FINAL_GAP)[0]
+        return self.path(np.array([alpha]), l1_ratio, FINAL_GAP, start)[0]
 
-    def path(self, alphas: np.ndarray, l1_ratio: float, gap: float = PATH_GAP) -> np.ndarray:
-        """A row of slopes for each alpha, from the largest down. `gap` is what an iteration must reach."""
+    def path(
+        self, alphas: np.ndarray, l1_ratio: float, gap: float = PATH_GAP, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A row of slopes for each alpha, from the largest down.
+
+        `gap` is what an iteration must reach, and `start` is the slopes at an alpha before these, if they are known.
+        """
         alphas, columns = np.asarray(alphas, float), self.columns
         if l1_ratio == 0 and not self.positive:
             return ridge_paths(columns, alphas, gap)[self._target]
         if self._is_iterated:
-            return self._by_descent(alphas, l1_ratio, gap)
-        if self._hessian is not None:
-            state = ActiveSet.empty(len(self.covariances))
-            path = state.follow(self._hessian, self.covariances, self.variance, alphas, l1_ratio, self.positive)
+            return self._by_descent(alphas, l1_ratio, gap, start)
+        if (hessian := self.hessian()) is not None:
+            state = ActiveSet.empty(len(self.covariances)) if start is None else ActiveSet.at(start)
+            path = state.follow(hessian, self.covariances, self.variance, alphas, l1_ratio, self.positive)
         else:
             path = self._by_working_set(alphas, l1_ratio)
         if len(path) == len(alphas):
@@ -74,9 +77,11 @@ class RowsCost(Cost):
 
     def mean_squared_errors(self, path: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For each row of slopes, on the rows with these weights."""
-        columns, rows, used = self.columns, np.flatnonzero(weights), np.flatnonzero(path.any(axis=0))
-        raw = path[:, used] * columns.multipliers[used]
-        residuals = self._values[rows, None] - (columns.rows.matrix[rows][:, used] @ raw.T - raw @ columns.means[used])
+        columns, rows = self.columns, np.flatnonzero(weights)
+        matrix, used = columns.rows.matrix[rows], np.flatnonzero(path.any(axis=0))
+        chosen = slice(None) if 2 * len(used) > path.shape[1] else used
+        raw = path[:, chosen] * columns.multipliers[chosen]
+        residuals = self._values[rows, None] - (matrix[:, chosen] @ raw.T - raw @ columns.means[chosen])
         return weights[rows] @ residuals**2 / weights.sum()
 
     def downhill(self, slopes: np.ndarray) -> np.ndarray:
@@ -86,27 +91,30 @@ class RowsCost(Cost):
         spreads = self.columns.spreads
         return 4 * ROUNDING * spreads * (self.variance**0.5 + np.linalg.norm(slopes * spreads))
 
-    @cached_property
-    def _hessian(self) -> np.ndarray | None:
+    def hessian(self) -> np.ndarray | None:
         """Of every column, if there are fewer of them than rows: a path then ends with nearly all of them active."""
-        columns, whole = self.columns, self._whole
-        rows, count = columns.rows.matrix.shape
-        if count > min(rows, _MOST_WORKING) or columns.rows.is_sparse:
+        rows, count = self.columns.rows.matrix.shape
+        if self._known_hessian is None and count <= min(rows, _MOST_WORKING) and not self.columns.rows.is_sparse:
+            found = self._hessian_from(self._whole) if self._whole else None
+            self._known_hessian = times_transpose(self.columns.weighted()) if found is None else found
+        return self._known_hessian
+
+    def _hessian_from(self, whole: RowsCost) -> np.ndarray | None:
+        """The other rows' products are taken from those of them all, unless too little would be left."""
+        columns, base, share = self.columns, whole.columns, self.columns.weight / whole.columns.weight
+        ratios = np.divide(columns.multipliers, base.multipliers, where=base.varies, out=np.zeros(len(base.varies)))
+        is_subset = np.allclose(columns.shares * share, base.shares * columns.is_used, rtol=1e-12, atol=0)
+        if not (is_subset and share > 0.5 and (1e-2 * ratios * base.spreads <= columns.spreads).all()):
             return None
-        if whole is not None and whole._hessian is not None:
-            # The other rows' products are taken from those of them all, unless too little would be left.
-            base, share = whole.columns, columns.weight / whole.columns.weight
-            ratios = np.divide(columns.multipliers, base.multipliers, where=base.varies, out=np.zeros(count))
-            is_subset = np.allclose(columns.shares * share, base.shares * columns.is_used, rtol=1e-12, atol=0)
-            if is_subset and share > 0.5 and (1e-2 * ratios * base.spreads <= columns.spreads).all():
-                others = (columns.rows.matrix[~columns.is_used] - base.means) * base.roots[~columns.is_used, None]
-                others = np.vstack([others, (columns.means - base.means) * share**0.5]) * base.multipliers
-                hessian = others.T @ others
-                np.subtract(whole._hessian, hessian, out=hessian)
-                hessian *= ratios / share
-                hessian *= ratios[:, None]
-                return hessian
-        return times_transpose(columns.weighted())
+        of_all_rows = whole.hessian()
+        assert of_all_rows is not None
+        others = (columns.rows.matrix[~columns.is_used] - base.means) * base.roots[~columns.is_used, None]
+        others = np.vstack([others, (columns.means - base.means) * share**0.5]) * base.multipliers
+        hessian = others.T @ others
+        np.subtract(of_all_rows, hessian, out=hessian)
+        hessian *= ratios / share
+        hessian *= ratios[:, None]
+        return hessian
 
     def _by_working_set(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
         """It stops short if the set grows too large, or rounding keeps a minimum from being found."""
@@ -207,11 +215,21 @@ def ridge_paths(columns: ScaledColumns, alphas: np.ndarray, tolerance: float = n
     """(targets, alphas, columns). `tolerance` is for an iteration."""
     if _suits_dual(columns):
         return DualRidge(columns).paths(alphas)
-    paths = np.zeros((len(columns.targets), len(alphas), len(columns.means)))
-    for target, path in enumerate(paths):
-        for index, alpha in enumerate(alphas.tolist()):  # the last row is still 0 when the first starts from it
-            path[index] = normal_cg.solve(columns, target, alpha, start=path[index - 1], tolerance=tolerance).slopes
-    return paths
+    return np.array([_iterated_path(columns, target, alphas, tolerance) for target in range(len(columns.targets))])
+
+
+def _iterated_path(columns: ScaledColumns, target: int, alphas: np.ndarray, tolerance: float) -> np.ndarray:
+    if are_of_one_size(columns.spreads[columns.varies] ** 2) and alphas.min() > 0:
+        right = columns.covariances(columns.targets[target])
+        systems = ShiftedSystems(lambda slopes: columns.covariances(columns.fitted(slopes)), right, alphas, tolerance)
+        for _ in range(normal_cg.MOST_ITERATIONS // ROUND):
+            systems.advance()
+            if not systems.shortfall:
+                return systems.solutions
+    path = np.zeros((len(alphas), len(columns.means)))
+    for index, alpha in enumerate(alphas.tolist()):  # the last row is still 0 when the first starts from it
+        path[index] = normal_cg.solve(columns, target, alpha, start=path[index - 1], tolerance=tolerance).slopes
+    return path
 
 
 def _suits_dual(columns: ScaledColumns) -> bool:

@@ -99,7 +99,7 @@ def solve_accurately(
             errors = errors_of(solutions)
             if errors.max() <= min(rows.goal, PROMISE):
                 return problem, solutions, errors
-        solutions = solve(problem, aliased, uncertainty)
+        solutions = solve(problem, aliased, uncertainty, is_accurate=lambda found: errors_of(found).max() <= rows.goal)
         return problem, solutions, errors_of(solutions) if solutions else np.array([math.inf])
 
     moments = rows.moments

@@ -27,7 +27,7 @@ class Problem(NamedTuple):
 
     @classmethod
     def of(cls, moments: Moments, layout: Layout) -> Problem:
-        if not layout.intercept:  # only an intercept can make up for a shift
+        if not layout.intercept and moments.shift.any():  # only an intercept can make up for a shift
             moments = moments.about(np.zeros(len(moments.shift)))
         p = len(layout.columns)
         slots = np.concatenate((layout.columns, layout.targets))
@@ -63,9 +63,11 @@ class Problem(NamedTuple):
 
     def rss(self, centred: Numbers) -> np.ndarray:
         """y'Wy − 2 b'X'Wy + b'X'WX b for each row b: one for each target, or any number for a single target."""
-        scales, gram, cross = self.equilibrated()
-        scaled = rearranged(lambda part: part * scales, like(gram, centred))
-        change = ((scaled @ gram - 2 * cross) * scaled) @ np.ones(len(scales))
+        gram, cross, centred = self.gram, self.cross, like(self.gram, centred)
+        if self.precise:
+            scales, gram, cross = self.equilibrated()
+            centred = rearranged(lambda part: part * scales, centred)
+        change = ((centred @ gram - 2 * cross) * centred) @ np.ones(len(gram))
         return np.maximum(rounded(self.squares + change), 0)
 
     def gross_rss(self, centred: np.ndarray) -> np.ndarray:
@@ -99,3 +101,14 @@ def standard_units(moments: Moments, layout: Layout) -> tuple[np.ndarray, np.nda
         return np.zeros(len(means)), np.sqrt(variances + means**2)
     means[0], variances[0] = 0, 1
     return means, np.sqrt(variances)
+
+
+def penalised_columns(moments: Moments, layout: Layout, standardize: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the slopes whose columns vary, and the unit that each is penalised in."""
+    means, spreads = standard_units(moments, layout)
+    sizes = np.abs(means)
+    if moments.precise and layout.exact:  # integers and times were never rounded, so only the arithmetic's noise counts
+        is_exact = np.isin(layout.columns, layout.exact)
+        sizes[is_exact] = np.sqrt(moments.all_gross_squares()[layout.columns[is_exact]] / moments.weight)
+    varying = np.flatnonzero(spreads > 1e-14 * sizes)[layout.intercept :]
+    return varying, spreads[varying] if standardize else np.ones(len(varying))

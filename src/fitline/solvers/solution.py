@@ -36,7 +36,7 @@ class Sensitivity(NamedTuple):
     """How solutions respond to rounding. Below, s is the roots of the gross squares, and V the inverse of X'WX."""
 
     roundoff: np.ndarray  # (targets,): of each product of two columns, relative to their s
-    amplification: np.ndarray  # (p,): |V s|², for each coefficient's row of V
+    amplification: np.ndarray  # (p,): |V s|² for each coefficient's row of V, or a bound that meets the promise
     gross_rss: np.ndarray  # (targets,): |(b, −1) s|², what the residual sum would be if nothing in it cancelled
 
 

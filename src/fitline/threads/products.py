@@ -1,12 +1,16 @@
 """Large matrix products, shared among fitline's threads in pieces that depend only on the shapes."""
 
 import math
+from collections.abc import Callable
 from itertools import combinations, pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from . import ordered_map
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 WORTH_SHARING = 2**25  # multiplications of one matrix by another, which take about a millisecond
 _RUN_VALUES = 2**20  # multiplying this many by a vector takes about half as long
@@ -29,7 +33,7 @@ def matrix_product(left: Any, right: np.ndarray, plus: Any = None) -> np.ndarray
         if plus is not None:  # while the run is in the cache
             product[run] += plus
 
-    list(ordered_map(multiply, _equal_slices(len(left), 2 * pairs_of_runs)))
+    list(ordered_map(multiply, equal_slices(len(left), 2 * pairs_of_runs)))
     return product
 
 
@@ -38,6 +42,10 @@ def times_transpose(matrix: np.ndarray) -> np.ndarray:
     size = len(matrix)
     if size * matrix.size < WORTH_SHARING:
         return matrix @ matrix.T
+    if matrix.shape[1] > 4 * size:  # the product is small beside the matrix, so each half of the sum can have its own
+        halves = [matrix[:, half] for half in equal_slices(matrix.shape[1], 2)]
+        first, second = ordered_map(lambda half: half @ half.T, halves)
+        return np.add(first, second, out=first)
     product = np.empty((size, size))
 
     def multiply(pair: tuple[slice, slice]) -> None:
@@ -46,12 +54,17 @@ def times_transpose(matrix: np.ndarray) -> np.ndarray:
         if rows != columns:
             product[columns, rows] = product[rows, columns].T
 
-    panels = _equal_slices(size, max(size // _PANEL, 2))
+    panels = equal_slices(size, max(size // _PANEL, 2))
     # Those on the diagonal are half the work, so they go last.
     list(ordered_map(multiply, [*combinations(panels, 2), *zip(panels, panels)]))
     return product
 
 
-def _equal_slices(length: int, count: int) -> list[slice]:
-    edges = [length * index // count for index in range(count + 1)]
-    return [slice(start, stop) for start, stop in pairwise(edges)]
+def share_out(function: Callable[[Part], Result], parts: list[Part], *, multiplications: float) -> list[Result]:
+    """The function of each part: on threads, if all of them together take enough multiplications to repay that."""
+    return list(ordered_map(function, parts) if multiplications >= WORTH_SHARING else map(function, parts))
+
+
+def equal_slices(length: int, count: int, start: int = 0) -> list[slice]:
+    edges = [start + length * index // count for index in range(count + 1)]
+    return [slice(*bounds) for bounds in pairwise(edges)]
