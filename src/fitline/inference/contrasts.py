@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ class Contrast:
         return Contrast(self.values[rows], self.loadings[rows], self.covariance, self.is_orthonormal)
 
     def std_errors(self) -> np.ndarray:
-        variances = np.maximum(np.vecdot(self._times_meat(self.loadings), self.loadings), 0)
+        variances = np.maximum(self._unscaled_variances, 0)
         variances[self.undefined()] = np.nan
         return np.sqrt(variances) * math.sqrt(self.covariance.scale)
 
@@ -87,7 +88,7 @@ class Contrast:
             return np.zeros(len(self), bool)
         return lacks_robust_variance(
             classical=np.vecdot(self.loadings, self.loadings),
-            robust=np.vecdot(self._times_meat(self.loadings), self.loadings),
+            robust=self._unscaled_variances,
             along_undefined=self.loadings @ sandwich.undefined.T,
         )
 
@@ -127,6 +128,10 @@ class Contrast:
         if is_singular or self.undefined().any():
             return math.nan
         return float(np.sum((self.values @ axes) ** 2 / variances))
+
+    @cached_property
+    def _unscaled_variances(self) -> np.ndarray:
+        return np.vecdot(self._times_meat(self.loadings), self.loadings)
 
     def _times_meat(self, loadings: np.ndarray) -> np.ndarray:
         return matrix_product(loadings, self.covariance.sandwich.meat) if self.covariance.sandwich else loadings
