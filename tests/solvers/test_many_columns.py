@@ -103,9 +103,9 @@ def test_shifted_systems_with_nothing_to_solve_stay_at_zero():
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.5])
-@pytest.mark.parametrize("correlation", [0, 1], ids=["descent", "active set"])
-def test_a_lasso_of_many_columns_meets_the_optimality_conditions(correlation, l1_ratio):
-    X, y = regression(600, 150, correlation)
+@pytest.mark.parametrize(("rows", "correlation"), [(900, 0), (290, 0), (600, 1)], ids=["descent", "solve", "active"])
+def test_a_lasso_of_many_columns_meets_the_optimality_conditions(rows, correlation, l1_ratio):
+    X, y = regression(rows, 150, correlation)
     cost = PenalisedCost(*moments_and_layout(X, y), standardize=False)
     for slopes in cost.minimise(0.01, l1_ratio)[0], cost.exact_path(np.geomspace(10, 0.01, 20), l1_ratio)[-1]:
         residuals = y - X @ slopes

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from contextlib import suppress
 
 import numpy as np
 
@@ -15,8 +16,11 @@ from ..errors import ConvergenceError
 from ..extended import ALL_SLICES, ROUNDOFF, rounded
 from ..jit import Loop, helper
 from ..moments import Moments
+from ..moments.moments import MANY_SLOTS
 from ..threads.products import equal_slices, share_out
+from . import lapack
 from .active_set import ActiveSet, approach
+from .cholesky import upper_factor
 from .precision import PROMISE, SummedRows
 from .problem import Problem, penalised_columns
 from .ridge_path import ridge_path
@@ -174,8 +178,8 @@ class PenalisedCost(Cost):
         """
         l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
         slopes = np.zeros(len(self.varying)) if start is None else start
-        if start is None and l1 and (exact := self._without_a_start(alpha, l1_ratio)) is not None:
-            slopes, sweeps = exact, 1
+        if start is None and l1 and (close := self._without_a_start(alpha, l1_ratio)) is not None:
+            slopes, sweeps = close, 1
             if (found := self.gap(slopes, alpha, l1_ratio)) <= gap * self.variance:
                 return slopes, found
         for _ in range(_ROUNDS):
@@ -205,7 +209,10 @@ class PenalisedCost(Cost):
         return centred
 
     def _without_a_start(self, alpha: float, l1_ratio: float) -> np.ndarray | None:
-        """The slopes of many columns to rounding: by descent for as long as it is quick, or else by the active set."""
+        """For many columns, the slopes to rounding, or with their signs settled and only a linear solve to go.
+
+        Descent is tried for as long as it converges quickly, and then the active-set method.
+        """
         if len(self.varying) <= _MOST_FOR_DESCENT:
             return None
         start_and_end, last_move = np.zeros((2, len(self.varying))), np.inf
@@ -216,6 +223,8 @@ class PenalisedCost(Cost):
                 return start_and_end[1]
             if not move < last_move / 4:
                 break
+            if move > last_move / 30 and np.array_equal(*np.sign(start_and_end)):
+                return start_and_end[1]
             start_and_end[0], last_move = start_and_end[1], move
         alphas = approach(self.alpha_max(l1_ratio), alpha)
         exact = self._by_active_set(alphas, l1_ratio)
@@ -240,9 +249,11 @@ class PenalisedCost(Cost):
         """Head for the minimum with the present signs, dropping each slope that reaches 0 on the way."""
         slopes = slopes.copy()
         while len(active := np.flatnonzero(slopes)):
-            hessian = self.hessian[np.ix_(active, active)] + l2 * np.eye(len(active))
+            hessian, diagonal = self.hessian[np.ix_(active, active)], np.diag_indices(len(active))
+            hessian[diagonal] += l2
             downhill = self.covariances[active] - l1 * np.sign(slopes[active]) - hessian @ slopes[active]
-            move = np.linalg.solve(hessian + np.diag(1e-13 * hessian.diagonal()), downhill)
+            hessian[diagonal] += 1e-13 * hessian[diagonal]  # in case the active columns are dependent
+            move = _solved(hessian, downhill)
             with np.errstate(all="ignore"):  # the share of the move at which each slope would reach 0
                 shares = np.where(move * slopes[active] < 0, -slopes[active] / move, np.inf)
             slopes[active] += min(shares.min(), 1) * move
@@ -250,6 +261,14 @@ class PenalisedCost(Cost):
                 break
             slopes[active[shares.argmin()]] = 0
         return slopes
+
+
+def _solved(hessian: np.ndarray, downhill: np.ndarray) -> np.ndarray:
+    """By Cholesky's method if there are many columns, unless rounding keeps that from working."""
+    if len(hessian) >= MANY_SLOTS:
+        with suppress(np.linalg.LinAlgError):
+            return lapack.solve_factorised(upper_factor(hessian), downhill[None])[0]
+    return np.linalg.solve(hessian, downhill)
 
 
 def _scaled_covariances(problem: Problem, varying: np.ndarray, scales: np.ndarray) -> np.ndarray:
