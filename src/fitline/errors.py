@@ -47,10 +47,6 @@ class OptionError(FitlineError):
     """
 
 
-class NoSlope(OptionError):
-    """Slopes were asked for in a column that a model has only in steps, as it has a category."""
-
-
 class ConvergenceError(FitlineError):
     """An iterative solver diverged, or cannot reach the minimum.
 

@@ -32,7 +32,7 @@ from ..solvers.problem import Problem
 from ..solvers.ridge import solve_ridge
 from ..solvers.solution import uncentred
 from ..threads import ordered_map
-from .protocol import Estimator
+from .protocol import Estimator, Strengths
 
 _ALPHA_FOLDS = 10
 _ROWS_A_COLUMN = 10  # with up to this many, a lasso's alpha is chosen on the rows
@@ -79,6 +79,12 @@ class Penalty(Estimator):
         if not (self.alpha or self.positive):
             raise OptionError(f"With over {COLUMNS:,} columns, alpha cannot be 0. Leave the penalty out, or raise it.")
         return self.fit_columns(float(self.alpha), ScaledColumns(held(rows), standardize=self.standardize), rows)
+
+    @property
+    def given_penalty(self) -> Strengths | None:
+        if self.positive or not self.alpha:
+            return None
+        return Strengths(self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio), self.standardize)
 
     @property
     def reads_time(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ..errors import OptionError
 from ..estimate import Covariance, Estimate, Fit, FitStatistics, JointFit
@@ -18,6 +18,12 @@ from ..table import Table
 
 if TYPE_CHECKING:
     from ..inference.covariance import RobustErrors
+
+
+class Strengths(NamedTuple):
+    l1: float
+    l2: float
+    standardize: bool
 
 
 class Estimator(ABC):
@@ -122,6 +128,11 @@ class Estimator(ABC):
     drops_terms: ClassVar[bool] = False
     # Whether the solution's factor is the one that the moments give, so that a saved model can leave it out.
     factor_follows_from_moments: ClassVar[bool] = False
+
+    @property
+    def given_penalty(self) -> Strengths | None:
+        """If it is least squares with just this elastic-net penalty, groups and windows are solved side by side."""
+        return None
 
     @property
     def fits_from_moments(self) -> bool:

@@ -39,6 +39,11 @@ def subtract_multiples(target: np.ndarray, factors: np.ndarray, rows: np.ndarray
     target[:, :length] -= factors[:length] * rows[:, :length]
 
 
+def subtract_outer(matrix: np.ndarray, factor: float, values: np.ndarray, vectors: int) -> None:
+    """From a matrix that is `vectors` × `LANES` wide, the factor times the outer product of the values."""
+    matrix -= np.outer(factor * values[: len(matrix)], values[: vectors * LANES])
+
+
 class VectorLoop(Loop):
     """A loop that calls any of those."""
 
@@ -103,6 +108,13 @@ def _define_instructions() -> None:
             taken = product(builder, factors, builder.gep(rows, [start]), loop.index)
             builder.store(builder.fsub(builder.load(place, align=8), taken), place, align=8)
 
+    def emit_multiple(builder: Any, target: Any, factor: Any, values: Any, vectors: Any) -> None:
+        factors = broadcast(builder, factor)
+        with cgutils.for_range(builder, vectors) as loop:
+            place = builder.gep(target, [loop.index])
+            taken = builder.fmul(factors, builder.load(builder.gep(values, [loop.index]), align=8))
+            builder.store(builder.fsub(builder.load(place, align=8), taken), place, align=8)
+
     def definition(emit: Callable[..., Any], result: Any, kinds: Any) -> Any:
         """An intrinsic's, in which each array is a pointer to vectors."""
 
@@ -124,7 +136,16 @@ def _define_instructions() -> None:
     less_multiples = intrinsic(
         lambda _, a, b, c, d, e, f: definition(emit_multiples, types.void, (a, b, c, *[types.intp] * 3))
     )
+    less_multiple = intrinsic(
+        lambda _, a, b, c, d: definition(emit_multiple, types.void, (a, types.float64, c, types.intp))
+    )
+
+    def less_outer(matrix: Any, factor: Any, values: Any, vectors: Any) -> None:
+        for row in range(len(matrix)):
+            less_multiple(matrix[row], factor * values[row], values, vectors)
+
     options: Any = {"jit_options": {"forceinline": True, "_nrt": False}}
+    extending.overload(subtract_outer, strict=False, **options)(lambda matrix, factor, values, vectors: less_outer)
     extending.overload(dot, **options)(lambda a, b, c: lambda a, b, c: dot_of(a, b, c))
     extending.overload(multiply, **options)(lambda a, b, c, d: lambda a, b, c, d: product_of(a, b, c, d))
     extending.overload(subtract_padded, **options)(lambda a, b, c, d: lambda a, b, c, d: rest_of(a, b, c, d))

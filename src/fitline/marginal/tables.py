@@ -10,7 +10,7 @@ import numpy as np
 
 from ..advice import option, spelt
 from ..display import listing, printable, quote
-from ..errors import NoSlope, OptionError
+from ..errors import OptionError
 from ..estimate import Estimate
 from ..formula.derivatives import has_jumps, varies_smoothly
 from ..formula.levels import label_column
@@ -165,7 +165,7 @@ def mean_slopes(estimate: Estimate, data: Any, question: Question) -> Averages:
     variable, by, at = question
     _require_columns(estimate, by)
     if not _has_slope(estimate, variable):
-        raise NoSlope(f"{quote(variable.name)} enters the model only in steps, so it has no slope. Use contrasts.")
+        raise OptionError(f"{quote(variable.name)} enters the model only in steps, so it has no slope. Use contrasts.")
     averages = over_rows(estimate, Population.of(estimate, data, by), list(at.values()), by, slope_in=variable)
     if steps := [each.label for each in _factors(estimate) if has_jumps(each, set(variable.carriers))]:
         averages.notes.append(f"The jumps in {printable(listing(steps))} are not counted.")

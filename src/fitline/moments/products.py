@@ -46,8 +46,7 @@ def times_and_squares(
         return found
 
     runs = block.runs(max(_RUN_VALUES // height, 512))
-    is_large = block.size * matrix.size >= WORTH_SHARING
-    products, squares = np.hstack(list(ordered_map(multiply, runs) if is_large else map(multiply, runs)))
+    products, squares = np.hstack(share_out(multiply, runs, multiplications=block.size * matrix.size))
     return products, squares
 
 

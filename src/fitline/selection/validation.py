@@ -90,7 +90,7 @@ class Candidates:
         time = options.get("time")
         reads_time = time is not None and goes_forward(folds, time)
         specifications, source = specify(
-            formulas, data, folds=fold_columns(folds, seed), reads_time=reads_time, **options
+            formulas, data, folds=fold_columns(folds, seed), reads_time=reads_time, shows_coefficients=False, **options
         )
         selection = specifications[0].selection
         if reads_time and time not in selection.required:  # a row with no time has no fold

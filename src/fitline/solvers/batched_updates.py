@@ -12,8 +12,7 @@ import numpy as np
 
 from ..extended import ROUNDOFF
 from ..jit import aligned_zeros, helper
-from ..jit.outer import OuterLoop, subtract_outer
-from ..jit.vectors import LANES, dot, multiply
+from ..jit.vectors import LANES, VectorLoop, dot, multiply, subtract_outer
 from .batched import Fits, Rows, triangle_places, values_roundoff
 from .precision import PROMISE
 
@@ -84,7 +83,7 @@ def update_many(
     return estimates, errors
 
 
-@OuterLoop
+@VectorLoop
 def _update(
     rows: Rows,
     begins: np.ndarray,

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..estimators.penalised import ElasticNet, Lasso, Ridge
 from ..formula import Design
 from ..solvers.batched import Fits, triangle_places
 from ..specification import Specification
@@ -31,12 +30,10 @@ class GivenPenalty(NamedTuple):
     @classmethod
     def of(cls, specification: Specification, design: Design) -> GivenPenalty | None:
         """None unless the subsets share their columns. With a baseline of its own, one would have another minimum."""
-        penalty = specification.estimator
+        strengths = specification.estimator.given_penalty
         if specification.errors or design.has_constants or design.has_categories or len(design.names) > MOST_COLUMNS:
             return None
-        if not isinstance(penalty, Ridge | Lasso | ElasticNet) or penalty.positive or not penalty.alpha:
-            return None
-        return cls(penalty.alpha * penalty.l1_ratio, penalty.alpha * (1 - penalty.l1_ratio), penalty.standardize)
+        return cls(*strengths) if strengths else None
 
     def solve(
         self, sums: SubsetSums, design: Design, roundoffs: float | np.ndarray, steps: float | None = None
