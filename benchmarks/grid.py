@@ -6,6 +6,7 @@ drops the incomplete rows, within its time. "NumPy" is the bare algebra, written
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -387,7 +388,7 @@ def by_numpy(data):
 
 @call("predict", always)
 def _(data):
-    return lambda: data.model.predict(data.frame), {"NumPy": lambda: by_numpy(data)}
+    return partial(data.model.predict, data.frame), {"NumPy": lambda: by_numpy(data)}
 
 
 @call("residuals", always)
