@@ -28,9 +28,11 @@ Preconditioner = Callable[[np.ndarray], np.ndarray]
 class ReducedSystem:
     """Factor 0 is the largest. A vector has the levels of factors 1, 2, … one after another."""
 
-    def __init__(self, weights: Sequence[np.ndarray], pairs: Mapping[tuple[int, int], PairTable]) -> None:
-        """`weights` are those of each factor's levels, and `pairs` has a table for every two factors in order."""
-        self._weights, self._pairs, self.reciprocals = weights, pairs, reciprocal(weights[0])
+    def __init__(
+        self, weights: Sequence[np.ndarray], pairs: Mapping[tuple[int, int], PairTable], reciprocals: np.ndarray
+    ) -> None:
+        """`weights` are by factor and level, `pairs` has a table for every two factors, and `reciprocals` is W⁻¹."""
+        self._weights, self._pairs, self.reciprocals = weights, pairs, reciprocals
         bounds = np.cumsum([0, *map(len, weights[1:])]).tolist()
         self.spans = {factor: slice(*span) for factor, span in enumerate(pairwise(bounds), 1)}
         self.size = bounds[-1]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +27,7 @@ class EffectsSystem:
     """The factors are in order of size, the largest first."""
 
     def __init__(self, weights: Sequence[np.ndarray], pairs: Mapping[tuple[int, int], PairTable]) -> None:
-        self.weights, self.pairs = weights, pairs
+        self.weights, self.pairs, self._reciprocals = weights, pairs, reciprocal(weights[0])
         self.levels = [int(np.count_nonzero(each)) for each in weights]
         self.components: dict[tuple[int, int], Components] = {
             (first, second): components(table, weights[second] > 0) for (first, second), table in pairs.items()
@@ -40,7 +39,7 @@ class EffectsSystem:
             from .reduced import ReducedSystem
 
             with serial_blas():
-                self._reduced = ReducedSystem(weights, pairs)
+                self._reduced = ReducedSystem(weights, pairs, self._reciprocals)
             if len(weights) == 2 and self._reduced.rank not in (None, self.rank - self.levels[0]):
                 raise ConvergenceError(
                     "The weights are so unequal that the absorbed effects cannot be told apart. Trim the weights."
@@ -104,7 +103,3 @@ class EffectsSystem:
             return self.component_labels(second, first)[::-1]
         found = self.components[first, second]
         return found.of_rows(self.pairs[first, second]), found.of_columns
-
-    @cached_property
-    def _reciprocals(self) -> np.ndarray:
-        return reciprocal(self.weights[0])
