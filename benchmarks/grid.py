@@ -52,7 +52,7 @@ def grid():
         data = Data(*shape)
         for name, jobs, suits, tolerance in CALLS:
             if suits(data):
-                yield Case(f"{name}, {data.name}", *jobs(data), tolerance)
+                yield Case(f"{name}, {data.name}", *jobs(data), tolerance, brief=True)
 
 
 # Which data suit a call. The bounds keep each peer to seconds.

@@ -18,6 +18,7 @@ class Case:
     peers: dict
     tolerance: float | None = 1e-6  # None where the answers are not meant to be equal
     note: object = field(default=None)  # a function that gives a remark, called after the timing
+    brief: bool = False  # whether to repeat it less, as one of hundreds
 
 
 @dataclass
@@ -32,13 +33,13 @@ class Result:
         return min(self.peers.values()) / self.ours if self.peers else float("inf")
 
 
-def best_time(function):
-    """The best of several runs after a first one, which also gives the answer. One over ten seconds is not repeated."""
+def best_time(function, budget=BUDGET_SECONDS, longest=10):
+    """The best of several runs, and the first one's answer. One that takes over `longest` seconds is not repeated."""
     time.sleep(0.15)  # the last contender's threads may still be spinning
     started = time.perf_counter()
     answer = function()
     times = [time.perf_counter() - started]
-    while times[0] < 10 and (len(times) < 2 or sum(times[1:]) < BUDGET_SECONDS / (3 if len(times) > 5 else 1)):
+    while times[0] < longest and (len(times) < 2 or sum(times[1:]) < budget / (3 if len(times) > 5 else 1)):
         started = time.perf_counter()
         function()
         times.append(time.perf_counter() - started)
@@ -47,11 +48,12 @@ def best_time(function):
 
 def run(case):
     with warnings.catch_warnings(action="ignore"):
-        ours, answer = best_time(case.ours)
+        budget = BUDGET_SECONDS / (4 if case.brief else 1)
+        ours, answer = best_time(case.ours, budget)
         peers, wrong = {}, []
         for name, function in case.peers.items():
             try:
-                seconds, theirs = best_time(function)
+                seconds, theirs = best_time(function, budget, longest=2 if case.brief else 10)
             except Exception as error:
                 wrong.append(f"{name} fails ({type(error).__name__})")
                 continue
@@ -97,6 +99,13 @@ def regression(rows, columns, noise=0.5, seed=0):
     rng = np.random.default_rng(seed)
     X, slopes = rng.normal(1, 1, (rows, columns)), rng.normal(size=columns)
     return X, 3 + X @ slopes + noise * np.linalg.norm(slopes) * rng.normal(size=rows)
+
+
+def correlated(rows, columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns)) + 2 * rng.normal(size=(rows, 1))
+    y = X @ (rng.normal(size=columns) * (rng.random(columns) < 0.5)) + 3 * rng.normal(size=rows)
+    return (X + rng.normal(size=columns)) * 10.0 ** rng.uniform(-2, 2, columns), y
 
 
 def named(X, y, **others):

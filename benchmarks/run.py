@@ -9,7 +9,11 @@ from statistics import geometric_mean
 
 SUITES = {
     "fits": ["core", "sweep", "small", "growth"],
-    "features": ["descent", "inference", "subsets", "selection", "rows", "responses"],
+    "descent": ["descent"],
+    "inference": ["inference"],
+    "subsets": ["subsets"],
+    "selection": ["selection"],
+    "rows": ["rows", "responses"],
     "answers": ["effects", "splines", "scores"],
     "losses": ["losses"],
     "wide": ["wide", "sparse"],
