@@ -199,7 +199,9 @@ class Block:
         """The rows to keep, and no others."""
         if self.keep is None:
             return self
-        return replace(self, keep=None).take(np.flatnonzero(self.keep))
+        rows = np.flatnonzero(self.keep)
+        is_a_run = len(rows) > 0 and rows[-1] - rows[0] == len(rows) - 1  # as after a lag, which then needs no copy
+        return replace(self, keep=None).take(slice(rows[0], rows[-1] + 1) if is_a_run else rows)
 
     def runs(self, length: int) -> list[Block]:
         """The same rows, cut into blocks of up to `length`."""
@@ -255,6 +257,11 @@ def _is_row_major(piece: np.ndarray) -> bool:
 
 
 def _take(piece: Numbers, rows: slice | np.ndarray) -> Numbers:
-    if isinstance(rows, slice) or piece.ndim == 1 or not rounded(piece).flags.c_contiguous:
+    if isinstance(rows, slice) or piece.ndim == 1:
         return piece[rows]
-    return rearranged(lambda array: array.take(rows, axis=0), piece)  # quicker than indexing, for whole rows
+    # `take` is quicker than indexing, along an array that is all in order. It would first copy any other.
+    if rounded(piece).flags.c_contiguous:
+        return rearranged(lambda array: array.take(rows, axis=0), piece)
+    if rounded(piece).flags.f_contiguous:
+        return rearranged(lambda array: array.T.take(rows, axis=1).T, piece)
+    return piece[rows]
