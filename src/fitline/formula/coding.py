@@ -5,7 +5,7 @@ that no earlier term has supplied, and two that differ by one category make that
 the rule of Patsy and formulaic, and so are the names that follow from it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import TypeAlias
 
@@ -18,15 +18,17 @@ from .syntax import Node
 Coding: TypeAlias = dict[Node, bool]
 
 
-def code_terms(terms: Sequence[Product], intercept: bool, is_category: Callable[[Node], bool]) -> list[list[Coding]]:
+def code_terms(
+    terms: Sequence[Product], intercept: bool, is_category: Callable[[Node], bool]
+) -> Iterator[list[Coding]]:
     """For each term, the groups of columns that it adds to those before it."""
     supplied: set[frozenset[Node]] = {frozenset()} if intercept else set()
-    coded = []
     for term in terms:
-        categories = [factor for factor in term if is_category(factor)]
+        categories = list(filter(is_category, term))
         if not categories:
-            coded.append([dict.fromkeys(term, False)] if frozenset(term) not in supplied else [])
-            supplied.add(frozenset(term))
+            factors = frozenset(term)
+            yield [] if factors in supplied else [dict.fromkeys(term, False)]
+            supplied.add(factors)
             continue
         if len(categories) > limits.CATEGORIES_IN_TERM:
             raise FormulaError(f"A term has more categories than the limit of {limits.CATEGORIES_IN_TERM}. Split it.")
@@ -37,8 +39,7 @@ def code_terms(terms: Sequence[Product], intercept: bool, is_category: Callable[
                 if frozenset(coding) not in supplied:
                     supplied.add(frozenset(coding))
                     _absorb(codings, coding)
-        coded.append(codings)
-    return coded
+        yield codings
 
 
 def _absorb(codings: list[Coding], coding: Coding) -> None:

@@ -15,6 +15,9 @@ from .expressions import column_names
 from .syntax import Node
 from .terms import Formula
 
+_ONE: tuple[int, ...] = (1,)
+_NONE: frozenset[Node] = frozenset()
+
 
 class ColumnGroup(NamedTuple):
     """All the products of some factors' columns. The first factor varies fastest.
@@ -24,29 +27,21 @@ class ColumnGroup(NamedTuple):
 
     term: int  # its position in the formula
     coding: Coding
-    sizes: list[int]  # each factor's levels or columns
+    sizes: tuple[int, ...]  # each factor's levels or columns
     categories: frozenset[Node]  # those of its factors that are
     first: int  # where it starts among the dense predictors, or among the sparse ones
     positions: range  # of its coefficients
+    slot_count: int
+    column: str | None = None  # the column of numbers or dates that it is, if it is nothing more
 
     @property
     def sparse(self) -> bool:
         return bool(self.categories)
 
     @property
-    def slot_count(self) -> int:
-        return math.prod(self.sizes)
-
-    @property
     def cells(self) -> int:
         """The combinations of its categories' levels."""
         return math.prod(size for factor, size in zip(self.coding, self.sizes) if factor in self.categories)
-
-    @property
-    def column(self) -> str | None:
-        """The column of numbers or dates that it is, if it is nothing more."""
-        factor, *others = self.coding
-        return factor.value if factor.kind == "name" and not (others or self.categories) else None
 
     def positions_of_level(self, factor: Node, level: int) -> list[int]:
         """Of the coefficients that belong to one level of one of its categories."""
@@ -88,12 +83,18 @@ def column_groups(formula: Formula, levels: Mapping[str, Sequence[str]]) -> list
     """In the order of the coefficients."""
     groups, position = [], int(formula.intercept)
     filled = {False: 0, True: 0}  # dense and sparse slots
-    for term, codings in enumerate(code_terms(formula.terms, formula.intercept, lambda factor: factor.text in levels)):
+    coded = code_terms(formula.terms, formula.intercept, lambda factor: factor.text in levels)
+    for term, (factors, codings) in enumerate(zip(formula.terms, coded)):
+        is_column = len(factors) == 1 and factors[0].kind == "name" and factors[0].text not in levels
         for coding in codings:
-            sizes = [len(levels[factor.text] if factor.text in levels else column_names(factor)) for factor in coding]
-            categories = frozenset(factor for factor in coding if factor.text in levels)
-            sparse = bool(categories)
-            stop = position + math.prod(map(operator.sub, sizes, coding.values()))  # less the baselines
-            groups.append(ColumnGroup(term, coding, sizes, categories, filled[sparse], range(position, stop)))
-            filled[sparse], position = filled[sparse] + math.prod(sizes), stop
+            if is_column:  # as thousands of terms may be
+                sizes, categories, slot_count, width, column = _ONE, _NONE, 1, 1, factors[0].value
+            else:
+                sizes = tuple(len(levels[each.text] if each.text in levels else column_names(each)) for each in coding)
+                categories, column = frozenset(each for each in coding if each.text in levels), None
+                slot_count = math.prod(sizes)
+                width = math.prod(map(operator.sub, sizes, coding.values()))  # less the baselines
+            sparse, positions = bool(categories), range(position, position + width)
+            groups.append(ColumnGroup(term, coding, sizes, categories, filled[sparse], positions, slot_count, column))
+            filled[sparse], position = filled[sparse] + slot_count, positions.stop
     return groups

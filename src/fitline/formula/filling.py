@@ -87,7 +87,7 @@ def with_means(batch: Batch, names: Sequence[str], constants: Mapping[str, Const
     for name, rows in gaps.items():
         nulls[name] = np.zeros(batch.size, bool)
         nulls[name][rows] = True
-        values[name] = _filled(values[name], nulls[name], mean_of(name, constants))
+        values[name] = _filled(values[name], rows, mean_of(name, constants))
     return replace(batch, values=values, nulls=nulls)
 
 
@@ -107,8 +107,12 @@ def observed_rows(batch: Batch, names: Sequence[str], keep: np.ndarray | None) -
 
 
 def _filled(values: Column, gaps: np.ndarray, mean: float) -> Column:
+    """A copy, with the mean at those positions."""
     if not isinstance(values, Times):
-        return np.where(gaps, np.float64(mean), values)
+        filled = values.astype(np.result_type(values.dtype, float))
+        filled[gaps] = mean
+        return filled
     # The mean of whole days or seconds lies between two of them.
     finer = Times(values.moments.astype(np.result_type(values.moments.dtype, "timedelta64[us]")))
-    return Times(np.where(gaps, np.array(round(mean * finer.per_day)).view(finer.moments.dtype), finer.moments))
+    finer.moments[gaps] = np.array(round(mean * finer.per_day)).view(finer.moments.dtype)
+    return finer

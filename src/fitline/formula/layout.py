@@ -29,6 +29,7 @@ def lay_out(
     inexact: list[int] = []
     exact: list[int] = []
     families: dict[str, list[int]] = {}  # by the column of the data
+    in_arithmetic = {name for factor in formula.factors if factor.kind != "name" for name in factor.columns()}
     columns = [0] if formula.intercept else []
     for group, own in zip(groups, slots):
         if name := group.column:
@@ -37,7 +38,8 @@ def lay_out(
                 inexact += own
             if is_date or readings[name].stored_as == "int64":
                 exact += own
-            families.setdefault(name, []).extend(own)
+            if name in in_arithmetic:
+                families.setdefault(name, []).extend(own)
             columns += own
             continue
         columns += (group.coefficient_places() + (own.start - group.first)).tolist()
@@ -97,10 +99,15 @@ def _narrowest_first(stored_as: str | None) -> tuple[bool, bool]:
 
 def _crossed_terms(formula: Formula, groups: Sequence[ColumnGroup]) -> tuple[CrossedTerm, ...]:
     """Those that have a category, and their numeric margins."""
+    crossed = [group for group in groups if group.categories]
+    margins = {frozenset(group.coding.keys() - group.categories) for group in crossed} - {frozenset()}
+    wanted = {group.term for group in crossed}
+    if margins:
+        wanted |= {index for index, term in enumerate(formula.terms) if frozenset(term) in margins}
     by_term: dict[int, list[ColumnGroup]] = {}
     for group in groups:
-        by_term.setdefault(group.term, []).append(group)
-    margins = {frozenset(group.coding.keys() - group.categories) for group in groups if group.categories}
+        if group.term in wanted:
+            by_term.setdefault(group.term, []).append(group)
     return tuple(
         CrossedTerm(
             positions=range(own[0].positions.start, own[-1].positions.stop),
@@ -109,7 +116,6 @@ def _crossed_terms(formula: Formula, groups: Sequence[ColumnGroup]) -> tuple[Cro
             has_numbers=len(own[0].coding) > len(own[0].categories),
         )
         for index, own in by_term.items()
-        if own[-1].categories or frozenset(formula.terms[index]) in margins
     )
 
 
@@ -122,7 +128,7 @@ def _named_baselines(
         if (transform := transform_of(factor)) and (level := transform.baseline(factor)) is not None:
             named[factor] = named[factor.parts[0]] = level
     positions = []
-    for group in groups:
+    for group in groups if named else ():
         baselines = {
             each: named.get(each) or named.get(each.parts[0] if each.parts else each) for each in group.categories
         }

@@ -15,7 +15,7 @@ from ..limits import WIDE_COLUMNS
 from ..sources import Batch, Categories, Reading, Request
 from ..sources.columns import BOOLEAN, NUMBER
 from .blocks import BlockMaker, BlockPlan, StoredRun
-from .columns import column_groups
+from .columns import ColumnGroup, column_groups
 from .described import FormulaDesign
 from .design import (
     Design,
@@ -43,8 +43,9 @@ class NamedDesign(FormulaDesign):
         constants: Mapping[str, Constants],
         most_columns: int = WIDE_COLUMNS,
         level_weights: Mapping[str, Sequence[float]] | None = None,
+        groups: Sequence[ColumnGroup] | None = None,
     ) -> None:
-        """`level_weights` has the weight of the fitted rows at each level."""
+        """`level_weights` has the weight of the fitted rows at each level. `groups` are given if they are known."""
         self.formula, self.readings, self.levels, self.constants = formula, readings, levels, constants
         self.level_weights, self.fills = level_weights or {}, formula.fills
         self.needed, self.averages_unseen = formula, False  # `for_prediction` changes these
@@ -54,16 +55,21 @@ class NamedDesign(FormulaDesign):
             Term(each.label, positions=range(0), factors=frozenset([each.text]), columns=frozenset(each.columns()))
             for each in formula.offsets
         ]
-        self.groups = column_groups(formula, levels)
+        self.groups = column_groups(formula, levels) if groups is None else groups
         self._require_width(most_columns)
         self.layout = lay_out(formula, self.groups, readings, levels)
 
-        kinds = {readings[name].kind for name in formula.columns(response=True).values}
-        numeric = not (levels or self.fills) and kinds <= {NUMBER, BOOLEAN}
-        self.shows_faults = numeric and all(map(passes_faults_on, formula.expressions))
         entries = sum(group.slot_count // group.cells if group.sparse else group.slot_count for group in self.groups)
         computed = self.layout.inexact or levels  # such columns take memory of their own
         self.batch_rows = rows_per_batch(entries + len(self.responses), 2**20 if computed else 2**21)
+
+    @cached_property
+    def shows_faults(self) -> bool:  # type: ignore[override]
+        formula = self.formula
+        if self.levels or self.fills:
+            return False
+        kinds = {self.readings[name].kind for name in formula.columns(response=True).values}
+        return kinds <= {NUMBER, BOOLEAN} and all(map(passes_faults_on, formula.expressions))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -96,9 +102,11 @@ class NamedDesign(FormulaDesign):
 
     def for_responses(self, positions: Sequence[int]) -> NamedDesign:
         formula = self.formula.for_responses(positions)
-        calls = [*formula.learners, *map(indicator, self._filled_numbers)]
+        calls = [*formula.learners, *map(indicator, self._filled_numbers)] if self.constants else []
         constants = {call.text: self.constants[call.text] for call in calls}
-        return NamedDesign(formula, self.readings, self.levels, constants, level_weights=self.level_weights)
+        return NamedDesign(
+            formula, self.readings, self.levels, constants, level_weights=self.level_weights, groups=self.groups
+        )
 
     def request(self, *, response: bool, values: Sequence[str] = (), labels: Sequence[str] = ()) -> Request:
         own = self.needed.columns(response=response)

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from .. import limits
@@ -109,6 +110,7 @@ def call(function: str, arguments: list[Node], position: int) -> Node:
     return compound(text, kind="call", value=SPELLINGS.get(function, function), parts=arguments, position=position)
 
 
+@lru_cache(maxsize=2**14)
 def indicator(name: str) -> Node:
     """The term that is 1 where a column was filled. No formula can call it."""
     return replace(call("missing", [column(name)], 0), value=INDICATOR)
