@@ -19,6 +19,8 @@ from .least_squares import LeastSquares
 
 # Up to this many columns it also takes the moments, for its standard errors and a sure test of arrival.
 _MOST_WITH_MOMENTS = 2_000
+# Rows in memory are copied once, and not at every pass, if they have up to this many dense values.
+_MOST_HELD = 2**25
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ class StochasticGradientDescent(ByDescent):
         direct = LeastSquares().fit(rows) if len(rows.layout.columns) <= _MOST_WITH_MOMENTS else None
         if direct and direct.solution.aliased.all():
             return direct
-        passes = RowPasses(_blocks(rows), rows.layout)
+        blocks = _blocks(rows)
+        holds = isinstance(rows.source, MemorySource) and rows.tally.rows * rows.layout.dense <= _MOST_HELD
+        passes = RowPasses(blocks, rows.layout, direct.moments if direct else None, holds=holds)
         descent = descend_stochastically(
             self, passes, direct.solution if direct else None, n=rows.tally.n, names=lambda: rows.design.names
         )

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import helper
-from ..jit.vectors import LANES, VectorLoop, dot
+from ..jit.vectors import VectorLoop
+from .inner_product import inner_product
 
 ROUNDING = 1e-14  # of a gradient, relative to what it would be if nothing in it cancelled
 _BATCH = 32  # columns admitted at once
@@ -161,7 +162,7 @@ def _set_downhill_at_minimum(hessian: np.ndarray, covariances: np.ndarray, state
     slopes = state.slopes[: len(covariances)]
     for column in range(len(slopes)):
         if state.signs[column] == 0:
-            state.downhill[column] = covariances[column] - _dot(slopes, hessian[column])
+            state.downhill[column] = covariances[column] - inner_product(slopes, hessian[column])
         else:
             state.downhill[column] = l1 * state.signs[column] + state.ridge[0] * slopes[column]
 
@@ -216,7 +217,7 @@ def _admit(hessian: np.ndarray, state: ActiveSet, entering: int, l1: float) -> N
             return
         state.signs[column] = 1.0 if state.downhill[column] > 0 else -1.0
         pull = state.downhill[column] - l1 * state.signs[column]
-        known = _dot(state.new_columns[index][:place], state.effects)
+        known = inner_product(state.new_columns[index][:place], state.effects)
         state.effects[place] = (pull - known) / state.factor[place, place]
         state.size[0] += 1
         if is_weak:
@@ -256,10 +257,10 @@ def _finish_new_column(hessian: np.ndarray, state: ActiveSet, index: int) -> boo
     size, column, new = state.size[0], state.entering[index], state.new_columns[index]
     for earlier in range(index):
         place = size - index + earlier
-        remainder = hessian[column, state.members[place]] - _dot(state.new_columns[earlier][:place], new)
+        remainder = hessian[column, state.members[place]] - inner_product(state.new_columns[earlier][:place], new)
         new[place] = remainder / state.factor[place, place]
     variance = hessian[column, column] + state.ridge[0]
-    pivot = variance - _dot(new[:size], new)
+    pivot = variance - inner_product(new[:size], new)
     for place in range(size):
         state.factor[place, size] = new[place]
     state.factor[size, size] = math.sqrt(max(pivot, _LEAST_PIVOT * variance))
@@ -334,17 +335,8 @@ def _back_solve(state: ActiveSet, first: int) -> None:
     """The move of the members from the `first` on."""
     factor, size, move = state.factor, state.size[0], state.move
     for place in range(size - 1, first - 1, -1):
-        known = _dot(move[place + 1 : size], factor[place][place + 1 :])
+        known = inner_product(move[place + 1 : size], factor[place][place + 1 :])
         move[place] = (state.effects[place] - known) / factor[place, place]
-
-
-@helper
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
-    """Over the length of the left one."""
-    total = dot(left, right, len(left) // LANES)
-    for entry in range(len(left) - len(left) % LANES, len(left)):
-        total += left[entry] * right[entry]
-    return total
 
 
 @helper

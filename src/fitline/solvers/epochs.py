@@ -2,45 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TypeAlias
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..block import Block, Layout, Sparse
 from ..errors import DataError
+from ..extended import rounded
 from ..jit import Loop
+from ..jit.vectors import VectorLoop
 from ..moments import Moments, moments_of
 from ..threads import merge_in_order, ordered_map
+from ..threads.products import equal_slices
+from .inner_product import inner_product
 
 _RUN = 8  # rows visited together, which keeps the memory reads in order
-# The columns of an epoch's state, which has a row for each slot.
+_LEAST_SHARED = 2**19  # entries in a block, for its halves to be worth a thread each
+# What an epoch keeps for each slot.
 _MOVE, _RATE, _GRADIENT_STEP = range(3)
 
 _Entries: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # a sparse block's starts, indices and values
 
 
+class _Rows(NamedTuple):
+    """A block as the loops read it."""
+
+    dense: np.ndarray  # (rows, dense slots), less the shift, with each row's values side by side
+    entries: _Entries
+    weights: np.ndarray
+
+    def halves(self) -> list[_Rows]:
+        """Or just itself, if it is small."""
+        starts, indices, values = self.entries
+        runs = equal_slices(len(self.dense), 2 if self.dense.size + len(values) >= _LEAST_SHARED else 1)
+        return [
+            _Rows(self.dense[run], (starts[run.start : run.stop + 1], indices, values), self.weights[run])
+            for run in runs
+        ]
+
+
 class RowPasses:
     """Rows that can be read again and again, with the columns' sizes from a first pass."""
 
-    def __init__(self, blocks: Callable[[], Iterable[Block]], layout: Layout) -> None:
-        self._blocks, self.layout, self.count = blocks, layout, 0
-        dense_moments, sparse_sums = [], np.zeros((layout.sparse, 2))
+    def __init__(
+        self, blocks: Callable[[], Iterable[Block]], layout: Layout, known: Moments | None, *, holds: bool
+    ) -> None:
+        """`known` is the rows' moments, if they have been taken. `holds` is whether to keep a copy of the rows."""
+        if holds:
+            blocks = partial(iter, list(blocks()))
+        self.layout, self.count = layout, 0
+        moments, sparse_sums = known, np.zeros((layout.sparse, 2))
         for block in blocks():
             self.count += block.size
-            dense_moments.append(moments_of(replace(block, sparse=None)))
+            if known is None:
+                own = moments_of(replace(block, sparse=None))
+                moments = own if moments is None else moments.merge(own)
             if block.sparse:
                 _count_and_square(len(block.sparse.indices), _entries(block), _weights(block), sparse_sums)
-        moments = merge_in_order(dense_moments, Moments.merge)
-        self.shift = np.zeros(layout.dense)
+        assert moments is not None
+        self.shift = shift = np.zeros(layout.dense)
         if layout.intercept:
-            self.shift[1:] = moments.means()[1:]
-        self.moments = moments.about(self.shift)  # of the dense columns alone
+            self.shift[1:] = moments.means()[1 : layout.dense]
+        self.moments = moments.about(self.shift)  # of the dense columns alone, unless they were known
+        self._pass: Callable[[], Iterable[_Rows]] = lambda: map(partial(_prepared, shift), blocks())
+        if holds:
+            self._pass = partial(iter, list(ordered_map(partial(_prepared, shift), blocks())))
 
         # By slot: how many rows have an entry, and Σwz².
         self.occurrences = np.concatenate([np.full(layout.dense, self.count), sparse_sums[:, 0]])
-        self.squares = np.concatenate([self.moments.squares(), sparse_sums[:, 1]])
+        self.squares = np.concatenate([rounded(self.moments.squares())[: layout.dense], sparse_sums[:, 1]])
         if not np.isfinite(self.squares).all():
             raise DataError("The values are too large for their squares to be summed. Rescale the columns.")
         unshifted_squares = self.squares.copy()
@@ -52,31 +85,36 @@ class RowPasses:
     def product(self, vector: np.ndarray) -> np.ndarray:
         """Z'WZ times a vector."""
 
-        def of_run(block: Block) -> np.ndarray:
+        def of_run(rows: _Rows) -> np.ndarray:
             result = np.zeros(len(vector))
-            _add_product(self._entry_count, self._dense(block), _entries(block), _weights(block), vector, result)
+            _add_product(self._entry_count, *rows, vector, result)
             return result
 
-        return merge_in_order(ordered_map(of_run, self._halves()), np.add)
+        return merge_in_order(ordered_map(of_run, (half for rows in self._pass() for half in rows.halves())), np.add)
 
     def epoch(self, gradient: np.ndarray, rates: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """The sum of a step for every row, in a random order."""
-        state = np.zeros((len(rates), 3))
-        state[:, _RATE] = rates
-        state[:, _GRADIENT_STEP] = rates * gradient / np.maximum(self.occurrences, 1)  # taken at each occurrence
-        for block in self._blocks():
-            run = _RUN if block.size > 1000 * _RUN else 1
-            run_starts = generator.permutation(-(-block.size // run)) * run
-            _step_rows(self._entry_count, self._dense(block), _entries(block), _weights(block), run_starts, run, state)
-        return state[:, _MOVE].copy()
+        gradient_steps = rates * gradient / np.maximum(self.occurrences, 1)  # taken at each occurrence
+        state, dense = np.array([np.zeros(len(rates)), rates, gradient_steps]), self.layout.dense
+        # The dense slots are read in order, and the sparse ones at random, so each of those has its values together.
+        dense_state, sparse_state = state[:, :dense].copy(), state[:, dense:].T.copy()
+        for rows in self._pass():
+            size = len(rows.dense)
+            run = _RUN if size > 1000 * _RUN else 1
+            run_starts = generator.permutation(-(-size // run)) * run
+            _step_rows(self._entry_count, *rows, run_starts, run, dense_state, sparse_state, np.empty(dense))
+        return np.concatenate([dense_state[_MOVE], sparse_state[:, _MOVE]])
 
-    def _halves(self) -> Iterator[Block]:
-        for block in self._blocks():
-            yield from block.runs(max(-(-block.size // 2), 2**14))
 
-    def _dense(self, block: Block) -> np.ndarray:
-        """Shape (rows, dense slots)."""
-        return np.subtract(block.stacked().T, self.shift, order="C")
+def _prepared(shift: np.ndarray, block: Block) -> _Rows:
+    dense, start = np.empty((block.size, len(shift))), 1
+    dense[:, 0] = 1.0
+    for piece in map(rounded, block.pieces):
+        values = piece[:, None] if piece.ndim == 1 else piece
+        dense[:, start : start + values.shape[1]] = values
+        start += values.shape[1]
+    dense -= shift
+    return _Rows(dense, _entries(block), _weights(block))
 
 
 def _entries(block: Block) -> _Entries:
@@ -98,7 +136,7 @@ def _count_and_square(entries: _Entries, weights: np.ndarray, sums: np.ndarray) 
             sums[indices[entry], 1] += weights[row] * values[entry] * values[entry]
 
 
-@Loop
+@VectorLoop
 def _add_product(
     dense: np.ndarray, entries: _Entries, weights: np.ndarray, vector: np.ndarray, result: np.ndarray
 ) -> None:
@@ -106,38 +144,44 @@ def _add_product(
     starts, indices, values = entries
     sparse_vector, sparse_result = vector[dense.shape[1] :], result[dense.shape[1] :]
     for row in range(len(dense)):
-        inner = 0.0
-        for slot in range(dense.shape[1]):
-            inner += dense[row, slot] * vector[slot]
+        own = dense[row]
+        inner = inner_product(own, vector)
         for entry in range(starts[row], starts[row + 1]):
             inner += values[entry] * sparse_vector[indices[entry]]
         inner *= weights[row]
         for slot in range(dense.shape[1]):
-            result[slot] += inner * dense[row, slot]
+            result[slot] += inner * own[slot]
         for entry in range(starts[row], starts[row + 1]):
             sparse_result[indices[entry]] += inner * values[entry]
 
 
-@Loop
+@VectorLoop
 def _step_rows(
-    dense: np.ndarray, entries: _Entries, weights: np.ndarray, run_starts: np.ndarray, run: int, state: np.ndarray
+    dense: np.ndarray,
+    entries: _Entries,
+    weights: np.ndarray,
+    run_starts: np.ndarray,
+    run: int,
+    dense_state: np.ndarray,
+    sparse_state: np.ndarray,
+    rated: np.ndarray,
 ) -> None:
-    """move −= rate × w z (z'move) + the full gradient's step, for each row in turn."""
+    """move −= rate × w z (z'move) + the full gradient's step, for each row in turn. `rated` is room for rate × z."""
     starts, indices, values = entries
-    sparse_state = state[dense.shape[1] :]
+    move, rates, gradient_steps = dense_state[_MOVE], dense_state[_RATE], dense_state[_GRADIENT_STEP]
     for first in run_starts:
         for row in range(first, min(first + run, len(dense))):
-            change = 0.0  # in the row's fitted value, since the epoch began
-            self_effect = 0.0  # the share of that change which the row's own step would undo
-            for slot in range(dense.shape[1]):
-                change += dense[row, slot] * state[slot, _MOVE]
-                self_effect += dense[row, slot] * dense[row, slot] * state[slot, _RATE]
+            own = dense[row]
+            for slot in range(len(own)):
+                rated[slot] = own[slot] * rates[slot]
+            change = inner_product(own, move)  # in the row's fitted value, since the epoch began
+            self_effect = inner_product(own, rated)  # the share of that change which the row's own step would undo
             for entry in range(starts[row], starts[row + 1]):
                 change += values[entry] * sparse_state[indices[entry], _MOVE]
                 self_effect += values[entry] * values[entry] * sparse_state[indices[entry], _RATE]
             step = weights[row] * change / max(1.0, weights[row] * self_effect)  # an outlying row may not overshoot
-            for slot in range(dense.shape[1]):
-                state[slot, _MOVE] -= step * dense[row, slot] * state[slot, _RATE] + state[slot, _GRADIENT_STEP]
+            for slot in range(len(own)):
+                move[slot] -= step * rated[slot] + gradient_steps[slot]
             for entry in range(starts[row], starts[row + 1]):
                 index = indices[entry]
                 own_step = step * values[entry] * sparse_state[index, _RATE]

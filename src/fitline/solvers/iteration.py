@@ -73,8 +73,9 @@ class TraceRecorder:
     def __init__(self, unit: str, coefficients: int) -> None:
         self._unit = unit
         self._rows: list[np.ndarray] = []
-        self._capacity = max(16, min(_MOST_TRACED_STEPS, _MOST_TRACED_VALUES // max(coefficients, 1)))
         self._keeps_estimates = coefficients <= _MOST_TRACED_TERMS
+        width = max(coefficients, 1) if self._keeps_estimates else 1
+        self._capacity = min(_MOST_TRACED_STEPS, _MOST_TRACED_VALUES // width)
         self._stride = 1
 
     def wants(self, step: int) -> bool:

@@ -41,7 +41,8 @@ def descend_stochastically(
         if done:  # the running values have gathered rounding, so only fresh ones can end it
             search.measure()
             done = is_done(epoch)
-        recorder.add(epoch, search.rss / (2 * n), search.scaled_gradient() / math.sqrt(n), search.estimates())
+        if done or recorder.wants(epoch):
+            recorder.add(epoch, search.rss / (2 * n), search.scaled_gradient() / math.sqrt(n), search.estimates())
         if done:
             break
         if settings.steps is None and epoch == MOST_EPOCHS:
@@ -108,6 +109,7 @@ class _Search:
         self._moves.clear()
 
     def take_epoch(self) -> None:
+        """Take the rows' steps, make their sum conjugate to the recent moves, and go to the least cost along that."""
         rates = np.minimum(self.rate * self._even_rates, self._greatest_rates)
         move = self._rows.epoch(self._gradient, rates, self._generator)
         gradient_change = self._rows.product(move) * self._free
@@ -148,7 +150,7 @@ class _Search:
             self.estimates(),
             direct.variances,
             sigma=math.sqrt(self.rss / self._n),
-            spread=1e3 * self.spread,
+            spread=1e3 * self.spread,  # this gradient has only float64's digits, so a perfect fit needs a higher floor
             tolerance=tolerance,
         )
         return bool((np.abs(errors) <= allowed).all())
