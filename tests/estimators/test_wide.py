@@ -14,7 +14,7 @@ import fitline.sklearn
 from fitline import ElasticNet, Lasso, Ridge
 from fitline.estimators.penalised import Penalty
 from fitline.rows import holding
-from fitline.solvers import penalised_rows
+from fitline.solvers import dual_newton, penalised_rows
 
 PENALTIES = [Ridge(0.3), Lasso(0.05), ElasticNet(0.05, 0.3), Ridge(2, standardize=False), Lasso(0.1, standardize=False)]
 
@@ -73,6 +73,24 @@ def test_a_lasso_is_scikit_learns(l1_ratio, positive):
     expected = linear_model.ElasticNet(**options, tol=1e-14, max_iter=10**6).fit(X, y)
     assert_same(found.coef_, expected.coef_)
     assert found.dual_gap_ <= 1e-12 * y.var()
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("alpha", "l1_ratio", "positive"), [(1, 0.5, True), (0.1, 0.6, False), (0.02, 0.1, True), (1e-4, 0.5, False)]
+)
+def test_newtons_method_finds_what_the_active_set_does(alpha, l1_ratio, positive, intercept, monkeypatch):
+    X, y = wide()
+    X[:, 10], X[:, 20] = 0.1, X[:, 0]
+    net = fitline.sklearn.ElasticNet(alpha, l1_ratio=l1_ratio, positive=positive, fit_intercept=intercept)
+    with monkeypatch.context() as patch:
+        patch.setattr(penalised_rows.RowsCost, "_by_working_set", lambda *_, **__: [])
+        patch.setattr(penalised_rows.RowsCost, "path", None)  # so that it cannot fall back
+        found = net.fit(X, y, sample_weight=np.arange(40) % 4).coef_
+    monkeypatch.setattr(dual_newton, "_MOST_STEPS", 0)
+    expected = net.fit(X, y, sample_weight=np.arange(40) % 4).coef_
+    assert_same(found, expected, digits=8)
+    assert np.array_equal(found == 0, expected == 0)
 
 
 @pytest.mark.parametrize("seed", range(8))

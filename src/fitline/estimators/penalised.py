@@ -205,10 +205,12 @@ class Penalty(Estimator):
 
         def score(some_alphas: np.ndarray, fold: int) -> np.ndarray:
             training = ScaledColumns(rows, rows.weights * folds.trains(rows.folds, fold), standardize=self.standardize)
-            cost = RowsCost(training, whole=whole)
+            cost, tested_weights = RowsCost(training, whole=whole), rows.weights * (rows.folds == fold)
+            if not self.l1_ratio:
+                return cost.ridge_errors(some_alphas, tested_weights)
             path = cost.path(some_alphas, self.l1_ratio, start=last_slopes.get(fold))
             last_slopes[fold] = path[-1].copy()
-            return cost.mean_squared_errors(path, rows.weights * (rows.folds == fold))
+            return cost.mean_squared_errors(path, tested_weights)
 
         def squared_errors(some_alphas: np.ndarray) -> np.ndarray:
             return np.array(list(ordered_map(partial(score, some_alphas), tested))) * weights

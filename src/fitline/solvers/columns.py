@@ -108,7 +108,7 @@ class HeldRows:
         """A new array, with a row for each."""
         if self.is_sparse:
             return self.matrix[:, positions].toarray().T
-        return self.matrix.T[positions]
+        return self.matrix.take(positions, axis=1).T
 
 
 class ScaledColumns:
@@ -172,34 +172,54 @@ class ScaledColumns:
         values *= self.roots
         return values
 
+    def weighted_values(self, values: np.ndarray) -> np.ndarray:
+        """A vector of values for every row, or several, on the rows used and weighted as the columns are."""
+        return values[..., self.is_used] * self.roots
+
+    def by_row(self, weighted: np.ndarray) -> np.ndarray:
+        """The inverse of `weighted_values`, with 0 for a row that is not used."""
+        values = np.zeros((*weighted.shape[:-1], len(self.shares)))
+        values[..., self.is_used] = weighted / self.roots
+        return values
+
     def kernel(self) -> np.ndarray:
         """The products of every two of the rows used, as `weighted` has them. They are found only once.
 
         Centring leaves a direction with no variance, in which no target has a part. It is given a typical variance.
         """
         if self._kernel is None:  # not a `cached_property`, whose lock in Python 3.11 would make the folds take turns
-            kernel = self._sparse_row_products() if self.rows.is_sparse else self._dense_row_products()
-            if self.rows.layout.intercept:
-                kernel += kernel.diagonal() @ self.roots**2 / len(kernel)
-            kernel *= self.roots
-            kernel *= self.roots[:, None]
-            self._kernel = kernel
+            self._set_kernel(self._row_products(self.is_used))
+        assert self._kernel is not None
         return self._kernel
 
-    def _sparse_row_products(self) -> np.ndarray:
-        """The means come out of the products, since they would fill the columns."""
-        scaled, means = self.rows.matrix[self.is_used].multiply(self.multipliers).tocsr(), self.means * self.multipliers
-        overlaps = scaled @ means - means @ means / 2
-        return (scaled @ scaled.T).toarray() - overlaps - overlaps[:, None]
+    def cross_kernel(self, others: np.ndarray) -> np.ndarray:
+        """The products of the rows used, weighted, with those that are marked. The same pass finds `kernel`."""
+        is_wanted = self.is_used | others
+        products, used = self._row_products(is_wanted), np.flatnonzero(self.is_used[is_wanted])
+        of_used = products.take(used, axis=0)
+        self._set_kernel(of_used.take(used, axis=1))
+        return of_used[:, others[is_wanted]] * self.roots[:, None]
 
-    def _dense_row_products(self) -> np.ndarray:
+    def _set_kernel(self, products: np.ndarray) -> None:
+        if self.rows.layout.intercept:
+            products += products.diagonal() @ self.roots**2 / len(products)
+        products *= self.roots
+        products *= self.roots[:, None]
+        self._kernel = products
+
+    def _row_products(self, is_wanted: np.ndarray) -> np.ndarray:
+        """Of every two of the rows marked, in the scaled columns."""
         matrix, count = self.rows.matrix, len(self.means)
-        if self.is_used.all() and (self.multipliers == 1).all() and (self.means**2 <= 1e-26 * self.mean_squares).all():
+        if self.rows.is_sparse:  # the means come out of the products, since they would fill the columns
+            scaled, means = matrix[is_wanted].multiply(self.multipliers).tocsr(), self.means * self.multipliers
+            overlaps = scaled @ means - means @ means / 2
+            return (scaled @ scaled.T).toarray() - overlaps - overlaps[:, None]
+        wants_all = is_wanted.all()
+        if wants_all and (self.multipliers == 1).all() and (self.means**2 <= 1e-26 * self.mean_squares).all():
             return times_transpose(matrix)  # with no need for a copy
 
         def of_run(run: slice) -> np.ndarray:
-            values = matrix[self.is_used, run]
-            values -= self.means[run]
+            values = matrix[slice(None) if wants_all else is_wanted, run] - self.means[run]
             values *= self.multipliers[run]
             return values @ values.T
 

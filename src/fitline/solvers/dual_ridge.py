@@ -29,7 +29,7 @@ class DualRidge:
             raise refusal
 
         def solved(values: np.ndarray) -> np.ndarray:
-            return self._by_row(lapack.solve_factorised(upper, self._weighted(values)))
+            return columns.by_row(lapack.solve_factorised(upper, columns.weighted_values(values)))
 
         dual = solved(columns.targets)
         slopes = columns.covariances(dual)
@@ -46,20 +46,27 @@ class DualRidge:
 
     def paths(self, alphas: np.ndarray) -> np.ndarray:
         """(targets, alphas, columns). An alpha of 0 gives the shortest slopes that fit best."""
-        columns, targets = self._columns, self._weighted(self._columns.targets)[:, None]
+        columns = self._columns
+        if (duals := self.duals(alphas)) is not None:
+            return np.array([columns.covariances(columns.by_row(dual)) for dual in duals])
+        left, singular_values, right = np.linalg.svd(columns.weighted(), full_matrices=False)
+        kept = singular_values > 1e-14 * singular_values[0]
+        gains = singular_values[kept] / (singular_values[kept] ** 2 + alphas[:, None])
+        return (columns.weighted_values(columns.targets)[:, None] @ right[kept].T * gains) @ left[:, kept].T
+
+    def duals(self, alphas: np.ndarray) -> np.ndarray | None:
+        """The a's, of shape (targets, alphas, rows used); or None if they need dense columns' own decomposition."""
+        columns = self._columns
+        targets = columns.weighted_values(columns.targets)[:, None]
         # The norm is at least the largest eigenvalue, so if there is a factor then no eigenvalue is too small.
         least = _LEAST_EIGENVALUE * np.linalg.norm(self._kernel)
-        if len(targets) == 1 and self._factor(alphas.min() - least) is not None:
-            return columns.covariances(self._by_row(ridge_path(self._kernel, targets[0, 0], alphas)))[None]
+        if len(targets) == 1 and (alphas.min() > least or self._factor(alphas.min() - least) is not None):
+            return ridge_path(self._kernel, targets[0, 0], alphas)[None]
         values, vectors = np.linalg.eigh(self._kernel)
         if values[0] + alphas.min() <= _LEAST_EIGENVALUE * values[-1] and not columns.rows.is_sparse:
-            left, singular_values, right = np.linalg.svd(columns.weighted(), full_matrices=False)
-            kept = singular_values > 1e-14 * singular_values[0]
-            gains = singular_values[kept] / (singular_values[kept] ** 2 + alphas[:, None])
-            return (targets @ right[kept].T * gains) @ left[:, kept].T
+            return None
         values = np.where(values > 1e-14 * values[-1], values, np.inf)  # the columns have no part in such a direction
-        duals = (targets @ vectors / (values + alphas[:, None])) @ vectors.T
-        return np.array([columns.covariances(self._by_row(dual)) for dual in duals])
+        return (targets @ vectors / (values + alphas[:, None])) @ vectors.T
 
     def _factor(self, alpha: float) -> np.ndarray | None:
         """Cholesky's, of ZZ' + alpha I, if that is positive definite."""
@@ -69,12 +76,3 @@ class DualRidge:
             return upper_factor(ridged)
         except np.linalg.LinAlgError:
             return None
-
-    def _weighted(self, values: np.ndarray) -> np.ndarray:
-        return values[:, self._columns.is_used] * self._columns.roots
-
-    def _by_row(self, weighted: np.ndarray) -> np.ndarray:
-        """The inverse of `_weighted`, with 0 for a row that is not used."""
-        values = np.zeros((len(weighted), len(self._columns.shares)))
-        values[:, self._columns.is_used] = weighted / self._columns.roots
-        return values

@@ -1,7 +1,8 @@
 """Ridge, lasso and elastic net on the rows themselves, where the moments would be larger or slower.
 
 Ridge takes its dual form. The others are solved exactly on a *working set* of the columns, which screening picks and
-which grows until no column outside it breaks the optimality conditions. Many sparse rows are iterated on.
+which grows until no column outside it breaks the optimality conditions. An elastic net that keeps more slopes than
+there are rows takes its dual form too. Many sparse rows are iterated on.
 """
 
 from __future__ import annotations
@@ -12,12 +13,14 @@ from ..threads.products import times_transpose
 from . import normal_cg
 from .active_set import ROUNDING, ActiveSet
 from .columns import ScaledColumns
+from .dual_newton import DualNewton
 from .dual_ridge import DualRidge
 from .penalised import FINAL_GAP, PATH_GAP, Cost, not_converged
 from .shifted_cg import ROUND, ShiftedSystems, are_of_one_size
 
 _MOST_WORKING = 4096  # columns; beyond this the factor costs more than iterating does
 _MOST_DUAL_ROWS = 10_000
+_LEAST_RIDGE_FOR_NEWTON = 0.25
 _ALPHAS_A_CHECK = 16  # solved on the working set before all the columns are checked
 _LEAST_ADDED = 32  # the most columns that the working set gains at once is this, or as many as are active
 _ROUNDS = 2000  # of coordinate descent
@@ -41,6 +44,13 @@ class RowsCost(Cost):
         """The slopes of a lasso or an elastic net. A `start` must be nearly those."""
         if start is not None and self.gap(start, alpha, l1_ratio) <= FINAL_GAP * self.variance:
             return start
+        l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
+        if self._suits_newton(l1, l2):
+            if len(path := self._by_working_set(np.array([alpha]), l1_ratio, unless_crowded=True)):
+                return path[0]
+            for slopes in DualNewton(self.columns, self._target, l1, l2, self.positive).candidates():
+                if self.is_optimal(slopes, self.downhill(slopes), l1, l2):
+                    return slopes
         return self.path(np.array([alpha]), l1_ratio, FINAL_GAP, start)[0]
 
     def path(
@@ -84,6 +94,17 @@ class RowsCost(Cost):
         residuals = self._values[rows, None] - (matrix[:, chosen] @ raw.T - raw @ columns.means[chosen])
         return weights[rows] @ residuals**2 / weights.sum()
 
+    def ridge_errors(self, alphas: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """`mean_squared_errors` along ridge's path. The dual form predicts with no need for the slopes."""
+        columns, is_tested = self.columns, weights > 0
+        # With more rows to test than this, their products with the others cost more than the slopes do.
+        if _suits_dual(columns) and np.count_nonzero(is_tested) <= 2 * len(alphas):
+            cross_kernel = columns.cross_kernel(is_tested)
+            if (duals := DualRidge(columns).duals(alphas)) is not None:
+                residuals = self._values[is_tested] - duals[self._target] @ cross_kernel
+                return residuals**2 @ weights[is_tested] / weights.sum()
+        return self.mean_squared_errors(self.path(alphas, 0.0), weights)
+
     def downhill(self, slopes: np.ndarray) -> np.ndarray:
         return self.columns.covariances(self._values - self.columns.fitted(slopes))
 
@@ -98,6 +119,14 @@ class RowsCost(Cost):
             found = self._hessian_from(self._whole) if self._whole else None
             self._known_hessian = times_transpose(self.columns.weighted()) if found is None else found
         return self._known_hessian
+
+    def _suits_newton(self, l1: float, l2: float) -> bool:
+        """It takes few steps where ridge's pull on a typical slope is not slight beside the lasso's."""
+        columns, rows = self.columns, len(self.columns.roots)
+        if columns.rows.is_sparse or len(self.variances) <= rows or not _suits_dual(columns):
+            return False
+        typical_slope = (self.variance / rows / float(self.variances.mean())) ** 0.5
+        return bool(l2 * typical_slope > _LEAST_RIDGE_FOR_NEWTON * l1)
 
     def _hessian_from(self, whole: RowsCost) -> np.ndarray | None:
         """The other rows' products are taken from those of them all, unless too little would be left."""
@@ -116,17 +145,23 @@ class RowsCost(Cost):
         hessian *= ratios[:, None]
         return hessian
 
-    def _by_working_set(self, alphas: np.ndarray, l1_ratio: float) -> np.ndarray:
-        """It stops short if the set grows too large, or rounding keeps a minimum from being found."""
+    def _by_working_set(self, alphas: np.ndarray, l1_ratio: float, *, unless_crowded: bool = False) -> np.ndarray:
+        """It stops short if the set grows too large, or rounding keeps a minimum from being found.
+
+        `unless_crowded` also stops it once the active columns seem set to outnumber the rows.
+        """
         columns, working = self.columns, _WorkingSet(self.columns)
         path, done = np.zeros((len(alphas), len(self.covariances))), 0
-        weighted_values = self._values[columns.is_used] * columns.roots
+        weighted_values = columns.weighted_values(self._values)
         # By column, how near it is expected to come to entering: its gradient, as a share of l1.
         nearness = self._pulls(self.covariances) / max(alphas[:_ALPHAS_A_CHECK][-1] * l1_ratio, 1e-150)
         while done < len(alphas):
             nearness[working.positions] = 0.0
             added = np.flatnonzero(nearness > 0.85)
-            most = max(_LEAST_ADDED, int(working.state.size[0]))
+            active, rows = int(working.state.size[0]), len(columns.roots)
+            if unless_crowded and 2 * active > rows and np.count_nonzero(nearness > 1) > rows:
+                break
+            most = max(_LEAST_ADDED, active)
             if len(added) > most:
                 added = np.sort(added[np.argpartition(-nearness[added], most)[:most]])
             if len(working.positions) + len(added) > _MOST_WORKING:
@@ -138,8 +173,7 @@ class RowsCost(Cost):
             if len(found) < len(some):
                 break
 
-            residuals = np.zeros((len(some), len(self._values)))
-            residuals[:, columns.is_used] = (weighted_values - found @ working.values[: len(positions)]) / columns.roots
+            residuals = columns.by_row(weighted_values - found @ working.values[: len(positions)])
             pulls, l1s = self._pulls(columns.covariances(residuals)), some[:, None] * l1_ratio
             pulls[:, positions] = 0.0
             gross = self.variance**0.5 + np.abs(found[-1]) @ columns.spreads[positions]
