@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.optimize import linprog
 from sklearn import linear_model
 from sklearn.model_selection import ShuffleSplit
 
@@ -325,3 +326,15 @@ def test_leave_one_out_on_the_rows_is_refitting(first_weight, intercept):
     expected = [peer.fit(X, y, weights * (np.arange(9) != row)).predict(X[[row]]) for row in range(9)]
     assert_same(found.cv_results_, np.array(expected))
     assert_same(found.coef_, peer.fit(X, y, weights).coef_)
+
+
+@pytest.mark.parametrize("shape", [(10, 30), (30, 90), (40, 120), (60, 700)])
+@pytest.mark.parametrize("unit", [1e8, 1e11, 1e15])
+def test_a_penalty_lost_in_rounding_still_picks_the_exact_fit_of_least_size(shape, unit):
+    rng = np.random.default_rng(shape[0])
+    X = rng.normal(size=shape)
+    y = X[:, :10] @ rng.normal(size=10) + rng.normal(size=len(X))
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    parts = linprog(np.ones(2 * shape[1]), A_eq=np.hstack([Z, -Z])[1:], b_eq=(y - y.mean())[1:]).x
+    model = fitline.fit_arrays(X, unit * y, penalty=fitline.Lasso(1))
+    np.testing.assert_allclose(model.estimates[1:] * X.std(axis=0) / unit, np.subtract(*np.split(parts, 2)), atol=1e-5)

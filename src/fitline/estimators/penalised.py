@@ -159,7 +159,10 @@ class Penalty(Estimator):
         for target in rows.layout.targets:
             layout = rows.layout._replace(targets=(target,))
             cost = PenalisedCost(moments, layout, standardize=self.standardize, positive=self.positive)
-            slopes, gap = cost.minimise(alpha, self.l1_ratio)
+            if (slopes := cost.limit_of_path(alpha, self.l1_ratio, rows.n)) is None:
+                slopes, gap = cost.minimise(alpha, self.l1_ratio)
+            else:
+                gap = cost.gap(slopes, alpha, self.l1_ratio)
             centred.append(cost.centred(slopes))
             details.append({"alpha": alpha, "gap": gap})
         problem = Problem.of(moments, rows.layout)

@@ -29,6 +29,7 @@ PATH_LENGTH = 100
 # Duality gaps, as shares of the response's variance.
 FINAL_GAP = 1e-12
 PATH_GAP = 1e-8
+_LEAST_FELT = 1e-9  # the weakest penalty, in standard units, that tells exact fits apart
 _SWEEPS = 200  # of coordinate descent, before a linear solve is tried
 _WARM_SWEEPS = 3  # the same, from the solution at a neighbouring alpha
 _TRIAL_SWEEPS = 8  # between checks that descent alone is converging quickly
@@ -109,6 +110,21 @@ class Cost(ABC):
             return 0.0
         cost = (self.covariances, float(self.variance), l1, l2, bool(self.positive))
         return max(float(_gap_loop(5 * len(slopes), np.ascontiguousarray(slopes), downhill, *cost)), 0.0)
+
+    def limit_of_path(self, alpha: float, l1_ratio: float, rows: float) -> np.ndarray | None:
+        """The slopes at a penalty that rounding would hide, where there are enough columns to fit every row exactly.
+
+        Any exact fit would then pass for the minimum. The path has all but stopped moving by the least alpha that is
+        felt, so the slopes are taken from there, if their gap at this alpha is small enough.
+        """
+        if not (alpha and l1_ratio and self.variance and rows <= len(self.variances)):
+            return None
+        least = float(self.variances.min())
+        strength = alpha * max(l1_ratio / (least * self.variance) ** 0.5, (1 - l1_ratio) / least)
+        if not 0 < strength < _LEAST_FELT:
+            return None
+        slopes = self.exact_path(approach(self.alpha_max(l1_ratio), alpha * _LEAST_FELT / strength), l1_ratio)[-1]
+        return slopes if self.gap(slopes, alpha, l1_ratio) <= FINAL_GAP * self.variance else None
 
     def is_optimal(self, slopes: np.ndarray, downhill: np.ndarray, l1: float, l2: float) -> bool:
         """Whether the Karush-Kuhn-Tucker conditions hold to rounding."""

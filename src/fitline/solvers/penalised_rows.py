@@ -42,6 +42,8 @@ class RowsCost(Cost):
 
     def minimise(self, alpha: float, l1_ratio: float, start: np.ndarray | None = None) -> np.ndarray:
         """The slopes of a lasso or an elastic net. A `start` must be nearly those."""
+        if (limit := self.limit_of_path(alpha, l1_ratio, len(self.columns.roots))) is not None:
+            return limit
         if start is not None and self.gap(start, alpha, l1_ratio) <= FINAL_GAP * self.variance:
             return start
         l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
