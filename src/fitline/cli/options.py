@@ -48,7 +48,7 @@ class Reading:
     sheet: Annotated[str | None, flag("NAME", "The workbook's sheet.")] = None
 
     def file(self, paths: list[str]) -> "fitline.File":
-        return fitline.File(paths, **asdict(replace(self, missing=self.missing or None)))
+        return fitline.File(paths, **asdict(replace(self, missing=self.missing or None)), _last_source=[])
 
 
 @dataclass

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .matrices import MatrixColumns, gaps_by_column
+from .matrices import MatrixColumns, Named, gaps_by_column
 from .nulls import PackedNulls
 
 NUMBER, DATE, TEXT, BOOLEAN = "number", "date", "text", "boolean"
@@ -201,6 +201,13 @@ class Batch:
             return self.values.in_pieces(names)
         return zip(zip(names), map(self.values.__getitem__, names))
 
+    def only(self, values: Sequence[str], labels: Sequence[str]) -> Batch:
+        pieces = list(map(Named._make, self.in_pieces(list(values)))) if values else []
+        matrices = [piece for piece in pieces if piece.is_matrix]
+        others = {piece.names[0]: piece.values for piece in pieces if not piece.is_matrix}
+        kept = MatrixColumns(matrices, others) if matrices else others
+        return replace(self, values=kept, labels={name: self.labels[name] for name in labels})
+
     def places(self, rows: Any) -> list[str]:
         return self.locate([self.start + int(row) for row in rows])
 
@@ -229,11 +236,22 @@ class Batch:
 
 
 def concatenate(batches: Sequence[Batch], locate: Places) -> Batch:
-    first = batches[0]
-    values = {name: _joined([batch.values[name] for batch in batches]) for name in first.values}
+    first, values = batches[0], _joined_values([batch.values for batch in batches])
     labels = {name: _joined([batch.labels[name] for batch in batches]) for name in first.labels}
     nulls = {name: _joined([batch.nulls[name] for batch in batches]) for name in first.nulls}
     return Batch(sum(batch.size for batch in batches), values, labels, 0, first.compiled, locate, nulls)
+
+
+def _joined_values(tables: list[Any]) -> dict[str, Column]:
+    """Matrices stay whole if every batch has the same ones."""
+    layouts = [[names for names, _ in getattr(table, "matrices", ())] for table in tables]
+    if not layouts[0] or any(layout != layouts[0] for layout in layouts):
+        return {name: _joined([table[name] for table in tables]) for name in tables[0]}
+    matrices = [
+        Named(names, _joined([table.matrices[index].values for table in tables]))
+        for index, names in enumerate(layouts[0])
+    ]
+    return MatrixColumns(matrices, _joined_values([table.others for table in tables]))
 
 
 def _joined(columns: list[Column]) -> Column:

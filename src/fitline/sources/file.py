@@ -53,6 +53,8 @@ class File:
     sheet: str | int | None = None
     # A pipe can be read only once, so its temporary copy lasts as long as this does.
     _spools: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    # A command that makes several calls gives a list, where each call leaves its source for the next to take over.
+    _last_source: list[Any] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not is_path(self.path):
@@ -85,7 +87,7 @@ class File:
             raise OptionError(f"{self.encoding!r} is not a text encoding. Try cp1252, utf-16 or latin-1.") from None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_spools": {}}
+        return self.__dict__ | {"_spools": {}, "_last_source": None}
 
     def paths(self) -> list[str]:
         """The files that this stands for. A name that exists is never taken as a glob."""

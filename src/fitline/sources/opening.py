@@ -64,7 +64,15 @@ class OpenTable:
 
             return ClusterSource(self.parts, request, self.options)
         source = StreamSource(self.parts, request, self.options)
-        return source.in_memory() if source.is_small else source
+        if (last := self.options._last_source) is not None:
+            if last:
+                source.take_over(last.pop())
+            last.append(source)
+        if not source.is_small:
+            return source
+        held = source.in_memory()
+        held.whole.compiled = False  # NumPy is done with so small a file before Numba would have loaded
+        return held
 
 
 def open_table(data: Any, wanted: Collection[str], inherited: File = NO_OPTIONS) -> OpenTable:

@@ -52,6 +52,9 @@ class Part:
     def places(self, rows: Sequence[int]) -> list[str]:
         return [f"{self.label}, {place}" if self.path else place for place in data_rows(rows)]
 
+    def require_unchanged(self) -> None:
+        """Refuse a file that has changed since it was opened."""
+
     def notes(self) -> list[str]:
         """On what reading it has left out or assumed."""
         return []

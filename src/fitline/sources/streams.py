@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from typing import Any, NamedTuple, TypeVar
 
 from ..advice import file_option
@@ -13,7 +13,7 @@ from ..errors import DataError
 from ..threads import merge_in_order, ordered_map, serial_blas
 from .columns import Batch, Places, Reading
 from .file import File
-from .parsing.converting import StrayText, Unsettled, to_labels, to_values
+from .parsing.converting import StrayText, Unsettled, all_to_values, to_labels
 from .parsing.settling import reading_notes, settle
 from .part import PEEK_ROWS, Part, Piece, RawColumns
 from .progress import progress
@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 # Below this many values, reading a file takes less time than loading Numba would save.
 _COMPILED_VALUES = 10**8
 _HELD_BYTES = 2**23  # files that come to less are read once, and kept
+_KEPT_SHARE = 8  # files of up to this many times as much keep their converted batches, if those are no larger
 _JOINED_BYTES = 2**20  # text files are joined up to about this size, since each batch has a cost of its own
 
 
@@ -38,7 +39,7 @@ class Converter(NamedTuple):
 
     def batch(self, columns: RawColumns, start: int, locate: Places) -> Batch:
         raw = dict(zip(self.readings, columns))
-        values = {name: to_values(name, raw[name], self.readings[name], self.options) for name in self.request.values}
+        values = all_to_values({name: raw[name] for name in self.request.values}, self.readings, self.options)
         labels = {
             name: to_labels(name, raw[name], self.readings[name], self.options, is_key=name in self.request.keys)
             for name in self.request.labels
@@ -52,6 +53,7 @@ class _Job(NamedTuple):
     pieces: list[tuple[int, Piece]]  # each with the position of its part
     start: Future[int]
     stop: Future[int]
+    is_first: bool
 
 
 class StreamSource(Source):
@@ -65,16 +67,20 @@ class StreamSource(Source):
         self.label = parts[0].label if len(parts) == 1 else f"the {len(parts)} files"
         self.paths = [part.path for part in parts if part.path]
         self._names = list(dict.fromkeys([*request.values, *request.labels]))
-        self._positions = [[part.position(name) for name in self._names] for part in parts]
+        self._positions = [part.positions(self._names) for part in parts]
         for positions, more in zip(self._positions, extras):
             positions += more
         self._starts = {0: 0}  # by part, as a pass reaches it
         self._surveyed = self._confirmed = False
         self._watch_notes: list[str] = []
         self._held: list[RawColumns] | None = None
-        if sum(part.size for part in parts) < _HELD_BYTES:
-            self._held = list(self._all_raw())
+        self._peeked: list[Any] = []  # what the peek parsed, until the first pass takes it
         self.converter = Converter(request, {}, options)
+        self._kept: list[list[Batch]] | None = None  # by job
+        size = sum(part.size for part in parts)
+        self._room = _KEPT_SHARE * _HELD_BYTES if size < _KEPT_SHARE * _HELD_BYTES else 0
+        if size < _HELD_BYTES:
+            self._held = list(self._all_raw())
         self.retrying(self._peek)
         self._rows = None if any(part.rows is None for part in parts) else sum(part.rows or 0 for part in parts)
         self.converter = self.converter._replace(compiled=(self._rows or 0) * len(self._names) >= _COMPILED_VALUES)
@@ -91,9 +97,26 @@ class StreamSource(Source):
     def notes(self) -> list[str]:  # type: ignore[override]
         return reading_notes(self.readings, self.converter.request) + self._watch_notes
 
+    def take_over(self, earlier: StreamSource) -> None:
+        """Use the batches that an earlier source of the same files has kept, if they have these columns read alike."""
+        new, old = self.converter.request, earlier.converter.request
+        if (
+            earlier._kept
+            and self.options == earlier.options
+            and [part.names for part in self.parts] == [part.names for part in earlier.parts]
+            and self.readings.items() <= earlier.readings.items()
+            and set(new.values) <= set(old.values)
+            and {(name, name in new.keys) for name in new.labels} <= {(name, name in old.keys) for name in old.labels}
+        ):
+            self.parts, self._starts = earlier.parts, earlier._starts
+            self._kept = [[batch.only(new.values, new.labels) for batch in batches] for batches in earlier._kept]
+
     def batches(self, rows: int) -> Iterator[Batch]:
         if not self._confirmed:  # a value further on could change a reading, and this caller cannot start again
             self.reduce(lambda batch: None, lambda first, second: None, rows)
+        if self._kept:
+            yield from chain.from_iterable(self._kept)
+            return
         for index, part in enumerate(self.parts):
             start = self._starts.get(index, 0)
             for columns in raw_batches(part, self._positions[index]):
@@ -177,14 +200,29 @@ class StreamSource(Source):
     ) -> Any:
         """With `watched`, each result is a pair that ends in a `Watch`."""
 
-        def on_batch(batch: Batch, extras: RawColumns) -> Any:
+        def on_batch(batch: Batch) -> Any:
             result = function(batch)
             if watched and batch.size:
                 return result[0], result[1]._replace(totals=self._totals(batch))
             return result
 
         with serial_blas():
-            return merge_in_order((merge_in_order(results, merge) for results in self.mapped(on_batch)), merge)
+            return merge_in_order((merge_in_order(results, merge) for results in self._results(on_batch)), merge)
+
+    def _results(self, function: Callable[[Batch], Result]) -> Iterator[list[Result]]:
+        """As `mapped`. A pass over a modest file keeps its batches, so that the next need not parse it."""
+        if self._kept:
+            for part in self.parts:
+                part.require_unchanged()
+            yield from ordered_map(lambda batches: list(map(function, batches)), self._kept)
+            return
+        kept, room = [], self._room
+        for pairs in self.mapped(lambda batch, extras: (function(batch), batch if self._room else None)):
+            yield [result for result, _ in pairs]
+            kept.append([batch for _, batch in pairs if batch])
+            if (room := room - 8 * len(self._names) * sum(batch.size for batch in kept[-1])) <= 0:
+                kept, self._room = [], 0
+        self._kept = kept
 
     def _totals(self, batch: Batch) -> dict[int, Totals]:
         """For each file of text that has rows in the batch, by its position, the totals of those rows."""
@@ -198,8 +236,8 @@ class StreamSource(Source):
     def _jobs(self) -> Iterator[_Job]:
         start: Future[int] = Future()
         start.set_result(0)
-        for pieces in self._grouped_pieces():
-            job = _Job(pieces, start, Future())
+        for index, pieces in enumerate(self._grouped_pieces()):
+            job = _Job(pieces, start, Future(), is_first=index == 0)
             start = job.stop
             yield job
 
@@ -222,7 +260,12 @@ class StreamSource(Source):
 
     def _read(self, job: _Job) -> tuple[Iterable[RawColumns], int]:
         """Its batches, and where they start. Unless a piece knows its length, it is read at once to count it."""
-        read = [piece.read() if piece.rows is not None else list(piece.read()) for _, piece in job.pieces]
+        if job.is_first and self._peeked:
+            read, self._peeked = self._peeked, []
+        else:
+            read = [piece.read() if piece.rows is not None else list(piece.read()) for _, piece in job.pieces]
+            if job.is_first and not self.readings and all(piece.rows is None for _, piece in job.pieces):
+                self._peeked = read
         counts = [
             sum(len(columns[0]) for columns in batches) if piece.rows is None else piece.rows
             for (_, piece), batches in zip(job.pieces, read)
@@ -272,7 +315,7 @@ class StreamSource(Source):
                 f"Column {commas[0]} has decimal commas, and the files have different separators, so they may not all "
                 f"spell numbers alike. Pass {file_option('decimal')} if they do, or save them in one way."
             )
-        self.converter = self.converter._replace(readings=readings)
+        self.converter, self._kept = self.converter._replace(readings=readings), None
 
 
 def raw_batches(part: Part, positions: Sequence[int]) -> Iterator[RawColumns]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +87,8 @@ class Totals(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, request: Request) -> Totals:
-        columns = dict([item for item in batch.values.items() if isinstance(item[1], np.ndarray)][:_SUMMED_COLUMNS])
+        numeric = (name for name in request.values if isinstance(batch.values[name], np.ndarray))
+        columns = {name: batch.values[name] for name in islice(numeric, _SUMMED_COLUMNS)}
         with np.errstate(all="ignore"):
             sums = {name: float(column.sum()) for name, column in columns.items()}
             sums = {
@@ -127,21 +129,22 @@ class Watch(NamedTuple):
     @classmethod
     def of(cls, batch: Batch, request: Request, *, sampled: bool = False) -> Watch:
         """With `sampled`, a long column is examined only if some runs of its rows show a code."""
-        ends, passes = {}, None
+        ends = {}
         numeric = (name for name, values in batch.values.items() if isinstance(values, np.ndarray))
         names = [name for name in numeric if name not in request.incidental and batch.size]
         if sampled and names and (batch.size > _RUNS * _RUN_ROWS or not request.passes):
             names = _with_codes_in_sample(batch, names)
-        for name in names:
-            values = batch.values[name]
-            if request.passes and passes is None:
-                passes = request.passes(batch)
+        passes = request.passes(batch) if request.passes and names else None
+        for own, piece in batch.in_pieces(names) if names else ():
             used = passes
-            if name in batch.nulls:
-                used = ~batch.nulls[name] if passes is None else passes & ~batch.nulls[name]
-            values = values if used is None else values[used]
-            if len(values) and not math.isnan((extremes := _extremes(values))[0]):
-                ends[name] = End.of(values, extremes[0], 1), End.of(values, extremes[1], -1)
+            if own[0] in batch.nulls:
+                used = ~batch.nulls[own[0]] if passes is None else passes & ~batch.nulls[own[0]]
+            by_column = np.atleast_2d((piece if used is None else piece[used]).T)
+            if not by_column.size:
+                continue
+            for name, values, least, greatest in zip(own, by_column, *_extremes(by_column)):
+                if not math.isnan(least):
+                    ends[name] = End.of(values, least, 1), End.of(values, greatest, -1)
         return cls(ends, {})
 
     def merge(self, other: Watch) -> Watch:
@@ -173,10 +176,9 @@ def _with_codes_in_sample(batch: Batch, names: list[str]) -> list[str]:
             samples[at][nulls.reshape(runs, length)] = np.nan
         at += len(own)
     by_column = samples.reshape(len(names), runs * length)
-    least, greatest = np.fmin.reduce(by_column, axis=1), np.fmax.reduce(by_column, axis=1)
     return [
         name
-        for position, (name, low, high) in enumerate(zip(names, least.tolist(), greatest.tolist()))
+        for position, (name, low, high) in enumerate(zip(names, *_extremes(by_column)))
         if (_may_be_code(low) or _may_be_code(high)) and _has_code(by_column[position], low, high)
     ]
 
@@ -187,8 +189,9 @@ def _has_code(values: np.ndarray, least: float, greatest: float) -> bool:
     return any(end.rows and end._replace(rows=2).note("", other) for end, other in ((low, high), (high, low)))
 
 
-def _extremes(values: np.ndarray) -> tuple[float, float]:
-    return float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+def _extremes(by_column: np.ndarray) -> tuple[list[float], list[float]]:
+    least, greatest = np.fmin.reduce(by_column, axis=1), np.fmax.reduce(by_column, axis=1)
+    return least.astype(float).tolist(), greatest.astype(float).tolist()
 
 
 def _may_be_code(value: float) -> bool:

@@ -15,7 +15,7 @@ from .header import (
     filled,
     find_header,
     headings,
-    is_remark,
+    is_content,
     is_value,
     looks_like_data,
     outline,
@@ -76,7 +76,7 @@ class _Trial(NamedTuple):
         records = Records.of(text, separator)
         rows = records.cells(text, separator)
         header, found = find_header(rows, wanted)
-        widths = [len(row) for row in rows[header + 1 :] if filled(row) and not is_remark(row)]
+        widths = [len(row) for row in rows[header + 1 :] if is_content(row)]
         width = len(headings(rows[header], wanted, max(widths, default=0)))
         regular = [each for each in widths if each == width or (each > width and separator != " ")]
         return cls(separator, text, records, rows, header, found, width > 1 and 2 * len(regular) >= len(widths))
@@ -109,14 +109,15 @@ def find_dialect(start: bytes, options: File, wanted: Collection[str], label: st
         )
     given = options.column_names
     marks = options.separator or [mark for mark in ",;\t|" if mark.encode() in text]
-    if not options.separator and marks in ([], [","]):  # one column may have decimal commas
-        marks = [",", "\t"]
-    trials = [_Trial.of(text, mark, () if given else wanted) for mark in marks]
+    trials = [_Trial.of(text, mark, () if given else wanted) for mark in marks or [","]]
+    is_sure = trials[0].is_table and trials[0].found >= max(len(set(wanted)), 1)
+    if marks in ([], [","]) and not is_sure:  # one column may have decimal commas
+        trials.append(_Trial.of(text, "\t", () if given else wanted))
     if not options.separator and not any(trial.found and trial.is_table for trial in trials):
         trials.append(_Trial.of(text, " ", () if given else wanted))
     separator, text, records, rows, header, found, _ = max(trials, key=lambda trial: trial.merit(given))
 
-    body = [row for row in rows[header + 1 :] if filled(row) and not is_remark(row)][: options.rows]
+    body = [row for row in rows[header + 1 :] if is_content(row)][: options.rows]
     has_one_more = body and all(len(row) == len(rows[header]) + 1 for row in body) and any(row[-1] for row in body)
     starts_quoted = all(text[at : at + 1] == b'"' for at in records.starts[header:][:3])
     if has_one_more and starts_quoted and len({row[0] for row in body}) == len(body):
@@ -128,7 +129,7 @@ def find_dialect(start: bytes, options: File, wanted: Collection[str], label: st
     widths = {
         len(row)
         for row in rows[table.first :]
-        if len(row) >= len(names) and filled(row) and not filled(row[len(names) :])
+        if len(row) >= len(names) and any(map(str.strip, row)) and not filled(row[len(names) :])
     }
 
     def line_of(index: int) -> int:
@@ -137,9 +138,8 @@ def find_dialect(start: bytes, options: File, wanted: Collection[str], label: st
 
     skipped = line_of(table.first) - 1
     data = text[records.starts[table.first] :] if table.first < len(rows) else b""
-    has_bare_words = re.search(rb"[A-Za-z\x80-\xff]", _AS_R_WRITES.sub(b"", re.sub(rb'"[^"]*"', b"", data)))
     # With no bare words, a column that has any text but NA must quote it.
-    is_na_among_text = any(
+    is_na_among_text = b"NA" in text and any(
         "NA" in column and any(re.match(r"[^\W\d]", cell) and cell != "NA" for cell in column) for column in zip(*body)
     )
     heading_line = text[records.starts[header] : records.ends[header]]
@@ -150,6 +150,10 @@ def find_dialect(start: bytes, options: File, wanted: Collection[str], label: st
         fields=min(widths) if len(widths) == 1 else len(names),
         skipped=skipped,
         left_out={line_of(index): separator.join(rows[index]) for index in table.left_out},
-        quotes_text=not has_bare_words and (has_quoted_header or is_na_among_text),
+        quotes_text=(has_quoted_header or is_na_among_text) and not _has_bare_words(data),
         preamble=start[: after_lines(start, skipped)],
     )
+
+
+def _has_bare_words(data: bytes) -> bool:
+    return bool(re.search(rb"[A-Za-z\x80-\xff]", _AS_R_WRITES.sub(b"", re.sub(rb'"[^"]*"', b"", data))))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
 from ...advice import file_option, option
@@ -18,6 +19,7 @@ Cells: TypeAlias = Sequence[str]
 HEADER_ROWS = 100
 _MOST_UNIT_ROWS = 3
 _VALUE = re.compile(r"[-+−(<>]?[$€£]? ?[.,]?\d[-+\d.,:/' %eETZ)€]*|-?[iI]nf")  # roughly, a number or a date
+_PLAIN_NUMBERS = re.compile(r"-?[0-9][-+0-9.,e]*+(?: -?[0-9][-+0-9.,e]*+)*+")
 _FOOTNOTE = re.compile(r"(?i)(data )?(sources?|(foot)?notes?) ?:|[-=_`]{3,}$")
 _RULE = re.compile(r"[-=_ ]{2,}|\d+[snd]")  # under a header: a line of dashes, or the widths and types of an RDB file
 _PROSE = re.compile(r"(?i).*:|vs\.?|versus|against|and|of|the|is|are")  # words that show a comment to be no header
@@ -46,7 +48,12 @@ class Outline(NamedTuple):
 
 
 def filled(row: Cells) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return len(row) - list(map(str.strip, row)).count("")
+
+
+def is_content(row: Cells) -> bool:
+    """Whether it is neither blank nor a comment."""
+    return any(map(str.strip, row)) and not is_remark(row)
 
 
 def is_value(cell: str) -> bool:
@@ -65,7 +72,7 @@ def is_marked_as_note(cell: str) -> bool:
 def find_header(rows: Sequence[Cells], wanted: Collection[str]) -> tuple[int, int]:
     """The row that holds the most of the wanted names, and how many. With none, the first row as wide as the data."""
     names = set(map(loose, wanted))
-    usual = Counter(filled(row) for row in rows if filled(row) and not is_remark(row)).most_common(1)
+    usual = Counter(filled(row) for row in rows if is_content(row)).most_common(1)
     width = usual[0][0] if usual else 0
 
     def merit(index: int) -> tuple[int, bool, bool, bool, int]:
@@ -77,8 +84,13 @@ def find_header(rows: Sequence[Cells], wanted: Collection[str]) -> tuple[int, in
         heads_rows = found > 0 and filled(below) == cells and any(map(is_value, below))  # though a later table be wider
         return found, cells >= min(width, 2), not is_comment, heads_rows or cells >= width - 1, -index
 
-    best = max(range(len(rows)), key=merit)
-    return best, merit(best)[0]
+    merits = []
+    for index in range(len(rows)):
+        merits.append(merit(index))
+        if merits[-1][:4] == (len(names), True, True, True):  # which no later row can better
+            break
+    found, *_, negative_index = max(merits)
+    return -negative_index, found
 
 
 def headings(row: Cells, wanted: Collection[str], width: int) -> list[str]:
@@ -101,14 +113,14 @@ def outline(
     rows: Sequence[Cells], header: int, found: int, wanted: Collection[str], given: Cells, label: str
 ) -> Outline:
     """`header` and `found` are as `find_header` gave them, and `given` has any names that the user has."""
-    body = [row for row in rows[header + 1 :] if filled(row) and not is_remark(row)]
+    body = [row for row in rows[header + 1 :] if is_content(row)]
     width = Counter(map(len, body or rows[header:])).most_common(1)[0][0]
     names, first, left_out = headings(rows[header], wanted, width), header + 1, []
     if given or (not found and looks_like_data(rows[header], body)):
         names, first = list(given) or [f"V{column + 1}" for column in range(width)], header
         while first and len(rows[first - 1]) == width and looks_like_data(rows[first - 1], []):  # with many gaps
             first -= 1
-        left_out = [index for index in range(first) if filled(rows[index]) and not is_remark(rows[index])]
+        left_out = [index for index in range(first) if is_content(rows[index])]
         if not given and wanted and not set(map(loose, wanted)) & set(map(loose, names)):
             raise DataError(
                 f"The header is missing: the first row of {label} holds values, not column names. Name the columns "
@@ -118,12 +130,8 @@ def outline(
             raise OptionError(f"{label} has {width} columns, and {option('names')} gives {len(names)}.")
         body = body or [rows[header]]
 
-    holds_values = []
-    for column in range(len(names)):
-        cells = [row[column] for row in body if column < len(row) and _is_present(row[column])]
-        holds_values.append(
-            2 * sum(map(is_value, cells)) > len(cells) or (len(cells) < 7 and sum(map(is_value, cells)) > 1)
-        )
+    holds_values = list(map(_holds_values, zip_longest(*body, fillvalue="")))
+    holds_values = [*holds_values, *[False] * len(names)][: len(names)]
     table = Outline(names, first, left_out, holds_values)
     for index in range(first, min(first + _MOST_UNIT_ROWS, len(rows))):
         if table.has_values(rows[index]):
@@ -132,6 +140,15 @@ def outline(
         if (is_rule and any(holds_values)) or (table.words_for_values(rows[index]) and not is_remark(rows[index])):
             table = table._replace(first=index + 1, left_out=[*left_out, *range(first, index + 1)])
     return table
+
+
+def _holds_values(column: Cells) -> bool:
+    cells = list(filter(None, column))
+    if _PLAIN_NUMBERS.fullmatch(" ".join(cells[: len(cells) // 2 + 1])):  # a majority at one glance
+        return True
+    cells = list(filter(_is_present, cells))
+    values = sum(map(is_value, cells))
+    return 2 * values > len(cells) or (len(cells) < 7 and values > 1)
 
 
 def footnotes(rows: Sequence[Cells], table: Outline, fields: int, *, may_be_cut: bool = False) -> int:

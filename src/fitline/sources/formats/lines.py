@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..parsing.arrow import from_texts
+from ..parsing.arrow import end_to_end, from_texts
 from ..parsing.numbers import literal
 
 _QUOTE, _LINE_FEED, _RETURN = b'"\n\r'
-_LINE_END = re.compile(rb"\r\n|\n|\r")
 _QUOTED = r'"(?:[^"]|"")*"'
 _RUN_BYTES = 2**16  # what is compared at a time, so that the result stays in the cache
 _NOWHERE = np.empty(0, np.int64)
@@ -90,16 +87,26 @@ class Records(NamedTuple):
         return cls(starts, ends, 1 + separators.searchsorted(ends) - separators.searchsorted(starts))
 
     def cells(self, text: bytes, separator: str) -> list[list[str]]:
-        """Of a few records of any widths. Arrow wants them of one, so each is filled out."""
-        width, mark = int(self.fields.max(initial=0)) + 1, separator.encode()
-        lines = [text[start:end] + mark * (width - fields) + b"\n" for start, end, fields in zip(*self)]
-        if lines and len(text) in Quotes.of(text, separator).closes:
-            lines[-1] = mark * (width - 1)
-        columns = parse(b"".join(lines), separator, width, list(range(width))) or []
-        rows = zip(
-            *([cell.decode(errors="replace") for cell in column.cast(pa.binary()).to_pylist()] for column in columns)
-        )
-        return [list(row[:fields]) for row, fields in zip(rows, self.fields)]
+        """Of a few records of any widths."""
+        lines = [text[start:end] for start, end, _ in zip(*self)]
+        quoted = [index for index, line in enumerate(lines) if _QUOTE in line]
+        if quoted and len(text) in Quotes.of(text, separator).closes:  # the last is cut short
+            lines[-1] = separator.encode() * (self.fields[-1] - 1)
+        rows = [line.decode(errors="replace").removeprefix("\ufeff").split(separator) for line in lines]
+        unquoted = _unquoted([lines[index] for index in quoted], self.fields[quoted].tolist(), separator)
+        for index, row in zip(quoted, unquoted):
+            rows[index] = row
+        return rows
+
+
+def _unquoted(lines: list[bytes], fields: list[int], separator: str) -> list[list[str]]:
+    """Each line's cells. Arrow wants the lines of one width, so each is filled out."""
+    width, mark = max(fields, default=0) + 1, separator.encode()
+    text = b"".join(line + mark * (width - count) + b"\n" for line, count in zip(lines, fields))
+    if not (columns := parse(text, separator, width, list(range(width)))):
+        return []
+    cells = [cell.decode(errors="replace") for cell in end_to_end(columns).cast(pa.binary()).to_pylist()]
+    return [cells[index :: len(columns[0])][:count] for index, count in enumerate(fields)]
 
 
 def parse(text: bytes, separator: str, fields: int, positions: list[int], *, bare_na: bool = False) -> list[Any] | None:
@@ -191,8 +198,14 @@ def count_lines(text: bytes) -> int:
 
 def after_lines(text: bytes, count: int) -> int:
     """The offset after that many lines, or the end of the text."""
-    ends = [0, *(match.end() for match in islice(_LINE_END.finditer(text), count))]
-    return ends[count] if count < len(ends) else len(text)
+    offset = line_feed = 0
+    for _ in range(count):
+        if line_feed <= offset:  # searching for each kind of line end is much quicker than a pattern for both
+            line_feed = text.find(b"\n", offset) % (len(text) + 1)
+        lone_return = text.find(b"\r", offset, max(line_feed - (line_feed < len(text)), 0))
+        if (offset := 1 + (line_feed if lone_return < 0 else lone_return)) >= len(text):
+            return len(text)
+    return offset
 
 
 def last_line_start(text: bytes, stop: int, quotes: Quotes) -> int:

@@ -143,8 +143,11 @@ class FilePart(Part):
     def all_pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         raise NotImplementedError
 
-    def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
+    def require_unchanged(self) -> None:
         self.stored.require_unchanged()
+
+    def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
+        self.require_unchanged()
         if (left := self.options.rows) is None:
             yield from self.all_pieces(positions)
         else:
@@ -152,4 +155,4 @@ class FilePart(Part):
                 yield Piece.of([column[:left] for column in columns])
                 if (left := left - len(columns[0])) <= 0:
                     break
-        self.stored.require_unchanged()
+        self.require_unchanged()

@@ -20,8 +20,30 @@ def whole(array: Any) -> Any:
     return array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks or [pa.nulls(0, array.type)])
 
 
+def end_to_end(columns: Sequence[Any]) -> Any:
+    """Columns of one type as one array, the first on top."""
+    chunks = [chunk for each in columns for chunk in (each.chunks if isinstance(each, pa.ChunkedArray) else [each])]
+    return whole(pa.chunked_array(chunks, columns[0].type))
+
+
+def with_empty_as_null(texts: Any) -> Any:
+    if texts.null_count or texts.offset or not len(texts):
+        return texts
+    _, offsets, data = texts.buffers()
+    edges = np.frombuffer(offsets, np.int32 if pa.types.is_string(texts.type) else np.int64, len(texts) + 1)
+    if (is_filled := edges[1:] != edges[:-1]).all():
+        return texts
+    return pa.Array.from_buffers(texts.type, len(texts), [_bits(is_filled), offsets, data])
+
+
 def is_text(kind: Any) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def as_text(array: Any) -> Any:
+    """In one of the two types of text that all of Arrow's functions take."""
+    kind = array.type
+    return array if pa.types.is_string(kind) or pa.types.is_large_string(kind) else array.cast(pa.large_string())
 
 
 def flags(array: Any) -> np.ndarray:
@@ -100,8 +122,15 @@ def _plain(kind: Any) -> Any:
 
 def from_floats(floats: np.ndarray) -> Any:
     """An Arrow array with a null for each NaN."""
-    valid = np.packbits(~np.isnan(floats), bitorder="little")
-    return pa.Array.from_buffers(pa.float64(), len(floats), [pa.py_buffer(valid), pa.py_buffer(floats)])
+    return pa.Array.from_buffers(pa.float64(), len(floats), [_bits(~np.isnan(floats)), pa.py_buffer(floats)])
+
+
+def from_flags(marks: np.ndarray) -> Any:
+    return pa.Array.from_buffers(pa.bool_(), marks.size, [None, _bits(marks)])
+
+
+def _bits(marks: np.ndarray) -> Any:
+    return pa.py_buffer(np.packbits(marks, bitorder="little"))
 
 
 def from_texts(texts: Sequence[str | bytes], kind: Any = None) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Context, Decimal
+from itertools import groupby
 from typing import Any
 from unicodedata import normalize
 
@@ -23,6 +24,7 @@ from ..columns import (
     stored_as,
 )
 from ..file import File
+from ..matrices import FEWEST_COLUMNS, MatrixColumns, Named
 
 _DECIMAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
 _CODE = re.compile(rf"{_DECIMAL.pattern}(?:[eE][-+]?\d+)?")
@@ -80,6 +82,50 @@ def to_values(name: str, raw: Any, reading: Reading, options: File) -> Column:
     if reading.kind == DATE:
         return _of_same_kind(name, _times(name, raw), reading)
     return _without_codes(raw, options)
+
+
+def all_to_values(raw: dict[str, Any], readings: dict[str, Reading], options: File) -> dict[str, Column]:
+    """`to_values` of each. Many neighbouring columns of numbers that are stored alike become one matrix."""
+
+    def form(name: str) -> tuple[Any, bool] | None:
+        reading = readings[name]
+        if reading.kind != NUMBER or reading.unit or isinstance(raw[name], np.ndarray):
+            return None
+        return raw[name].type, reading.decimal == ","
+
+    matrices, others = [], {}
+    for shared, group in groupby(raw, form) if len(raw) >= FEWEST_COLUMNS else [(None, raw)]:
+        names = list(group)
+        is_wide = shared and len(names) >= FEWEST_COLUMNS
+        if is_wide and (matrix := _matrix(names, raw, readings, options)) is not None:
+            matrices.append(Named(names, matrix.T))
+        else:
+            others |= {name: to_values(name, raw[name], readings[name], options) for name in names}
+    return MatrixColumns(matrices, others) if matrices else others
+
+
+def _matrix(names: list[str], raw: dict[str, Any], readings: dict[str, Reading], options: File) -> np.ndarray | None:
+    """With a row for each column. It is None if their values may need different types."""
+    from pyarrow import types
+
+    from . import arrow, numbers
+
+    columns, decimal = [raw[name] for name in names], readings[names[0]].decimal
+    kind, shape = columns[0].type, (len(columns), len(columns[0]))
+    are_whole = types.is_integer(kind) and not options.missing and not any(each.null_count for each in columns)
+    if are_whole or types.is_floating(kind):
+        return _without_codes(arrow.numbers(arrow.end_to_end(columns)), options).reshape(shape)
+    if not (types.is_string(kind) or types.is_large_string(kind)):
+        return None
+    matrix, is_read = np.empty(shape), np.zeros(len(columns), bool)
+    for run in numbers.plain_runs(columns, decimal):
+        matrix[run.columns], is_read[run.columns] = _without_codes(run.values, options, decimal), True
+    for position in np.flatnonzero(~is_read):
+        values = to_values(names[position], columns[position], readings[names[position]], options)
+        if values.dtype != np.float64:
+            return None
+        matrix[position] = values
+    return matrix
 
 
 def _of_same_kind(name: str, column: Column, reading: Reading) -> Column:
@@ -207,14 +253,10 @@ def _without_codes(values: np.ndarray, options: File, decimal: str | None = None
 
 
 def _parsed(raw: Any, reading: Reading, options: File) -> Column:
-    import pyarrow as pa
-
     from . import arrow, dates, numbers
     from .survey import Words, read_as
 
-    raw = arrow.whole(raw if arrow.is_text(raw.type) else raw.cast(pa.large_string()))
-    if pa.types.is_string_view(raw.type):
-        raw = raw.cast(pa.large_string())
+    raw = arrow.whole(arrow.as_text(raw))
     if reading.kind == NUMBER and reading.unit != "%":
         plain = numbers.read_plain(raw, reading.decimal)
         if plain is not None:

@@ -1,7 +1,8 @@
 """Numbers as people write them: grouped digits, decimal commas, currencies and percentages."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from . import arrow
 # In a column of numbers or dates, in any letter case. "-" is not here: accounting formats write 0 that way.
 MISSING_WORDS = ("", "NA", "N/A", "#N/A", "#NA", "N.A.", "<NA>", "NaN", "-NaN", "NaT", "null", "None", "\\N", ".")
 _USUAL_GAPS = arrow.from_texts(MISSING_WORDS)
+_RUN_VALUES = 2**16  # as many as stay in the cache
 
 _SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
 _SIGN = r"[-+\x{2212}]"
@@ -44,7 +46,7 @@ def read_plain(texts: Any, decimal: str | None) -> np.ndarray | None:
             return None
         texts = pc.replace_substring(texts, ",", ".")
     with suppress(pa.ArrowInvalid):
-        return _cast(texts)
+        return _cast(arrow.with_empty_as_null(texts))
     texts = pc.ascii_trim_whitespace(texts)
     is_gap = pc.is_in(texts, _USUAL_GAPS)
     with suppress(pa.ArrowInvalid):
@@ -52,10 +54,35 @@ def read_plain(texts: Any, decimal: str | None) -> np.ndarray | None:
     return None
 
 
+class PlainRun(NamedTuple):
+    """Neighbouring columns that `read_plain` took together."""
+
+    columns: slice
+    texts: Any  # end to end
+    values: np.ndarray  # a row for each column
+
+
+def plain_runs(columns: Sequence[Any], decimal: str | None) -> Iterator[PlainRun]:
+    """Columns of text of one type and length, many at a time, since a call for each can cost more than its values.
+
+    A run is passed over if it is not plain, or has a value that is too large for float64 to hold every digit of.
+    """
+    width = max(_RUN_VALUES // max(len(columns[0]), 1), 1)
+    for start in range(0, len(columns), width):
+        run = columns[start : start + width]
+        values = read_plain(texts := arrow.end_to_end(run), decimal)
+        if values is not None and _largest(values) < LARGEST_EXACT:
+            yield PlainRun(slice(start, start + len(run)), texts, values.reshape(len(run), len(run[0])))
+
+
+def _largest(values: np.ndarray) -> float:
+    return max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
+
+
 def _cast(texts: Any) -> np.ndarray:
     """In float64, unless they are 64-bit integers that it would round."""
     floats = arrow.values(texts.cast(pa.float64()), np.nan)
-    if np.fmax.reduce(np.abs(floats), initial=0) >= LARGEST_EXACT:
+    if _largest(floats) >= LARGEST_EXACT:
         with suppress(pa.ArrowInvalid):
             return arrow.values(texts.cast(pa.int64()), np.nan, np.longdouble).astype(np.longdouble)
     return floats

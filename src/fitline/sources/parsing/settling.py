@@ -26,21 +26,24 @@ def settle(
     known = {**(kinds or {}), **request.known}
     readings: dict[str, Reading] = {}
     surveys: dict[str, Any] = {}
-    start = 0
+    as_values, start = set(request.values), 0
     for columns in batches:
+        texts = []
         for name, raw in zip(names, columns):
             kind = known[name].kind if name in known else None
             declared = declared_reading(name, raw)
             if declared and not (declared.kind == TEXT and kind not in (None, TEXT)):
                 readings.setdefault(name, known.get(name, declared))
                 continue
-            import pyarrow as pa
-
-            from .survey import Survey
-
             if name not in surveys:
-                surveys[name] = Survey(name, options, kind, typed=part.typed, is_label=name not in request.values)
-            surveys[name].add(raw.cast(pa.large_string()) if declared or pa.types.is_null(raw.type) else raw, start)
+                from .survey import Survey
+
+                surveys[name] = Survey(name, options, kind, typed=part.typed, is_label=name not in as_values)
+            texts.append((surveys[name], raw))
+        if texts:
+            from .plain_survey import add_columns
+
+            add_columns(texts, start, complete=complete)
         start += len(columns[0])
     marks = {
         survey.possible()[0] for survey in surveys.values() if survey.kind == NUMBER and len(survey.possible()) == 1
@@ -52,7 +55,7 @@ def settle(
         preferred = earlier and (earlier.decimal or earlier.date_format)
         if survey.kind == NUMBER:
             preferred = _likelier_mark(survey, marks, part.separator, preferred)
-        if survey.kind == NUMBER and name not in request.values:  # as a label, nothing in it is stray or ambiguous
+        if survey.kind == NUMBER and name not in as_values:  # as a label, nothing in it is stray or ambiguous
             readings[name] = Reading(NUMBER, "," if survey.possible() == [","] else None)
             continue
         try:

@@ -84,9 +84,9 @@ class Survey:
         def sighting(position: Any) -> Sighting:
             return Sighting(start + int(np.argmax(codes == position)), texts[int(position)].as_py())
 
-        readings = [read_as(self.kind, spelling, texts, self.options) for spelling in self._spellings(self.kind)]
+        readings = [read_as(self.kind, spelling, texts, self.options) for spelling in self.spellings(self.kind)]
         agreed = readings[0]
-        for spelling, values in zip(self._spellings(self.kind), readings):
+        for spelling, values in zip(self.spellings(self.kind), readings):
             if (failed := np.isnan(values) & present).any():
                 self.failures[spelling] += int(counts[failed].sum())
                 self.first_failure.setdefault(spelling, sighting(np.argmax(failed)))
@@ -99,9 +99,14 @@ class Survey:
             for unit, position in units(texts, np.where(present, agreed, np.nan)).items():
                 self.first_of_unit.setdefault(unit, sighting(position))
 
+    @property
+    def takes_plain_numbers(self) -> bool:
+        """Whether plain numbers would be numbers here, and not labels or dates."""
+        return self.kind == NUMBER or not (self.kind or self.typed or self.is_label or self.options.date_format)
+
     def possible(self) -> list[str | None]:
         """The spellings that every value so far allows."""
-        return [spelling for spelling in self._spellings(self.kind) if not self.failures[spelling]]
+        return [spelling for spelling in self.spellings(self.kind) if not self.failures[spelling]]
 
     def reading(self, preferred: str | None, locate: Places) -> Reading:
         """The one reading that is left. `preferred` settles a tie."""
@@ -151,7 +156,7 @@ class Survey:
             f"but the fitted rows were written {how}. {remedy}."
         )
 
-    def _spellings(self, kind: str | None) -> list[str | None]:
+    def spellings(self, kind: str | None) -> list[str | None]:
         if kind == NUMBER:
             return [self.options.decimal_mark] if self.options.decimal_mark else [".", ","]
         if kind == DATE:
@@ -171,14 +176,14 @@ class Survey:
             return TEXT
         for kind in (DATE, NUMBER) if self.options.date_format else (NUMBER, DATE):
             readable = np.zeros(len(texts), bool)
-            for spelling in self._spellings(kind):
+            for spelling in self.spellings(kind):
                 readable |= ~np.isnan(read_as(kind, spelling, texts, self.options)) & present
             if 2 * counts[readable].sum() >= counts.sum() or 2 * readable.sum() > present.sum():
                 return kind
         return TEXT
 
     def _stray(self, locate: Places) -> DataError:
-        spelling = min(self._spellings(self.kind), key=self.failures.__getitem__)
+        spelling = min(self.spellings(self.kind), key=self.failures.__getitem__)
         row, text = self.first_failure[spelling]
         if re.fullmatch(MONTH_AND_NUMBER, text, re.IGNORECASE) and self.kind == DATE and not self.options.date_format:
             by_year, by_day = (re.sub(r"\d+", code, re.sub("[A-Za-z]+", "%b", text)) for code in ("%y", "%d"))
