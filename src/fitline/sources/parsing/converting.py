@@ -93,7 +93,8 @@ def all_to_values(raw: dict[str, Any], readings: dict[str, Reading], options: Fi
             return None
         return raw[name].type, reading.decimal == ","
 
-    matrices, others = [], {}
+    matrices: list[Named] = []
+    others: dict[str, Column] = {}
     for shared, group in groupby(raw, form) if len(raw) >= FEWEST_COLUMNS else [(None, raw)]:
         names = list(group)
         is_wide = shared and len(names) >= FEWEST_COLUMNS

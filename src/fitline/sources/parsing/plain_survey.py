@@ -70,7 +70,7 @@ def _add_run(surveys: tuple[Survey, ...], run: PlainRun, mark: str, start: int, 
         failed[tried] = np.isnan(read_numbers(texts, other, options.thousands))
 
     def first_sightings(cells: np.ndarray) -> list[Sighting | None]:
-        found = zip(range(width), cells.argmax(axis=1).tolist(), cells.any(axis=1).tolist())
+        found = zip(range(width), cells.argmax(axis=1).tolist(), cells.sum(axis=1).tolist())
         return [
             Sighting(start + row, run.texts[column * rows + row].as_py().strip()) if has_one else None
             for column, row, has_one in found
@@ -78,8 +78,8 @@ def _add_run(surveys: tuple[Survey, ...], run: PlainRun, mark: str, start: int, 
 
     for survey, has_values, has_marks, failures, failure, nonzero in zip(
         surveys,
-        present.any(axis=1).tolist(),
-        marked.any(axis=1).tolist(),
+        present.sum(axis=1).tolist(),
+        marked.sum(axis=1).tolist(),
         failed.sum(axis=1).tolist(),
         first_sightings(failed),
         first_sightings(present & (run.values != 0)),
