@@ -198,4 +198,4 @@ def test_a_fit_with_categories_reads_its_file_once(formula, tmp_path, monkeypatc
     monkeypatch.setattr("fitline.solvers.precision._SMALL_VALUES", 0)
     monkeypatch.setattr(delimited.DelimitedPart, "_parse", lambda *given: parsed.append(given[1].line) or parse(*given))
     same_fit(fitline.fit(formula, path, weights="z"), fitline.fit(formula, frame, weights="z"))
-    assert len(parsed) == len(set(parsed)) + 1 > 10  # the first block is also peeked at
+    assert len(parsed) == len(set(parsed)) > 10

@@ -1,4 +1,4 @@
-"""Parts read piece by piece on every pass, on threads, so that memory does not grow with the rows."""
+"""Parts read piece by piece, on threads, so that memory does not grow with the rows."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ Result = TypeVar("Result")
 
 # Below this many values, reading a file takes less time than loading Numba would save.
 _COMPILED_VALUES = 10**8
-_HELD_BYTES = 2**23  # files that come to less are read once, and kept
-_KEPT_SHARE = 8  # files of up to this many times as much keep their converted batches, if those are no larger
+_HELD_BYTES = 2**23  # files that come to less are read whole, and treated as a table in memory
+_KEPT_MULTIPLE = 8  # of that: smaller files keep their converted batches between passes, if those too are smaller
 _JOINED_BYTES = 2**20  # text files are joined up to about this size, since each batch has a cost of its own
 
 
@@ -78,7 +78,7 @@ class StreamSource(Source):
         self.converter = Converter(request, {}, options)
         self._kept: list[list[Batch]] | None = None  # by job
         size = sum(part.size for part in parts)
-        self._room = _KEPT_SHARE * _HELD_BYTES if size < _KEPT_SHARE * _HELD_BYTES else 0
+        self._room = _KEPT_MULTIPLE * _HELD_BYTES if size < _KEPT_MULTIPLE * _HELD_BYTES else 0  # in bytes, for those
         if size < _HELD_BYTES:
             self._held = list(self._all_raw())
         self.retrying(self._peek)

@@ -72,11 +72,11 @@ def _add_run(surveys: tuple[Survey, ...], run: PlainRun, mark: str, start: int, 
     def first_sightings(cells: np.ndarray) -> list[Sighting | None]:
         found = zip(range(width), cells.argmax(axis=1).tolist(), cells.sum(axis=1).tolist())
         return [
-            Sighting(start + row, run.texts[column * rows + row].as_py().strip()) if has_one else None
-            for column, row, has_one in found
+            Sighting(start + row, run.texts[column * rows + row].as_py().strip()) if count else None
+            for column, row, count in found
         ]
 
-    for survey, has_values, has_marks, failures, failure, nonzero in zip(
+    for survey, values, marks, failures, failure, nonzero in zip(
         surveys,
         present.sum(axis=1).tolist(),
         marked.sum(axis=1).tolist(),
@@ -84,9 +84,9 @@ def _add_run(surveys: tuple[Survey, ...], run: PlainRun, mark: str, start: int, 
         first_sightings(failed),
         first_sightings(present & (run.values != 0)),
     ):
-        if has_marks and not failure:
+        if marks and not failure:
             continue
-        if has_values:
+        if values:
             survey.kind = NUMBER
         if failure:
             survey.failures[other] += failures

@@ -24,26 +24,27 @@ def settle(
 ) -> dict[str, Reading]:
     """Unless the batches are `complete`, a doubt raises `Unsettled`. `kinds` holds what an earlier peek decided."""
     known = {**(kinds or {}), **request.known}
+    kind_of = {name: known[name].kind for name in names if name in known}
     readings: dict[str, Reading] = {}
     surveys: dict[str, Any] = {}
     as_values, start = set(request.values), 0
     for columns in batches:
-        texts = []
+        texts = {}
         for name, raw in zip(names, columns):
-            kind = known[name].kind if name in known else None
             declared = declared_reading(name, raw)
-            if declared and not (declared.kind == TEXT and kind not in (None, TEXT)):
+            if declared and not (declared.kind == TEXT and kind_of.get(name, TEXT) != TEXT):
                 readings.setdefault(name, known.get(name, declared))
-                continue
-            if name not in surveys:
-                from .survey import Survey
-
-                surveys[name] = Survey(name, options, kind, typed=part.typed, is_label=name not in as_values)
-            texts.append((surveys[name], raw))
+            else:
+                texts[name] = raw
         if texts:
             from .plain_survey import add_columns
+            from .survey import Survey
 
-            add_columns(texts, start, complete=complete)
+            for name in texts:
+                if name not in surveys:
+                    is_label = name not in as_values
+                    surveys[name] = Survey(name, options, kind_of.get(name), typed=part.typed, is_label=is_label)
+            add_columns([(surveys[name], raw) for name, raw in texts.items()], start, complete=complete)
         start += len(columns[0])
     marks = {
         survey.possible()[0] for survey in surveys.values() if survey.kind == NUMBER and len(survey.possible()) == 1
