@@ -14,7 +14,7 @@ from . import arrow
 # In a column of numbers or dates, in any letter case. "-" is not here: accounting formats write 0 that way.
 MISSING_WORDS = ("", "NA", "N/A", "#N/A", "#NA", "N.A.", "<NA>", "NaN", "-NaN", "NaT", "null", "None", "\\N", ".")
 _USUAL_GAPS = arrow.from_texts(MISSING_WORDS)
-_RUN_VALUES = 2**16  # as many as stay in the cache
+_RUN_VALUES = 2**14  # with more, Arrow holds on to memory and is no quicker
 
 _SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
 _SIGN = r"[-+\x{2212}]"
