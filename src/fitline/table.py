@@ -13,7 +13,6 @@ import numpy as np
 from . import display
 from .advice import suggestion
 from .errors import FitlineError
-from .output import write_batches
 
 if TYPE_CHECKING:
     import pandas
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 60
 _END_ROWS = 10  # how many are shown from each end of a longer table
-_BATCH_ROWS = 2**16
 
 
 class UnknownName(FitlineError, KeyError):
@@ -190,11 +188,11 @@ class Table(_FixedDict):
             >>> stream.getvalue()
             b'term,estimate\\narea,112.5\\n'
         """
-        table = self.to_arrow()
-        batches = table.to_batches(max_chunksize=_BATCH_ROWS)
-        if not batches:  # a table with no rows still has a header
-            batches = [table]
-        write_batches(iter(batches), destination)
+        from .output.tables import Rows, write_batches
+
+        if any(values.shape != (len(self),) for values in self._columns.values()):
+            raise FitlineError("The table's columns differ in shape. Give each column one value a row.")
+        write_batches(iter([Rows(self.columns, list(self._columns.values()))]), destination)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Arrow's PyCapsule interface, through which other libraries read the table."""
