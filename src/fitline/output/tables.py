@@ -23,7 +23,7 @@ from .numbers import number_rows
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 _NUMBER_TYPES = {np.dtype(code) for code in "f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split()}
-_RUN_VALUES = 2**16  # the text of so many stays in the cache
+_RUN_VALUES = 2**18  # orjson holds the interpreter, so shorter runs keep the threads waiting on each other
 _VALUES_PER_COLUMN = 256  # fewer than this take less time to write than to pick out of their column
 
 
