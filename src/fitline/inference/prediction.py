@@ -182,10 +182,7 @@ class Predictor:
             return True
         # A null that is marked apart has some number in its place, and so does not show.
         is_suspect = reduce(np.logical_or, batch.nulls.values(), ~np.isfinite(values))
-        rows: slice | np.ndarray = slice(None)
-        if 8 * np.count_nonzero(is_suspect) < batch.size:  # so few that picking them out is quicker than a scan of all
-            rows = np.flatnonzero(is_suspect)
-            batch = batch.take(rows)
+        rows, batch = rows_to_examine(batch, is_suspect)
         is_incomplete = self.design.incomplete(batch, response)
         if batch.nulls:
             values[rows] = np.where(is_incomplete, np.nan, values[rows])
@@ -242,3 +239,11 @@ class Predictor:
             is_mean = name == "prediction" or self.interval == "confidence"
             found[name] = logarithm.undo(values, error_variances if is_mean else 0.0)
         return found
+
+
+def rows_to_examine(batch: Batch, is_suspect: np.ndarray) -> tuple[slice | np.ndarray, Batch]:
+    """The suspect rows, if they are so few that picking them out is quicker than a scan of all. Otherwise all."""
+    if 8 * np.count_nonzero(is_suspect) >= batch.size:
+        return slice(None), batch
+    rows = np.flatnonzero(is_suspect)
+    return rows, batch.take(rows)

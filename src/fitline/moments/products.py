@@ -94,8 +94,11 @@ def _dense_times(block: Block, shift: np.ndarray, matrix: Numbers) -> Numbers:
 
 def suits_blas(piece: Numbers, shift: np.ndarray, vector: np.ndarray) -> bool:
     """Whether BLAS can take the piece as it is. It may skip a column whose coefficient is 0, and so miss a NaN."""
-    is_plain = type(piece) is np.ndarray and piece.ndim == 2 and piece.dtype == float and piece.flags.forc
-    if not is_plain or (piece.flags.c_contiguous and piece.shape[1] < _NARROWEST_ROWS and len(piece) > _RUN_VALUES):
+    if type(piece) is not np.ndarray or piece.ndim != 2 or piece.dtype != float:
+        return False
+    if not (piece.flags.forc or min(piece.strides) == piece.itemsize):  # some rows or columns of a matrix will do
+        return False
+    if piece.strides[1] == piece.itemsize and piece.shape[1] < _NARROWEST_ROWS and len(piece) > _RUN_VALUES:
         return False
     return not np.count_nonzero(shift) and np.count_nonzero(vector[1:]) == piece.shape[1]
 

@@ -45,16 +45,21 @@ class Scores(NamedTuple):
         loss: RowLoss | None = None,
     ) -> Scores:
         """A fold for each row. An error of NaN means that the row could not be predicted."""
-        scored, counts = ~np.isnan(errors), weights if frequencies else 1.0
-        return cls(
-            n=np.where(scored, counts, 0.0),
-            unscored=np.where(scored, 0.0, counts),
-            weight=np.where(scored, weights, 0.0),
-            errors=np.where(scored, weights * errors**2, 0.0),
-            loss=np.where(scored, counts * loss(errors, weights / counts) if loss else 0.0, 0.0),
-            mean=np.where(scored, observed, 0.0),
+        is_unscored = np.isnan(errors)
+        unscored = np.flatnonzero(is_unscored)
+        counts = weights.astype(float) if frequencies else np.ones(len(errors))
+        scores = cls(
+            n=counts,
+            unscored=counts * is_unscored,
+            weight=weights.astype(float),
+            errors=weights * errors**2,
+            loss=counts * loss(errors, weights / counts) if loss else np.zeros(len(errors)),
+            mean=observed.astype(float),
             squares=np.zeros(len(errors)),
         )
+        for field in (scores.n, scores.weight, scores.errors, scores.loss, scores.mean):
+            field[unscored] = 0
+        return scores
 
     @classmethod
     def pending(cls, folds: int = 1) -> Scores:

@@ -15,14 +15,16 @@ from ..display import counted, listing, number, printable, wrapped
 from ..errors import DataError, OptionError
 from ..estimate import Estimate
 from ..fitted_rows import columns_present
-from ..inference.prediction import Predictor
+from ..inference.prediction import Predictor, rows_to_examine
 from ..inference.projection import Projection
 from ..rows.observations import reduce_batches
-from ..rows.selection import RowSelection
+from ..rows.selection import RowSelection, without_rows
 from ..rows.weights import Weights
 from ..sources import Batch, Source
 from .held_out import HeldOut, rows_kept
 from .scores import Scores
+
+_CACHED_ROWS = 2**16  # the errors of so many stay in the cache until they are summed
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,18 @@ class ErrorSums(NamedTuple):
         observed, errors = HeldOut.of(predictor, batch)
         scores = Scores.of_rows(observed, errors, weights, frequencies=selection.has_frequencies)
 
-        gaps = predictor.design.missing(batch, response=True) if scores.unscored.any() else {}
-        missing = Counter({name: int(scores.unscored[rows].sum()) for name, rows in gaps.items()})
-        incomplete = scores.unscored[np.unique(np.concatenate(list(gaps.values())))].sum() if gaps else 0
+        is_unscored = np.isnan(errors)
+        rows, suspects = rows_to_examine(batch, is_unscored)
+        counts = scores.unscored[rows]
+        gaps = predictor.design.missing(suspects, response=True) if suspects.size else {}
+        complete = without_rows(None, gaps, suspects.size)
+        missing = Counter({name: int(counts[lacking].sum()) for name, lacking in gaps.items()})
+        absolute = np.abs(errors)
+        absolute[np.flatnonzero(is_unscored)] = 0
         return cls(
             scores=scores.summed().merge(Scores.of_one_fold(unscored=tally.incomplete)),  # those lack their weights
-            absolute=float(np.nansum(weights * np.abs(errors))),
-            incomplete=int(incomplete) + tally.incomplete,
+            absolute=float(weights @ absolute),
+            incomplete=(0 if complete is None else int(counts @ ~complete)) + tally.incomplete,
             missing=missing + tally.missing,
             weightless=tally.weightless,
         )
@@ -123,7 +130,7 @@ def score(projection: Projection, data: Any, *, unseen: str, back_transform: boo
         )
     source, weights = _open(predictor, data)
     on_batch = partial(ErrorSums.of, predictor, RowSelection(weights))
-    sums = reduce_batches(source, on_batch, ErrorSums.merge, predictor.most_rows)
+    sums = reduce_batches(source, on_batch, ErrorSums.merge, min(predictor.most_rows, _CACHED_ROWS))
     if not sums.scores.weight.any():
         causes = " ".join(sums.notes()) or "It has no rows."
         raise DataError(f"Nothing in {source.label} can be scored. {causes} Give rows that the model can predict.")

@@ -15,17 +15,21 @@ Result = TypeVar("Result")
 WORTH_SHARING = 2**25  # multiplications of one matrix by another, which take about a millisecond
 _RUN_VALUES = 2**20  # multiplying this many by a vector takes about half as long
 _FEW_COLUMNS = 32  # a product with up to this many is limited by memory, as one with a vector is
+_COLUMN_RUN = 2**12  # a column-major matrix is read more slowly in much shorter stretches than this
 _PANEL = 1024  # BLAS is at full speed with this many rows on each side
 
 
 def matrix_product(left: Any, right: np.ndarray, plus: Any = None) -> np.ndarray:
     """`left @ right`, where `left` is a matrix, with `plus` added to each row. A dense one is shared out in runs."""
-    if right.ndim == 1 or right.shape[1] <= _FEW_COLUMNS:
+    is_like_vector = right.ndim == 1 or right.shape[1] <= _FEW_COLUMNS
+    if is_like_vector:
         pairs_of_runs = (left.size - 1) // (2 * _RUN_VALUES)
     else:
         pairs_of_runs = math.ceil(left.shape[0] / _PANEL) if left.size * right.shape[1] >= WORTH_SHARING else 0
     if pairs_of_runs < 1 or not isinstance(left, np.ndarray):
         return left @ right if plus is None else left @ right + plus
+    if is_like_vector and left.strides[0] < left.strides[1]:
+        pairs_of_runs = min(pairs_of_runs, math.ceil(len(left) / (2 * _COLUMN_RUN)))
     product = np.empty(left.shape[:1] + right.shape[1:], np.result_type(left, right))
 
     def multiply(run: slice) -> None:
