@@ -22,7 +22,8 @@ def number_rows(matrix: np.ndarray, lead: str, separator: str) -> pa.Array:
     text[starts] = ord(lead)
 
     if values.dtype.kind == "f":
-        edited = np.flatnonzero(~(np.floor(values) < values))  # whole, infinite or NaN
+        with np.errstate(invalid="ignore"):
+            edited = np.flatnonzero(~(np.floor(values) < values))  # whole, infinite or NaN
         if len(edited):
             ends = commas[edited + 1]
             surplus = _respell(text, values[edited], ends)

@@ -1,5 +1,7 @@
 """Writing a table, batch by batch, as CSV or Parquet."""
 
+from __future__ import annotations
+
 import csv
 import io
 import os
@@ -22,9 +24,9 @@ from .numbers import number_rows
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 _PARQUET_SUFFIXES = (".parquet", ".pq")
-_NUMBER_TYPES = {np.dtype(code) for code in "f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split()}
+_NUMBER_TYPES = {np.dtype(code) for code in ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]}
 _RUN_VALUES = 2**18  # orjson holds the interpreter, so shorter runs keep the threads waiting on each other
-_VALUES_PER_COLUMN = 256  # fewer than this take less time to write than to pick out of their column
+_VALUES_PER_COLUMN = 512  # fewer than this take less time to write than to pick out of their column
 
 
 class Rows(NamedTuple):
@@ -42,7 +44,7 @@ class Rows(NamedTuple):
     def size(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
-    def runs(self) -> Iterator["Rows"]:
+    def runs(self) -> Iterator[Rows]:
         """The same rows, a few at a time."""
         width = sum(column.shape[1] if _is_matrix(column) else 1 for column in self.columns)
         length = max(_RUN_VALUES, _VALUES_PER_COLUMN * len(self.columns), width) // max(width, 1)
@@ -101,7 +103,9 @@ def in_arrow(column: Any) -> pa.Array:
     if not isinstance(column, np.ndarray):
         return column
     if column.dtype != float:
-        return pa.array(column, from_pandas=True)
+        return pa.array(
+            column if column.dtype.isnative else column.astype(column.dtype.newbyteorder()), from_pandas=True
+        )
     valid = np.packbits(~np.isnan(column), bitorder="little")  # Arrow's own conversion would import pandas
     buffers = [pa.py_buffer(valid), pa.py_buffer(np.ascontiguousarray(column))]
     return pa.Array.from_buffers(pa.float64(), len(column), buffers)
