@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import shutil
@@ -17,7 +16,6 @@ from ..errors import FitlineError, OptionError
 
 _DESCRIPTOR = re.compile(r"(/dev|(?P<process>/proc/\d+)(/task/\d+)?)/fd/(?P<number>\d+)")
 _MOST_LINKS = 40  # as in Linux
-_LARGE_WRITE = 2**20
 
 
 def require_output(path: Any, inputs: Iterable[Any]) -> None:
@@ -74,17 +72,6 @@ def _open_in_place(path: str | os.PathLike[str]) -> IO[bytes]:
     return open(int(match["number"]), "wb", closefd=False)
 
 
-class _EagerFile(io.FileIO):
-    """It sends each large write on to the disk at once, so that the wait for the disk at the end is short."""
-
-    def write(self, data: Any) -> int:
-        count = super().write(data)
-        if count >= _LARGE_WRITE and hasattr(os, "posix_fadvise"):
-            with suppress(OSError):
-                os.posix_fadvise(self.fileno(), self.tell() - count, count, os.POSIX_FADV_DONTNEED)
-        return count
-
-
 @contextmanager
 def atomic(path: Any, inputs: Iterable[Any] = ()) -> Iterator[IO[bytes]]:
     """A file that takes the path's place only once it is complete. What is not replaceable is written directly."""
@@ -96,7 +83,7 @@ def atomic(path: Any, inputs: Iterable[Any] = ()) -> Iterator[IO[bytes]]:
             with _open_in_place(path) as file:
                 yield file
             return
-        with io.BufferedWriter(_EagerFile(temporary, "x")) as file:
+        with open(temporary, "xb") as file:
             if os.path.exists(target):
                 shutil.copymode(target, temporary)
             yield file
