@@ -120,11 +120,6 @@ def _plain(kind: Any) -> Any:
     return pa.large_string() if is_text(kind) else kind
 
 
-def from_floats(floats: np.ndarray) -> Any:
-    """An Arrow array with a null for each NaN."""
-    return pa.Array.from_buffers(pa.float64(), len(floats), [_bits(~np.isnan(floats)), pa.py_buffer(floats)])
-
-
 def from_flags(marks: np.ndarray) -> Any:
     return pa.Array.from_buffers(pa.bool_(), marks.size, [None, _bits(marks)])
 
