@@ -30,6 +30,7 @@ _LEAST_UPDATED = 10  # columns of [1 X y]; fewer are solved afresh as quickly as
 # Rows that come or go between two windows that are solved afresh: at first, and among those that this leaves in doubt.
 _FAR_APART, _CLOSE = 256, 24
 _UPDATED_RUN = 2048  # rows
+_GROWTH = 1.25  # of an expanding window in doubt, after which its rows are summed again about their own means
 
 
 class _Summed(NamedTuple):
@@ -57,9 +58,11 @@ class WindowSolver:
 
     def ways(self, windows: Windows) -> list[Callable[[Windows, np.ndarray | None], np.ndarray]]:
         """From the quickest to the surest."""
+        recentres = self.expands and not windows.decay
+        surest = partial(self._afresh, recentres)
         if self._height < _LEAST_UPDATED or windows.decay or self.penalty:
-            return [self._afresh]
-        return [partial(self._by_updates, _FAR_APART), partial(self._by_updates, _CLOSE), self._afresh]
+            return [partial(self._afresh, False), surest] if recentres else [surest]
+        return [partial(self._by_updates, _FAR_APART, False), partial(self._by_updates, _CLOSE, recentres), surest]
 
     def solve(self, windows: Windows, left_out: np.ndarray | None = None) -> np.ndarray:
         """By updates where that is quicker, and by surer ways where those are in doubt."""
@@ -69,7 +72,7 @@ class WindowSolver:
                 remaining = remaining[way(windows.only(remaining), None if left_out is None else left_out[remaining])]
         return remaining
 
-    def _afresh(self, windows: Windows, left_out: np.ndarray | None) -> np.ndarray:
+    def _afresh(self, recentres: bool, windows: Windows, left_out: np.ndarray | None) -> np.ndarray:
         """Each from its own sums."""
         design = self.recipe.design
 
@@ -83,9 +86,9 @@ class WindowSolver:
             self.estimates[:, as_slice(windows.owners[run])] = fits.estimates.T
             return run.start + np.flatnonzero(needs_own_fit(fits, fits.estimate_error, sums.counts, design.layout))
 
-        return self._over_runs(windows, None, solve)
+        return self._over_runs(windows, None, recentres, solve)
 
-    def _by_updates(self, spacing: int, windows: Windows, left_out: np.ndarray | None) -> np.ndarray:
+    def _by_updates(self, spacing: int, recentres: bool, windows: Windows, left_out: np.ndarray | None) -> np.ndarray:
         """A few from their own sums, and each of the others from the one before it."""
         design, is_base = self.recipe.design, self._bases(windows, spacing)
 
@@ -111,7 +114,7 @@ class WindowSolver:
             errors[bases[needs_own_fit(fits, fits.estimate_error, sums.counts, design.layout)]] = np.inf
             return run.start + np.flatnonzero(~(errors <= PROMISE))
 
-        return self._over_runs(windows, is_base, solve)
+        return self._over_runs(windows, is_base, recentres, solve)
 
     def _bases(self, windows: Windows, spacing: int) -> np.ndarray:
         """Marks the windows to solve afresh: one every so often, and any that is too unlike the one before."""
@@ -123,15 +126,24 @@ class WindowSolver:
         return is_base | (np.diff(changes, prepend=-1) > 0)
 
     def _over_runs(
-        self, windows: Windows, is_base: np.ndarray | None, solve: Callable[[_Summed], np.ndarray]
+        self, windows: Windows, is_base: np.ndarray | None, recentres: bool, solve: Callable[[_Summed], np.ndarray]
     ) -> np.ndarray:
-        """Sum the windows that are marked, or all, and solve each run of them."""
+        """Sum the windows that are marked, or all, and solve each run of them.
+
+        Expanding sums are about the means of the first window, and cancel more as a series wanders from those. So with
+        `recentres` they are begun again every so often.
+        """
         layout, decay = self.recipe.layout, windows.decay
         so_far, summed_to = Running.empty(layout, is_compensated=True), 0  # an expanding window's
+        stale_at = 0.0  # the row at which they are due to be begun again
 
         def summed(run: slice) -> _Summed:
-            nonlocal summed_to
+            nonlocal summed_to, stale_at
             begins, stops = windows.begins[run], windows.stops[run]
+            if recentres and stops[0] >= stale_at:
+                summed_to = 0
+            if recentres and begins[-1] >= summed_to:  # the last window's sums begin in this run
+                stale_at = begins[-1] + _GROWTH * (stops[begins.searchsorted(begins[-1])] - begins[-1])
             start, stop = max(int(begins[0]), summed_to), int(stops[-1])
             if is_base is not None:
                 begins, stops = begins[is_base[run]], stops[is_base[run]]
@@ -150,19 +162,22 @@ class WindowSolver:
                 loop(self._steps, rows, begins - start, stops - start, its_decay, tile, running, sums)
             return _Summed(run, start, rows, sums, roundoff)
 
-        runs = self._runs(windows, is_base)
+        runs = self._runs(windows, is_base, recentres)
         if self.expands:  # each run's sums need the one before, so only the solving is shared out
             return np.concatenate(list(ordered_map(solve, map(summed, runs))))
         return np.concatenate(list(ordered_map(lambda run: solve(summed(run)), runs)))
 
-    def _runs(self, windows: Windows, is_base: np.ndarray | None) -> Iterator[slice]:
+    def _runs(self, windows: Windows, is_base: np.ndarray | None, recentres: bool) -> Iterator[slice]:
         """Windows that end within so many rows. Moving ones start afresh, so they go on for a window's length."""
         size, count, first = triangle(self._height), len(windows.stops), 0
         rows = max(min(_RUN_VALUES // size, _MOST_RUN), _LEAST_RUN if is_base is None else _UPDATED_RUN)
         starts = range(count + 1) if is_base is None else np.append(np.flatnonzero(is_base), count)
         while starts[first] < count:
             begin, stop = windows.begins[starts[first]], windows.stops[starts[first]]
-            beyond = windows.stops.searchsorted(stop + (rows if self.expands else max(rows, stop - begin)))
+            reach = rows if self.expands else max(rows, stop - begin)
+            if recentres:  # which happens only between runs
+                reach = min(reach, max(int((_GROWTH - 1) * (stop - begin)), _LEAST_RUN))
+            beyond = windows.stops.searchsorted(stop + reach)
             last = min(bisect_left(starts, beyond), first + _MOST_VALUES // size)
             yield slice(int(starts[first]), int(starts[last]))
             first = last
