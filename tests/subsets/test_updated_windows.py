@@ -13,6 +13,7 @@ import fitline
 from fitline import jit
 from fitline.solvers import batched_updates
 from fitline.subsets import window_sums
+from fitline.subsets.window_refits import Refits
 
 NAMES = [f"x{column}" for column in range(8)]
 FORMULA = "y ~ " + " + ".join(NAMES)
@@ -111,3 +112,26 @@ def test_interpreted_and_compiled_give_the_same_bits(monkeypatch):
         tables.append(fitline.fit_rolling(FORMULA, frame, 30, weights="w").to_pandas())
         assert (loop._compiled is None) == bool(patience)
     assert_array_equal(*tables)
+
+
+@pytest.mark.parametrize("by", [None, "g"])
+def test_expanding_windows_of_a_drifting_series_keep_their_digits_without_fits_of_their_own(monkeypatch, by):
+    rng, rows = np.random.default_rng(1), 9000
+    X = rng.normal(0.1, 1, (rows, 8)).cumsum(axis=0)
+    frame = pd.DataFrame(X, columns=NAMES).assign(y=X @ rng.normal(size=8) + rng.normal(size=rows).cumsum())
+    if by:
+        frame = pd.concat([frame[:700].assign(g=0), frame.assign(g=1)])
+    refitted, estimates = [], Refits.estimates
+    monkeypatch.setattr(Refits, "estimates", lambda self, chosen: refitted.extend(chosen) or estimates(self, chosen))
+    table = fitline.fit_rolling(FORMULA, frame, by=by).to_pandas()[["Intercept", *NAMES]].to_numpy()[-rows:]
+    assert len(refitted) < 100
+    for stop in (2500, 5000, rows):
+        exact, std_errors = exact_fit(list(X[:stop].T), frame.y.to_numpy()[-rows:][:stop])
+        assert np.max(np.abs(table[stop - 1] - exact) / np.maximum(np.abs(exact), std_errors)) < 1e-10
+
+
+def test_an_updated_window_with_a_value_out_of_range_is_refused():
+    frame = series(rows=90)
+    frame.loc[70, "y"] = 1e130
+    table = fitline.fit_rolling(FORMULA, frame, 40)
+    assert np.isnan(table["x0"][70:]).all() and np.isfinite(table["x0"][39:70]).all()

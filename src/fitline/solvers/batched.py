@@ -16,12 +16,13 @@ from ..extended import ROUNDOFF
 from ..jit import aligned_zeros, helper
 from ..jit.vectors import LANES as VECTOR
 from ..jit.vectors import VectorLoop, multiply, subtract_multiples
+from ..limits import LARGEST_VALUE, SMALLEST_VALUE
 from .solution import estimate_error, standard_error_error
 
 LANES = 256  # at most
 _NARROW, _WIDE = 5, 32  # heights past which fewer lanes fit in the caches
-# Outside this range a sum of squares, or its reciprocal, is too near to underflow or overflow to be trusted.
-_TINY, _HUGE = 1e-240, 1e240
+# Outside this range, a sum of squares may be of values that a fit refuses as too near to underflow or overflow.
+TINY, HUGE = (1e10 * SMALLEST_VALUE) ** 2, (1e-10 * LARGEST_VALUE) ** 2
 # From here on float64 cannot hold every whole number, so even a column that was only read may have been rounded.
 _LARGEST_EXACT = 2.0**53
 
@@ -183,7 +184,7 @@ def _solve(problems: _Problems, work: _Work, fits: Fits) -> None:
     for first in range(0, len(problems.counts), len(work.scaled)):
         lanes = min(len(work.scaled), len(problems.counts) - first)
         _load(problems, work, first, lanes)
-        _doubt_tiny_columns(work, fits, first, lanes)
+        _doubt_extreme_columns(work, fits, first, lanes)
         for pivot in range(response):
             if pivot > 0 or problems.intercept:
                 _admit_term(problems, work, fits, first, lanes, pivot)
@@ -224,15 +225,16 @@ def _load(problems: _Problems, work: _Work, first: int, lanes: int) -> None:
 
 
 @helper
-def _doubt_tiny_columns(work: _Work, fits: Fits, first: int, lanes: int) -> None:
-    """One whose squares underflow would pass for a constant, or for a response that is fitted perfectly."""
+def _doubt_extreme_columns(work: _Work, fits: Fits, first: int, lanes: int) -> None:
+    """Even a constant is refused. A tiny one's squares underflow, so it may pass for that, or for a perfect fit."""
     errors, weights = fits.estimate_error[first:], work.matrix[0, 0]
     for j in range(1, len(work.matrix)):
         shifts, sums, squares = work.shifts[j], work.matrix[0, j], work.matrix[j, j]
         for lane in range(lanes):
             size, error = abs(shifts[lane]) * weights[lane] + abs(sums[lane]), errors[lane]
-            is_tiny = (squares[lane] < _TINY) & (size > 0) & (size < math.sqrt(_TINY) * weights[lane])
-            errors[lane] = math.inf if is_tiny else error
+            is_tiny = (squares[lane] < TINY) & (size > 0) & (size < math.sqrt(TINY) * weights[lane])
+            is_huge = (squares[lane] > HUGE) | (abs(shifts[lane]) > math.sqrt(HUGE))
+            errors[lane] = math.inf if is_tiny | is_huge else error
 
 
 @helper
@@ -247,8 +249,8 @@ def _admit_term(problems: _Problems, work: _Work, fits: Fits, first: int, lanes:
         ranks[lane] += is_kept
     for lane in range(lanes):
         is_kept, value, error = kept[lane] != 0, unexplained[lane], errors[lane]
-        inverse[lane] = 1 / value if is_kept & (value > _TINY) else 0.0
-        errors[lane] = error if (not is_kept) | ((value > _TINY) & (value < _HUGE)) else math.inf
+        inverse[lane] = 1 / value if is_kept & (value > TINY) else 0.0
+        errors[lane] = error if (not is_kept) | ((value > TINY) & (value < HUGE)) else math.inf
 
 
 @helper
@@ -379,7 +381,7 @@ def _record_errors(problems: _Problems, work: _Work, fits: Fits, first: int, lan
             # Near a dependence, V itself is noise, and so is any estimate of an estimate's error.
             least_error, earlier = 1e-6 * unit * amplification / variance, worst_estimate[lane]
             error = error if error > least_error else least_error
-            error = error if (variance > 0) & (gross < _HUGE) else math.inf
+            error = error if (variance > 0) & (gross < HUGE) else math.inf
             worst_estimate[lane] = error if (kept[lane] != 0) & (error > earlier) else earlier
         for lane in range(0 if problems.estimates_only else lanes):
             gross, earlier = gross_rss[lane], worst[lane]

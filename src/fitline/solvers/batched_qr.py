@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..extended import ROUNDOFF
-from .batched import Fits, values_roundoff
+from .batched import HUGE, TINY, Fits, values_roundoff
 
 # Past this variance inflation, a fit of its own should look for a near identity.
 _MOST_INFLATION = 1e7
@@ -31,8 +31,10 @@ def solve_from_rows(
     upper: Any = np.linalg.qr(np.concatenate([rows * is_kept[:, None, :], spare], axis=1), mode="r")
     with np.errstate(all="ignore"):
         pivots = np.diagonal(upper, axis1=1, axis2=2)[:, :-1] ** 2
-        is_sound = ((pivots * _MOST_INFLATION > gross[:, :-1]) | left_out).all(axis=1) & (gross < 1e240).all(axis=1)
-        is_sound &= (pivots > 1e-240).all(axis=1) & ((gross > 1e-240) | ~rows.any(axis=1)).all(axis=1)
+        is_sound = ((pivots * _MOST_INFLATION > gross[:, :-1]) | left_out).all(axis=1) & (gross < HUGE).all(axis=1)
+        is_sound &= (pivots > TINY).all(axis=1) & (shifts**2 < HUGE).all(axis=1)
+        is_constant, is_in_range = ~rows.any(axis=1), (shifts == 0) | (shifts**2 > TINY)
+        is_sound &= ((gross > TINY) | (is_constant & is_in_range)).all(axis=1)
         factor = np.linalg.inv(np.where(is_sound[:, None, None], upper[:, :-1, :-1], np.eye(height - 1)))
         factor *= ~left_out[:, :, None]
         centred, loadings = np.vecdot(factor, upper[:, None, :-1, -1]), factor.copy()
@@ -41,6 +43,7 @@ def solve_from_rows(
         estimates[:, 0] += shifts[:, -1] - np.vecdot(shifts[:, :-1], centred)
         rank, variances = (~left_out).sum(axis=1), np.vecdot(loadings, loadings)
         df = counts - rank
+        total_squares = np.where(left_out[:, 0], gross[:, -1], np.vecdot(upper[:, 1:, -1], upper[:, 1:, -1]))
         rss = np.where(df > 0, upper[:, -1, -1] ** 2, 0.0)
 
         # The result is exact for columns that are off by `roundoff` of their norms. The names are as in `batched`.
@@ -62,7 +65,7 @@ def solve_from_rows(
         variances=np.where(left_out, np.nan, variances),
         rank=rank,
         rss=rss,
-        total_squares=np.where(left_out[:, 0], gross[:, -1], np.vecdot(upper[:, 1:, -1], upper[:, 1:, -1])),
+        total_squares=total_squares,
         estimate_error=worst(of_estimates),
         overall_error=worst(np.where((df > 0)[:, None], np.maximum(of_estimates, of_std_errors), of_estimates)),
         swept=np.empty((0, height - 1, height)),

@@ -13,7 +13,7 @@ import numpy as np
 from ..extended import ROUNDOFF
 from ..jit import aligned_zeros, helper
 from ..jit.vectors import LANES, VectorLoop, dot, multiply, subtract_outer
-from .batched import Fits, Rows, triangle_places, values_roundoff
+from .batched import HUGE, Fits, Rows, triangle_places, values_roundoff
 from .precision import PROMISE
 
 
@@ -201,7 +201,8 @@ def _error(bases: _Bases, base: int, state: _State, estimates: np.ndarray) -> fl
     of_steps = ROUNDOFF * np.sqrt(totals[_STEPS] + len(state.inverse))  # the base's sweeps rounded V too
     miss = (bases.roundoffs[base] + of_steps) * np.sqrt(totals[_PEAK_GROSS_RSS])
     miss += of_steps * np.sqrt(trace) * totals[_STEP_SIZES]  # in full, since those of a wandering series lean one way
-    if not (df > 0 and trace < 1e10 and miss < math.inf):  # near a dependence, V itself is noise
+    is_in_range = totals[_PEAK_GROSS_RSS] < HUGE and miss < math.inf
+    if not (df > 0 and trace < 1e10 and is_in_range):  # near a dependence, V itself is noise
         return math.inf
     sigma = np.sqrt(max(totals[_RSS], 0.0) / df)
     if miss * np.sqrt(trace) < PROMISE * sigma:  # no estimate's amplification is over its variance times the trace
