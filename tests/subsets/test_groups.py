@@ -98,3 +98,27 @@ def test_filled_gaps_are_noted():
     rows = panel(120).assign(x=lambda rows: rows.x.mask(rows.index % 5 == 0))
     assert "Gaps were filled" in fitline.fit_groups("y ~ x", rows, by="h", fill_missing=True).notes[-1]
     assert fitline.fit_groups("y ~ z", rows, by="h", fill_missing=True).notes == []
+
+
+def test_the_status_says_why_a_quantile_fit_has_no_errors():
+    rng, groups = np.random.default_rng(0), np.repeat([0, 1, 2, 3], [30, 30, 2, 30])
+    x, y = rng.normal(size=(2, len(groups)))
+    y[groups % 2 == 1], x[groups == 3] = 4.0, 1.0
+    table = fitline.fit_groups("y ~ x", {"g": groups, "x": x, "y": y}, "g", loss=fitline.Quantile(0.5))
+    fine, tied, exact, aliased = table["status"][::2]
+    assert fine == "ok" and np.isnan(table["std_error"][2:]).all()
+    assert tied.startswith("no standard errors: so many rows lie exactly on the line")
+    assert exact.startswith("no standard errors: the fit passes through every row")
+    assert aliased.startswith("no estimate for x") and aliased.endswith(tied)
+
+
+@pytest.mark.parametrize("penalty", [None, fitline.Ridge(1.0)], ids=str)
+@pytest.mark.parametrize("values", [[1e-200], [9e-121] * 3, [1e130], [2.0**400] * 2, [1e130, -1e130], [1e300, 1e300]])
+@pytest.mark.parametrize("column", ["z", "y"])
+def test_a_tiny_group_with_values_out_of_range_is_refused(column, values, penalty):
+    rng, groups = np.random.default_rng(0), np.repeat([0, 1], [len(values), 8])
+    columns = {name: rng.normal(size=len(groups)) for name in "xzy"}
+    columns[column][: len(values)] = values
+    table = fitline.fit_groups("y ~ x + z", columns | {"g": groups}, "g", penalty=penalty)
+    assert np.isnan(table["estimate"][:3]).all() and table["status"][0].startswith(f"The largest value of {column}")
+    assert table["status"][3] == "ok"

@@ -56,7 +56,9 @@ def test_groups(monkeypatch, rows, formula, options, penalty):
     for column in ("estimate", "std_error", "p", "n", "r_squared"):
         assert_allclose(found[column], expected[column], rtol=1e-8, atol=1e-10, err_msg=column)
     assert set(found["status"]) <= {"ok", "no complete rows"}
-    close_with_gaps(found.predict(rows, back_transform=True), expected.predict(rows, back_transform=True), 1e-8)
+    # Whether a constant response's slopes are 0 or 1e-56 decides whether its rows may lack an input.
+    new = rows[(rows.g != 7) | rows.b.notna()]
+    close_with_gaps(found.predict(new, back_transform=True), expected.predict(new, back_transform=True), 1e-8)
 
 
 @pytest.mark.parametrize("penalty", PENALTIES, ids=str)
@@ -76,3 +78,17 @@ def test_windows_equal_scikit_learns_without_a_fit_of_each(monkeypatch, rows):
         window = frame[last - 29 : last + 1]
         theirs = ElasticNet(0.2, l1_ratio=0.8, tol=1e-14, max_iter=10**5).fit(window[["a", "b"]], window.y)
         assert_allclose([table["a"][last], table["b"][last]], theirs.coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + b + c", "y ~ 0 + a + b*c", "y ~ scale(a) + b + c", "y ~ b + c + C(f)"])
+@pytest.mark.parametrize("unseen", ["error", "average"])
+def test_a_missing_input_does_not_matter_where_its_slope_is_zero(rows, formula, unseen):
+    frame, penalty = rows[rows.g > 7].dropna(), fitline.Lasso(0.15)
+    table = fitline.fit_groups(formula, frame, "g", penalty=penalty)
+    new = frame.assign(b=frame.b.mask(frame.index % 3 == 0), c=frame.c.mask(frame.index % 2 == 0))
+    predictions, residuals = table.predict(new, unseen=unseen), table.residuals(new)
+    assert 0 < np.isnan(predictions).sum() < new.isna().any(axis=1).sum()
+    for group, own in frame.groupby("g"):
+        model, is_own = fitline.fit(formula, own, penalty=penalty), (new.g == group).to_numpy()
+        assert_allclose(predictions[is_own], model.predict(new[is_own]), rtol=1e-8, atol=1e-10)
+        assert_allclose(residuals[is_own], model.residuals(new[is_own]), rtol=1e-8, atol=1e-10)

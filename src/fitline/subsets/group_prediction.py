@@ -39,6 +39,7 @@ class GroupFits(NamedTuple):
     n: np.ndarray
     is_complete: np.ndarray  # whether it has every estimate
     error_variances: np.ndarray  # of a row of weight 1
+    drops_terms: bool  # as the estimator says: whether a slope of exactly 0 needs no input
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,11 @@ class GroupPredictor:
         is_wanted, groups = is_complete & is_known, np.maximum(groups, 0)
         with np.errstate(all="ignore"):
             values = self._by_lines(fits.lines, batch, groups, is_wanted & fits.lines.present[groups])
+            if fits.drops_terms:
+                self._by_kept_terms(batch, groups, is_known & ~is_complete & fits.lines.present[groups], values)
             if fits.own:
-                self._by_own_fits(batch, groups, is_wanted & np.isin(groups, list(fits.own)), values)
+                is_possible = is_known if fits.drops_terms else is_wanted
+                self._by_own_fits(batch, groups, is_possible & np.isin(groups, list(fits.own)), values)
             if is_averaged := len(new) and self.unseen == "average":
                 values[new] = self._by_average(batch.take(new))
             if not self.back_transform:
@@ -133,6 +137,24 @@ class GroupPredictor:
             )
         values[~(block.keep & is_determined)] = np.nan
         return values
+
+    def _by_kept_terms(self, batch: Batch, groups: np.ndarray, is_wanted: np.ndarray, values: np.ndarray) -> None:
+        """Fill in `values` for the rows wanted that lack only inputs whose slopes in their groups are 0."""
+        lines, rows = self.fits.lines, np.flatnonzero(is_wanted)
+        occurring, places = np.unique(groups[rows], return_inverse=True)
+        is_dropped = lines.slopes[occurring] == 0
+        is_dropped[:, 0] = False
+        patterns, pattern_of_group = np.unique(is_dropped, axis=0, return_inverse=True)
+        pattern_of_row = pattern_of_group.ravel()[places]
+        by_pattern = np.split(rows[np.argsort(pattern_of_row)], np.cumsum(np.bincount(pattern_of_row))[:-1])
+        for pattern, alike in zip(patterns, by_pattern):
+            if pattern.any():
+                design, own = (
+                    lines.design.for_prediction(pattern[1 - lines.design.layout.intercept :]),
+                    batch.take(alike),
+                )
+                has_inputs = ~design.incomplete(own, self.response)
+                values[alike] = self._by_lines(replace(lines, design=design), own, groups[alike], has_inputs)
 
     def _by_own_fits(self, batch: Batch, groups: np.ndarray, is_wanted: np.ndarray, values: np.ndarray) -> None:
         """Fill in `values` for the rows that are wanted."""

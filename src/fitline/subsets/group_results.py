@@ -38,6 +38,7 @@ class GroupResults:
     lines: Lines
     own: dict[int, Estimate] = field(default_factory=dict)  # by group: the fits that `lines` cannot hold
     remarks: dict[int, str] = field(default_factory=dict)  # by group; each replaces the usual status
+    why_no_errors: dict[int, str] = field(default_factory=dict)  # by group; each is added to its status
 
     @classmethod
     def blank(cls, design: Design, groups: int) -> GroupResults:
@@ -88,6 +89,7 @@ class GroupResults:
         numbers = groups.tolist()
         self.own |= {numbers[group]: estimate for group, estimate in found.own.items()}
         self.remarks |= {numbers[group]: remark for group, remark in found.remarks.items()}
+        self.why_no_errors |= {numbers[group]: reason for group, reason in found.why_no_errors.items()}
 
     def record_errors(self, robust: GroupErrors) -> None:
         is_lacking = np.isnan(robust.std_errors) & ~np.isnan(self.std_errors)
@@ -114,6 +116,9 @@ class GroupResults:
         self.lines.remove(group)
         if not self.lines.adopt(group, estimate):
             self.own[group] = estimate
+        # No group has errors under a penalty.
+        if errors is None and estimate.fit.converged and estimate.estimator.keyword != "penalty":
+            self.why_no_errors[group] = estimate.estimator.limitation(estimate)
         if not estimate.fit.converged:
             self.remarks[group] = " ".join(estimate.estimator.notes(estimate))
         elif warnings := estimate.estimator.warnings(estimate):
@@ -135,7 +140,7 @@ class GroupResults:
         self.remarks[group] = reason
 
     def table(
-        self, observations: Observations, grouping: Grouping, has_rows: np.ndarray, notes: list[str]
+        self, observations: Observations, grouping: Grouping, has_rows: np.ndarray, notes: list[str], drops_terms: bool
     ) -> GroupTable:
         """A row for each term of each group that has rows."""
         names, groups = np.array(self.design.names, object), np.flatnonzero(has_rows)
@@ -165,6 +170,7 @@ class GroupResults:
             n=self.n,
             is_complete=is_complete,
             error_variances=self.error_variances,
+            drops_terms=drops_terms,
         )
         return GroupTable(columns, notes, fits)
 
@@ -178,6 +184,9 @@ class GroupResults:
         statuses[self.n == 0] = "no complete rows"
         for group, remark in self.remarks.items():
             statuses[group] = remark
+        for group, reason in self.why_no_errors.items():
+            others = "" if statuses[group] == "ok" else f"{statuses[group].removesuffix('.')}; "
+            statuses[group] = f"{others}no standard errors: {reason}"
         return statuses
 
     def _missing_estimates(self, groups: np.ndarray) -> np.ndarray:

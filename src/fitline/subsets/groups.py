@@ -88,7 +88,8 @@ def fit_each_group(specification: Specification, source: Source, by: Sequence[st
         for share, found in zip(shares, source.regroup(split, [share.fit for share in shares])):
             results.put(share.groups, found)
     notes = warnings_on_rows(tally, source)
-    return results.table(observations, grouping, sizes > 0, [*notes, FILLING_CAUTION] if tally.filled else notes)
+    notes = [*notes, FILLING_CAUTION] if tally.filled else notes
+    return results.table(observations, grouping, sizes > 0, notes, specification.estimator.drops_terms)
 
 
 def _count(observations: Observations, grouping: Grouping) -> tuple[np.ndarray, Tally]:
