@@ -145,3 +145,11 @@ def test_residuals_far_from_zero_keep_their_digits():
     np.testing.assert_allclose(
         fitline.fit("y ~ .", far).residuals(far), fitline.fit("y ~ .", near).residuals(near), atol=1e-10
     )
+
+
+@pytest.mark.parametrize("form", [dict, pa.table, pl.DataFrame])
+@pytest.mark.parametrize("values", [["a", "b", "c"], [True, False, None], [1.5, None, 3.0]], ids=str)
+def test_a_column_of_another_kind_after_many_numbers_keeps_its_kind(columns, form, values):
+    columns["z"] = (values * len(columns["y"]))[: len(columns["y"])]
+    model = fitline.fit(FORMULA + " + z", form(columns))
+    assert model.coef == pytest.approx(fitline.fit(FORMULA + " + z", pd.DataFrame(columns)).coef, rel=1e-9)

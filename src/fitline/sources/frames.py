@@ -48,9 +48,9 @@ class MemoryPart(Part):
         names = [self.names[position] for position in positions]
         _require_equal_lengths(names, columns)
         pieces, start = [], 0
-        for dtype, group in groupby(getattr(column, "dtype", None) for column in columns):
+        for dtype, group in groupby(map(_type_of_numbers, columns)):
             run = slice(start, start := start + len(list(group)))
-            if is_numpy_number(dtype) and run.stop - run.start >= FEWEST_COLUMNS:
+            if dtype and run.stop - run.start >= FEWEST_COLUMNS:
                 pieces.append(Named(names[run], np.array(columns[run]).T))
             else:
                 pieces += self._one_by_one(positions[run], columns[run])
@@ -109,6 +109,11 @@ class PandasPart(MemoryPart):
 
 def is_numpy_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+
+
+def _type_of_numbers(column: Any) -> str:
+    """Empty for any other column. It is text, since NumPy's float64 is equal to None."""
+    return column.dtype.str if is_numpy_number(getattr(column, "dtype", None)) else ""
 
 
 def _require_equal_lengths(names: Sequence[str], columns: RawColumns) -> None:
