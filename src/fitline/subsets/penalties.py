@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..estimators.protocol import Strengths
 from ..formula import Design
 from ..solvers.batched import Fits, triangle_places
 from ..specification import Specification
@@ -21,11 +22,9 @@ _TIE = 1e-7  # a slope of 0 whose gradient is this near to its bound may be one 
 
 
 class GivenPenalty(NamedTuple):
-    """The strengths of a penalty whose alpha is not to be chosen."""
+    """A penalty whose alpha is not to be chosen."""
 
-    l1: float
-    l2: float
-    standardize: bool
+    strengths: Strengths
 
     @classmethod
     def of(cls, specification: Specification, design: Design) -> GivenPenalty | None:
@@ -33,24 +32,25 @@ class GivenPenalty(NamedTuple):
         strengths = specification.estimator.given_penalty
         if specification.errors or design.has_constants or design.has_categories or len(design.names) > MOST_COLUMNS:
             return None
-        return cls(*strengths) if strengths else None
+        return cls(strengths) if strengths else None
 
     def solve(
         self, sums: SubsetSums, design: Design, roundoffs: float | np.ndarray, steps: float | None = None
     ) -> Fits:
         """Only the estimates, their errors and the sums of squares mean anything."""
+        l1, l2, standardize = self.strengths
         places, roundoffs = triangle_places(sums.height), np.full(len(sums.counts), roundoffs)
         weight, gross = sums.products[:, :1], sums.products[:, places.diagonal()[1:-1]]
         with np.errstate(all="ignore"):
             centred = gross - design.layout.intercept * sums.products[:, places[0, 1:-1]] ** 2 / weight
-            scales = np.sqrt(centred / weight) if self.standardize else np.ones_like(gross)
-            if self.standardize:  # the scales are only as good as the centred squares
+            scales = np.sqrt(centred / weight) if standardize else np.ones_like(gross)
+            if standardize:  # the scales are only as good as the centred squares
                 roundoffs *= np.where(gross > 0, gross / centred, 1.0).max(axis=1, initial=1.0)
-            ridges, bounds = self.l2 * weight * scales**2 * (gross > 0), self.l1 * weight * scales
+            ridges, bounds = l2 * weight * scales**2 * (gross > 0), l1 * weight * scales
             problems = _Problems(design, sums, roundoffs, ridges, bounds, steps)
 
             fits = problems.solve(slice(None), signs=None)
-            if self.l1:
+            if l1:
                 problems.find_signs(fits)
             slopes = fits.estimates[:, design.layout.intercept :]
             rss = np.maximum(fits.rss - (ridges * slopes**2 + 2 * bounds * np.abs(slopes)).sum(axis=1), 0.0)
